@@ -1,0 +1,70 @@
+/* AVX2, with F16C and FMA. */
+#include "kernels.h"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+#include <math.h>
+#include <string.h>
+
+PS_TARGET_BEGIN("avx2,f16c,fma")
+
+#define VECTOR_BYTES 32
+#include "vector.h"
+
+#define BINARY(intrinsic, a, b) ((vec)_mm256_##intrinsic((__m256i)(a), (__m256i)(b)))
+
+PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
+PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
+PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
+
+PS_INLINE half load_i8(const void *src) { return (half)_mm_cvtepi8_epi16(_mm_loadl_epi64(src)); }
+PS_INLINE vec widen_high(half x) { return (vec)_mm256_cvtepu16_epi32((__m128i)x) << 16; }
+PS_INLINE vec widen_f16(half x) { return (vec)_mm256_cvtph_ps((__m128i)x); }
+PS_INLINE half narrow_f16(vec x) { return (half)_mm256_cvtps_ph((__m256)x, 0); }
+
+PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
+    return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
+}
+
+PS_INLINE vec pack_u16(vec a, vec b) {
+    return (vec)_mm256_permute4x64_epi64((__m256i)BINARY(packus_epi32, a, b), 0xd8);
+}
+
+PS_INLINE vec pack_u8(const vec x[4]) {
+    return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+PS_INLINE vec pack_i8(const vec x[4]) {
+    return BINARY(packs_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+PS_INLINE vec order_bytes(vec packed) {
+    return BINARY(permutevar8x32_epi32, packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
+    return (vec)_mm256_loadu2_m128i((const void *)(src + pitch), (const void *)src);
+}
+
+#define ZIP(side)                                                                                  \
+    (size == 1   ? BINARY(side##_epi8, a, b)                                                       \
+     : size == 2 ? BINARY(side##_epi16, a, b)                                                      \
+     : size == 4 ? BINARY(side##_epi32, a, b)                                                      \
+                 : BINARY(side##_epi64, a, b))
+PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
+PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
+
+#include "loops/loops.h"
+#include "vector_floats.h"
+#include "vector_transpose.h"
+
+void ps_install_avx2(ps_kernels *table) {
+    install_loops(table);
+    install_vector_floats(table);
+    install_vector_transposes(table);
+}
+
+PS_TARGET_END
+
+#endif

@@ -1,0 +1,77 @@
+/* AVX-512 F, BW, DQ and VL. The plain loops stay as AVX2 compiled them. */
+#include "kernels.h"
+
+#ifdef __x86_64__
+
+#ifdef PS_EMULATE_AVX512
+#include PS_EMULATE_AVX512 /* names a header that defines the intrinsics for other processors */
+#else
+#include <immintrin.h>
+PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
+#endif
+
+#define VECTOR_BYTES 64
+#include "vector.h"
+
+#define BINARY(intrinsic, a, b) ((vec)_mm512_##intrinsic((__m512i)(a), (__m512i)(b)))
+
+PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
+PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
+PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
+
+PS_INLINE half load_i8(const void *src) { return (half)_mm256_cvtepi8_epi16(_mm_loadu_si128(src)); }
+PS_INLINE vec widen_high(half x) { return (vec)_mm512_cvtepu16_epi32((__m256i)x) << 16; }
+PS_INLINE vec widen_f16(half x) { return (vec)_mm512_cvtph_ps((__m256i)x); }
+PS_INLINE half narrow_f16(vec x) { return (half)_mm512_cvtps_ph((__m512)x, 0); }
+
+PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
+    __m512 low = _mm512_castps256_ps512(_mm512_cvtpd_ps((__m512d)first));
+    return (vec)_mm512_insertf32x8(low, _mm512_cvtpd_ps((__m512d)second), 1);
+}
+
+PS_INLINE vec pack_u16(vec a, vec b) {
+    const vec_u64 order = {0, 2, 4, 6, 1, 3, 5, 7};
+    return BINARY(permutexvar_epi64, order, BINARY(packus_epi32, a, b));
+}
+
+PS_INLINE vec pack_u8(const vec x[4]) {
+    return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+PS_INLINE vec pack_i8(const vec x[4]) {
+    return BINARY(packs_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+PS_INLINE vec order_bytes(vec packed) {
+    const vec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return BINARY(permutexvar_epi32, order, packed);
+}
+
+PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
+    __m512i x = _mm512_castsi128_si512(_mm_loadu_si128((const void *)src));
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + pitch)), 1);
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + 2 * pitch)), 2);
+    return (vec)_mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + 3 * pitch)), 3);
+}
+
+#define ZIP(side)                                                                                  \
+    (size == 1   ? BINARY(side##_epi8, a, b)                                                       \
+     : size == 2 ? BINARY(side##_epi16, a, b)                                                      \
+     : size == 4 ? BINARY(side##_epi32, a, b)                                                      \
+                 : BINARY(side##_epi64, a, b))
+PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
+PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
+
+#include "vector_floats.h"
+#include "vector_transpose.h"
+
+void ps_install_avx512(ps_kernels *table) {
+    install_vector_floats(table);
+    install_vector_transposes(table);
+}
+
+#ifndef PS_EMULATE_AVX512
+PS_TARGET_END
+#endif
+
+#endif

@@ -1,0 +1,194 @@
+/* The table of loops over raw memory, and their contract.
+ *
+ * A kernel cannot fail. Its buffers are contiguous unless it takes strides, may have any
+ * alignment, do not overlap, and are touched only within their `n` elements. It runs between
+ * ps_float_enter and ps_float_leave. Every instruction set gives the same bits.
+ *
+ * Slots indexed by width take log2 of the element's bytes. */
+#ifndef PS_KERNELS_H
+#define PS_KERNELS_H
+
+#include "../platform/platform.h"
+
+/* How to round to a float format. A code is an element's bits without the sign.
+ *
+ * All modes are one operation: add a fraction of a step, the nudge, to the magnitude, then
+ * truncate. A nudge has 31 bits. Arrays of two are indexed by the value's sign bit.
+ *
+ * Kernels with float16, bfloat16 or float32 targets need a format that does not saturate. */
+typedef struct {
+    uint32_t mantissa_bits;
+    int32_t min_exponent; /* of the smallest normal value */
+    uint32_t sign_bit;
+    uint32_t zero_sign; /* sign_bit, or 0 where there is no negative zero */
+    uint32_t limit[2];  /* the largest code that a finite value may get */
+    uint32_t infinity;  /* the code that an infinity gets */
+    uint32_t nan;       /* the code that a NaN gets */
+    uint32_t payload;   /* the mantissa bits that a NaN keeps */
+    uint32_t nudge[2];
+    uint32_t ties_to_even; /* 1 adds the last kept bit to the nudge */
+    bool nearest_even;
+} ps_encoding;
+
+/* How to read a signed float of one byte or less as a float16 times a scale. */
+typedef struct {
+    uint32_t bits, mantissa_bits;
+    uint32_t max_code; /* groups with a larger code, or with `nan`, use the table instead */
+    uint32_t nan;
+    float scale;
+} ps_decoding;
+
+/* The constants of one conversion. Each kernel reads the few that concern it. */
+typedef struct {
+    ps_encoding encode;
+    ps_decoding decode;
+    const void *table;    /* 256 results, by source byte */
+    uint64_t source_mask; /* the source bits that `extend` and `nonzero` look at */
+    uint8_t source_sign;  /* the sign bit of a sub-byte source, or 0 */
+    uint8_t target_mask;  /* the bits of a sub-byte target */
+    uint64_t infinity;    /* the code that `clamp_infinity` replaces */
+    int64_t low;          /* the range to clamp integers to */
+    uint64_t high;
+} ps_params;
+
+/* `noise`, if not NULL, holds one nudge for each element, in place of the encoding's. */
+typedef void ps_kernel(void *restrict dst, const void *restrict src, size_t n,
+                       const ps_params *restrict params, const uint32_t *restrict noise);
+
+#define PS_KERNEL(name)                                                                            \
+    static void name(void *restrict dst, const void *restrict src, size_t n,                       \
+                     PS_UNUSED const ps_params *restrict params,                                   \
+                     PS_UNUSED const uint32_t *restrict noise)
+
+/* The float layouts that kernels tell apart. PS_AS_BYTE is any signed float of 8 bits or fewer. */
+typedef enum {
+    PS_AS_BYTE,
+    PS_AS_F16,
+    PS_AS_BF16,
+    PS_AS_F32,
+    PS_AS_F64,
+    PS_FLOAT_LAYOUTS
+} ps_layout;
+
+/* The pairs of layouts that pass through float32 in registers. */
+/* clang-format off */
+#ifdef PS_MOBILE
+#define PS_BYTE_PAIRS(X)
+#else
+#define PS_BYTE_PAIRS(X)                                                                           \
+    X(byte, BYTE, f16, F16) X(byte, BYTE, bf16, BF16) X(byte, BYTE, f32, F32)                      \
+    X(f16, F16, byte, BYTE) X(bf16, BF16, byte, BYTE) X(f32, F32, byte, BYTE)                      \
+    X(f64, F64, byte, BYTE)
+#endif
+#define PS_FLOAT_PAIRS(X)                                                                          \
+    X(f16, F16, bf16, BF16) X(f16, F16, f32, F32) X(bf16, BF16, f16, F16) X(bf16, BF16, f32, F32)  \
+    X(f32, F32, f16, F16) X(f32, F32, bf16, BF16)                                                  \
+    X(f64, F64, f16, F16) X(f64, F64, bf16, BF16) X(f64, F64, f32, F32) PS_BYTE_PAIRS(X)
+/* clang-format on */
+
+/* Keeps 13 significant bits of a float64 and a sticky last bit: float32 holds that exactly down
+ * to 2^-137, and rounding it to nearest again at 11 bits or fewer equals rounding once. */
+#define PS_STICKY_BITS ((UINT64_C(1) << 40) - 1)
+
+/* How an element of quantized data x, its zero point z and its scale s give a float32. */
+typedef enum {
+    PS_SCALE_SINGLE,      /* f32(x - z) * f32(s) */
+    PS_SCALE_DOUBLE,      /* f32(f64(f32(x) - f32(z)) * s) */
+    PS_SCALE_SINGLE_ZERO, /* (f32(x) - f32(z)) * f32(s) */
+    PS_SCALE_EXACT,       /* (x - z) * s, rounded once */
+} ps_scaling;
+
+/* How x, the reciprocal r of the scale, and the zero point z give a value to clamp. */
+typedef enum {
+    PS_ROUND_THEN_SHIFT, /* rint(x * r) + z */
+    PS_SHIFT_THEN_ROUND, /* rint(x * r + z) */
+    PS_UNROUNDED,        /* x * r */
+} ps_quantizing;
+
+/* Kernels that take `scale` and `zero` use each of their `count` entries for `repeat` elements.
+ * Their slots are indexed by whether the buffers hold float64 instead of float32. */
+typedef void ps_affine_kernel(void *restrict dst, const void *restrict src,
+                              const void *restrict scale, const void *restrict zero, size_t count,
+                              size_t repeat, int variant);
+
+/* How a real dtype's bits are ordered. Its value bits are `mask`. */
+typedef struct {
+    bool is_float;
+    uint64_t mask, sign_bit;
+    uint64_t nan_above; /* a float with a larger code is NaN, */
+    uint64_t nan;       /* and so is one with these bits, unless they are 0 */
+} ps_ordering;
+
+typedef struct {
+    const char *name;
+
+    /* Integers. A second index of two is whether the source is signed. */
+    ps_kernel *resize[5][5][2]; /* extends or truncates, [source][target] */
+    ps_kernel *clamp[4][2];
+    ps_kernel *extend; /* sub-byte integer to byte */
+    ps_kernel *mask;   /* byte to sub-byte */
+    ps_kernel *nonzero[5];
+    ps_kernel *int_to_f32[3][2]; /* to nearest */
+    ps_kernel *int_to_f64[4][2]; /* to nearest */
+    ps_kernel *int64_to_odd[2];  /* to float64 with a sticky last bit */
+
+    /* Floats. */
+    ps_kernel *convert[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS]; /* from float64, nearest-even only */
+    ps_kernel *narrow_f64[3];                               /* any mode */
+    ps_kernel *f64_to_power_of_two;
+    ps_kernel *clamp_infinity[4];
+    ps_kernel *round_f64;     /* to a whole number */
+    ps_kernel *f32_to_int[3]; /* truncates and clamps; within int32's range */
+    ps_kernel *f64_to_int[4]; /* the same; width 3 takes any range */
+
+    /* Moving elements. */
+    ps_kernel *lookup[4];
+    ps_kernel *swap_bytes[4];
+    void (*copy_strided[5])(char *restrict dst, ptrdiff_t dst_step, const char *restrict src,
+                            ptrdiff_t src_step, size_t n);
+    /* Element c of source row r becomes element r of target row c. */
+    void (*transpose[5])(char *restrict dst, ptrdiff_t dst_pitch, const char *restrict src,
+                         ptrdiff_t src_pitch, size_t rows, size_t columns);
+
+    /* The nudges of n consecutive counters; see ps_noise_at. */
+    void (*noise)(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n);
+
+    /* Quantization. */
+    ps_affine_kernel *dequantize[2]; /* to float32; `variant` is a ps_scaling */
+    ps_affine_kernel *quantize[2];   /* from float32; `variant` is a ps_quantizing */
+    ps_affine_kernel *rescale[2];    /* x * s, and never zero unless x is; reads no `zero` */
+    /* The largest magnitude in each of `count` groups of `repeat` elements; NaN is largest. */
+    void (*largest[2])(void *restrict dst, const void *restrict src, size_t count, size_t repeat);
+    /* Raises each of `dst` to the magnitude of its element of `src`. */
+    void (*accumulate_largest[2])(void *restrict dst, const void *restrict src, size_t n);
+
+    /* Comparison. */
+    void (*distance[4])(uint64_t *restrict dst, const void *a, const void *b, size_t n,
+                        const ps_ordering *order);
+    /* Whether every float64 lies within [low, high]. */
+    bool (*all_within)(const void *src, size_t n, double low, double high);
+} ps_kernels;
+
+/* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to a nudge. */
+PS_INLINE uint32_t ps_noise_at(uint32_t counter, uint64_t key) {
+    uint32_t x = counter * 0x9e3779b9u + (uint32_t)key;
+    x = (x ^ (x >> 16)) * 0x7feb352du + (uint32_t)(key >> 32);
+    x = (x ^ (x >> 15)) * 0x846ca68bu;
+    return x >> 1;
+}
+
+/* Each instruction set's file overwrites the slots in which it does better. */
+void ps_install_portable(ps_kernels *table);
+void ps_install_avx2(ps_kernels *table);
+void ps_install_avx512(ps_kernels *table);
+void ps_install_neon(ps_kernels *table);
+
+extern ps_kernels ps_portable; /* the twins, which also finish the SIMD kernels' tails */
+extern ps_kernels ps_active;
+
+/* Fills both tables, `ps_active` with the best set up to `cap` (NULL for any).
+ * Returns false if `cap` is not one of PS_ISA_NAMES. Not thread-safe. */
+bool ps_select_kernels(const char *cap);
+#define PS_ISA_NAMES "portable, avx2, avx512 or neon"
+
+#endif

@@ -1,0 +1,21 @@
+/* Every slot of the table in plain C, written so that a compiler can vectorize it.
+ * A file that includes this gets its own copy, compiled for its instruction set. It includes
+ * <math.h> and <string.h> first, outside any PS_TARGET_BEGIN. */
+#include "compare.h"
+#include "floats.h"
+#include "integers.h"
+#include "moves.h"
+#include "scaling.h"
+
+static void fill_noise(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n) {
+    for (size_t i = 0; i < n; i++) dst[i] = ps_noise_at(counter++, key);
+}
+
+static void install_loops(ps_kernels *table) {
+    install_integers(table);
+    install_floats(table);
+    install_moves(table);
+    install_scaling(table);
+    install_compare(table);
+    table->noise = fill_noise;
+}

@@ -1,0 +1,49 @@
+/* The vector types of the SIMD kernels, and the operations that an instruction set's file defines
+ * for them. That file sets VECTOR_BYTES before it includes this one. */
+#include "kernels.h"
+
+typedef uint32_t vec PS_VECTOR(VECTOR_BYTES);
+typedef int32_t vec_i32 PS_VECTOR(VECTOR_BYTES);
+typedef float vec_f32 PS_VECTOR(VECTOR_BYTES);
+typedef uint64_t vec_u64 PS_VECTOR(VECTOR_BYTES);
+typedef int8_t vec_i8 PS_VECTOR(VECTOR_BYTES);
+typedef uint16_t half PS_VECTOR(VECTOR_BYTES / 2); /* as many lanes as `vec` */
+typedef vec loose_vec PS_LOOSE;
+typedef half loose_half PS_LOOSE;
+
+enum { LANES = VECTOR_BYTES / 4 };
+
+/* Unsigned. */
+PS_INLINE vec vec_min(vec a, vec b);
+PS_INLINE vec vec_max(vec a, vec b);
+/* Whether any lane of a comparison's result is true, whatever the lanes' width. */
+PS_INLINE bool vec_any(vec mask);
+
+/* Reads LANES bytes and extends their signs. */
+PS_INLINE half load_i8(const void *src);
+/* Puts each lane in the high 16 bits. */
+PS_INLINE vec widen_high(half x);
+/* Conversions to and from float32, to nearest. They make a NaN quiet and keep its payload. */
+PS_INLINE vec widen_f16(half x);
+PS_INLINE half narrow_f16(vec x);
+PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second);
+
+/* Packs lanes that fit 16 bits, in order. */
+PS_INLINE vec pack_u16(vec a, vec b);
+/* Pack four vectors into bytes, with saturation, in an order that order_bytes undoes. */
+PS_INLINE vec pack_u8(const vec x[4]);
+PS_INLINE vec pack_i8(const vec x[4]);
+PS_INLINE vec order_bytes(vec packed);
+
+/* Reads each 16 bytes of a vector from `pitch` bytes after the 16 before. */
+PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch);
+/* Within each 16 bytes, interleaves the low or the high elements of `size` bytes. */
+PS_INLINE vec zip_low(vec a, vec b, int size);
+PS_INLINE vec zip_high(vec a, vec b, int size);
+
+PS_INLINE vec vec_load(const void *src) { return *(const loose_vec *)src; }
+PS_INLINE void vec_store(void *dst, vec x) { *(loose_vec *)dst = x; }
+PS_INLINE vec splat(uint32_t x) { return (vec){0} + x; }
+PS_INLINE vec choose(vec mask, vec yes, vec no) { return no ^ (mask & (yes ^ no)); }
+/* For lanes below 2^31. */
+PS_INLINE vec greater(vec a, vec b) { return (vec)((vec_i32)a > (vec_i32)b); }

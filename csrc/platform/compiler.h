@@ -1,0 +1,54 @@
+/* What the project needs from GCC and Clang beyond C11. */
+#ifndef PS_COMPILER_H
+#define PS_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if !defined(__GNUC__) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
+#error "pyscalar needs GCC or Clang and a little-endian 64-bit target"
+#endif
+
+#define PS_INLINE static inline __attribute__((always_inline))
+#define PS_NOINLINE __attribute__((noinline))
+#define PS_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define PS_UNUSED __attribute__((unused))
+#define PS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PS_PREFETCH(address) __builtin_prefetch((address), 0, 2)
+
+/* Marks a type that may stand at any address and alias any other. */
+#define PS_LOOSE __attribute__((aligned(1), may_alias))
+/* Marks a SIMD type, on which the arithmetic operators work lane by lane. */
+#define PS_VECTOR(bytes) __attribute__((vector_size(bytes)))
+
+#define PS_PRAGMA(text) _Pragma(#text)
+#define PS_UNROLL PS_PRAGMA(GCC unroll 16)
+
+/* Functions between these two are compiled for the given CPU features. */
+#ifdef __clang__
+#define PS_TARGET_BEGIN(features)                                                                  \
+    PS_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define PS_TARGET_END PS_PRAGMA(clang attribute pop)
+#else
+#define PS_TARGET_BEGIN(features) PS_PRAGMA(GCC push_options) PS_PRAGMA(GCC target(features))
+#define PS_TARGET_END PS_PRAGMA(GCC pop_options)
+#endif
+
+/* `x` must not be zero. */
+PS_INLINE int ps_leading_zeros(uint64_t x) { return __builtin_clzll(x); }
+PS_INLINE int ps_trailing_zeros(uint64_t x) { return __builtin_ctzll(x); }
+
+PS_INLINE bool ps_multiply_overflows(ptrdiff_t a, ptrdiff_t b, ptrdiff_t *product) {
+    return __builtin_mul_overflow(a, b, product);
+}
+
+PS_INLINE bool ps_add_overflows(ptrdiff_t a, ptrdiff_t b, ptrdiff_t *sum) {
+    return __builtin_add_overflow(a, b, sum);
+}
+
+#define PS_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define PS_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define PS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+#endif

@@ -1,0 +1,51 @@
+/* Processor features and the floating-point environment. */
+#include "platform.h"
+
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+#include <immintrin.h>
+
+bool ps_cpu_has_avx2(void) {
+    unsigned eax, ebx, ecx, edx;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+bool ps_cpu_has_avx512(void) {
+    return ps_cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl");
+}
+
+void ps_cpu_relax(void) { _mm_pause(); }
+
+enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80 };
+
+PS_NOINLINE ps_float_state ps_float_enter(void) {
+    unsigned saved = _mm_getcsr();
+    if ((saved & ~(unsigned)MXCSR_FLAGS) != MXCSR_DEFAULT) _mm_setcsr(MXCSR_DEFAULT);
+    return (ps_float_state){.control = saved};
+}
+
+PS_NOINLINE void ps_float_leave(ps_float_state saved) { _mm_setcsr((unsigned)saved.control); }
+
+#elif defined(__aarch64__)
+
+void ps_cpu_relax(void) { __asm__ volatile("yield"); }
+
+PS_NOINLINE ps_float_state ps_float_enter(void) {
+    ps_float_state saved;
+    __asm__ volatile("mrs %0, fpcr\n\tmrs %1, fpsr" : "=r"(saved.control), "=r"(saved.status));
+    if (saved.control) __asm__ volatile("msr fpcr, xzr" ::: "memory");
+    return saved;
+}
+
+PS_NOINLINE void ps_float_leave(ps_float_state saved) {
+    if (saved.control) __asm__ volatile("msr fpcr, %0" ::"r"(saved.control) : "memory");
+    __asm__ volatile("msr fpsr, %0" ::"r"(saved.status) : "memory");
+}
+
+#else
+#error "pyscalar needs this file's functions for your processor"
+#endif

@@ -1,0 +1,54 @@
+/* What the project needs from the processor and the operating system. */
+#ifndef PS_PLATFORM_H
+#define PS_PLATFORM_H
+
+#include "compiler.h"
+
+#include <stdatomic.h>
+
+/* ---- cpu.c ---- */
+
+bool ps_cpu_has_avx2(void);   /* with F16C and FMA */
+bool ps_cpu_has_avx512(void); /* F, BW, DQ and VL */
+/* A hint for the body of a spin loop. */
+void ps_cpu_relax(void);
+
+typedef struct {
+    uint64_t control, status;
+} ps_float_state;
+
+/* Sets this thread to round to nearest, keep subnormals and trap nothing, which all of the
+ * project's floating-point arithmetic assumes. Returns what ps_float_leave puts back. */
+ps_float_state ps_float_enter(void);
+void ps_float_leave(ps_float_state saved);
+
+/* ---- memory.c ---- */
+
+/* Memory aligned to a cache line, or NULL. Large blocks ask for huge pages. */
+void *ps_alloc(size_t n_bytes);
+void ps_free(void *block);
+
+#ifdef PS_FAULT_INJECTION
+/* For tests: the allocation or thread start that counts this down to zero fails. */
+extern atomic_long ps_fault_countdown;
+extern atomic_long ps_live_allocations;
+#define PS_INJECTED_FAULT() (atomic_fetch_sub(&ps_fault_countdown, 1) == 1)
+#else
+#define PS_INJECTED_FAULT() false
+#endif
+
+/* ---- threads.c ---- */
+
+/* The CPUs that this process may run on. */
+int ps_cpu_count(void);
+int64_t ps_clock_ns(void);
+void ps_thread_yield(void);
+/* Starts a detached thread that takes no signals. Returns false if the system refuses. */
+bool ps_thread_start(void *(*main)(void *));
+/* Sleeps until ps_thread_wake picks this thread, unless `*word` is no longer `seen`. */
+void ps_thread_sleep(const atomic_uint *word, unsigned seen);
+void ps_thread_wake(int n_threads);
+/* Has `reset` called in the child of every later fork. Call it once. */
+bool ps_on_fork(void (*reset)(void));
+
+#endif
