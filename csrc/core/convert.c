@@ -1,0 +1,76 @@
+#include "convert.h"
+
+#include "pool.h"
+#include "range.h"
+#include "route.h"
+#include "walk.h"
+
+static void run_route(const void *route, char *dst, const char *src, size_t n, uint64_t index) {
+    ps_route_run(route, dst, src, n, index);
+}
+
+static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
+                               const ps_frame *frame) {
+    ps_route route;
+    PS_TRY(ps_route_init(&route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
+    const bool noisy = ps_route_is_noisy(&route);
+    if (!noisy && src->size < PS_SMALL_JOB && (size_t)src->size * route.work < PS_SMALL_JOB &&
+        ps_is_row_major(src) && ps_is_row_major(dst)) {
+        ps_float_state saved = ps_float_enter();
+        ps_route_run(&route, dst->data, src->data, (size_t)src->size, 0);
+        ps_float_leave(saved);
+        return PS_OK;
+    }
+    return ps_walk(dst, src, noisy ? frame : NULL, route.work,
+                   ps_route_is_copy(&route) ? NULL : run_route, &route);
+}
+
+static ps_status convert_through_copy(const ps_tensor *dst, const ps_tensor *src,
+                                      const ps_cast *cast, const ps_frame *frame) {
+    ptrdiff_t strides[PS_MAX_RANK];
+    void *data = ps_alloc_or_fail((size_t)dst->size << dst->dtype->width);
+    if (!data) return PS_MEMORY_ERROR;
+    ps_tensor copy = ps_row_major_like(dst, dst->dtype, data, strides);
+    ps_status status = convert_apart(&copy, src, cast, frame);
+    if (!status) status = convert_apart(dst, &copy, PS_PLAIN_CAST, frame);
+    ps_free(data);
+    return status;
+}
+
+ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
+                     const ps_frame *frame) {
+    const ps_frame whole = {src->ndim, src->shape, 0};
+    if (!frame) frame = &whole;
+    if (!src->size) return PS_OK;
+    if (cast->overflow == PS_RAISE) PS_TRY(ps_check_range(dst->dtype, src, cast, frame));
+    if (src->size == 1) {
+        char before[16], after[16];
+        ps_copy_element(src, before, src->data);
+        ps_cast_element(dst->dtype, after, src->dtype, before, cast, frame->origin);
+        ps_copy_element(dst, dst->data, after);
+        return PS_OK;
+    }
+    return (ps_may_overlap(dst, src) ? convert_through_copy : convert_apart)(dst, src, cast, frame);
+}
+
+ps_status ps_fill(const ps_tensor *dst, const char *element) {
+    if (dst->size == 1) {
+        ps_copy_element(dst, dst->data, element);
+        return PS_OK;
+    }
+    if (!dst->size) return PS_OK;
+    char stored[16];
+    ps_copy_element(dst, stored, element);
+    /* A broadcast axis of the target needs writing once. */
+    ptrdiff_t shape[PS_MAX_RANK], zeros[PS_MAX_RANK];
+    ps_tensor target = *dst;
+    target.shape = shape, target.size = 1;
+    for (int axis = 0; axis < dst->ndim; axis++) {
+        target.size *= shape[axis] = dst->strides[axis] ? dst->shape[axis] : 1;
+        zeros[axis] = 0;
+    }
+    PS_TRY(ps_check_distinct_elements(&target));
+    ps_tensor source = target;
+    source.data = stored, source.strides = zeros;
+    return ps_walk(&target, &source, NULL, 0, NULL, NULL);
+}

@@ -1,0 +1,200 @@
+#include "quantized.h"
+
+#include "convert.h"
+#include "decimal.h"
+#include "route.h"
+#include "walk.h"
+
+enum { BLOCK = 1024, MAX_SCALES = 256 };
+
+static ps_status check_scale_shape(const ps_quantized *q) {
+    const ps_tensor *data = q->data, *scale = q->scale;
+    ptrdiff_t shape[PS_MAX_RANK] = {0};
+    ps_tensor wanted = {.ndim = q->axis < 0 ? 0 : q->block ? data->ndim : 1, .shape = shape};
+    for (int axis = 0; axis < wanted.ndim; axis++)
+        shape[axis] = data->shape[q->block ? axis : q->axis];
+    if (q->block && shape[q->axis]) shape[q->axis] = (shape[q->axis] - 1) / (ptrdiff_t)q->block + 1;
+    if (q->axis < 0 ? scale->size == 1 : ps_same_shape(scale, &wanted)) return PS_OK;
+    return ps_fail(PS_VALUE_ERROR, "scale has shape %s, but %s of data of shape %s needs %s",
+                   ps_tuple_label(scale->shape, scale->ndim).text,
+                   q->axis < 0 ? "one scale for all"
+                   : q->block  ? "a scale per block"
+                               : "a scale per channel",
+                   ps_tuple_label(data->shape, data->ndim).text,
+                   ps_tuple_label(shape, wanted.ndim).text);
+}
+
+ps_status ps_quantized_check_form(const ps_quantized *q) {
+    const ps_tensor *zero = q->zero_point;
+    const ps_dtype *type = q->data->dtype;
+    if (!ps_is_integer(type) && !ps_is_small_float(type))
+        return ps_fail(PS_TYPE_ERROR,
+                       "quantized data must be integers or floats of 8 bits or fewer, not %s",
+                       type->name);
+    if (ps_is_complex(q->scale->dtype) || ps_is_complex(zero->dtype))
+        return ps_fail(PS_TYPE_ERROR, "a scale or zero point cannot be complex");
+    PS_TRY(check_scale_shape(q));
+    if (zero->size == 1 || ps_same_shape(zero, q->scale)) return PS_OK;
+    return ps_fail(PS_VALUE_ERROR, "zero_point has shape %s, but scale has shape %s",
+                   ps_tuple_label(zero->shape, zero->ndim).text,
+                   ps_tuple_label(q->scale->shape, q->scale->ndim).text);
+}
+
+/* torch's scheme with fractional zero points, which exists per channel only. */
+static bool has_float_zero(const ps_quantized *q) {
+    return q->axis >= 0 && !q->block && ps_is_float(q->zero_point->dtype);
+}
+
+ps_status ps_quantized_check_values(const ps_quantized *q) {
+    const ps_dtype *type = q->data->dtype, *scale = q->scale->dtype, *zero = q->zero_point->dtype;
+    for (ptrdiff_t i = 0; !q->block && i < q->scale->size; i++) {
+        const char *element = q->scale->data + (i << scale->width);
+        ps_real value = ps_read_number(scale, element).real;
+        if (value.category != PS_FINITE || value.negative)
+            return ps_fail(PS_VALUE_ERROR, "a scale must be positive and finite, not %s",
+                           ps_element_label(scale, element).text);
+    }
+    for (ptrdiff_t i = 0; i < q->zero_point->size; i++) {
+        const char *element = q->zero_point->data + (i << zero->width);
+        ps_real value = ps_read_number(zero, element).real;
+        uint64_t down, up;
+        const char *fault = NULL;
+        if (value.category == PS_ZERO) continue;
+        if (ps_is_float(type))
+            fault = "is not 0, as it must be for";
+        else if (!ps_encode(type, &value, PS_TOWARD_NEGATIVE, false, 0, &down) ||
+                 !ps_encode(type, &value, PS_TOWARD_POSITIVE, false, 0, &up))
+            fault = "is out of range for";
+        else if (down != up && !has_float_zero(q))
+            fault = "is not a whole number of";
+        if (fault)
+            return ps_fail(PS_VALUE_ERROR, "zero point %s %s %s",
+                           ps_element_label(zero, element).text, fault, type->name);
+    }
+    return PS_OK;
+}
+
+/* Either direction: elements come in by one route, meet their scales in one kernel, and go out by
+ * another. Scales and zero points are widened a stretch at a time. */
+typedef struct {
+    const ps_quantized *q;
+    ps_scales scales;
+    ps_route in, out, scale, zero;
+    ps_affine_kernel *kernel;
+    int variant;
+    bool wide, inverts;
+    _Alignas(64) char same_zero[8 * MAX_SCALES]; /* where there is only one */
+} affine;
+
+static void invert(void *scales, size_t n, bool wide) {
+    for (size_t i = 0; wide && i < n; i++) ((double *)scales)[i] = 1 / (float)((double *)scales)[i];
+    for (size_t i = 0; !wide && i < n; i++) ((float *)scales)[i] = 1 / ((float *)scales)[i];
+}
+
+static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_t index) {
+    const ps_tensor *scale = a->q->scale, *zero = a->q->zero_point;
+    _Alignas(64) double scales[MAX_SCALES], zeros[MAX_SCALES];
+    while (n) {
+        ps_stretch s = ps_stretch_at(&a->scales, index, n);
+        s.count = PS_MIN(s.count, MAX_SCALES);
+        ps_route_run(&a->scale, (char *)scales, scale->data + (s.first << scale->dtype->width),
+                     s.count, 0);
+        if (a->inverts) invert(scales, s.count, a->wide);
+        if (zero->size > 1)
+            ps_route_run(&a->zero, (char *)zeros, zero->data + (s.first << zero->dtype->width),
+                         s.count, 0);
+        a->kernel(dst, src, scales, zero->size > 1 ? (const void *)zeros : a->same_zero, s.count,
+                  s.repeat, a->variant);
+        size_t done = s.count * s.repeat;
+        dst += done << a->out.from->width, src += done << a->in.to->width;
+        index += done, n -= done;
+    }
+}
+
+static void affine_run(const void *context, char *dst, const char *src, size_t n, uint64_t index) {
+    const affine *a = context;
+    _Alignas(64) float before[BLOCK], after[BLOCK];
+    const size_t block = BLOCK >> a->wide;
+    for (size_t done = 0; done < n; done += block) {
+        size_t count = PS_MIN(block, n - done);
+        const char *in = src + (done << a->in.from->width);
+        char *out = dst + (done << a->out.to->width);
+        if (!ps_route_is_copy(&a->in)) {
+            ps_route_run(&a->in, (char *)before, in, count, 0);
+            in = (const char *)before;
+        }
+        apply(a, ps_route_is_copy(&a->out) ? out : (char *)after, in, count, index + done);
+        if (!ps_route_is_copy(&a->out))
+            ps_route_run(&a->out, out, (char *)after, count, index + done);
+    }
+}
+
+static const ps_dtype *hub_of(const affine *a) {
+    return a->wide ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32);
+}
+
+static ps_status run_affine(affine *a, const ps_tensor *dst, const ps_tensor *src) {
+    const ps_quantized *q = a->q;
+    a->scales = ps_scales_of(q->data, q->axis, q->block);
+    PS_TRY(ps_route_init_widening(&a->scale, hub_of(a), q->scale->dtype, false));
+    PS_TRY(ps_route_init_widening(&a->zero, hub_of(a), q->zero_point->dtype, false));
+    if (q->zero_point->size == 1) {
+        char zero[8];
+        ps_cast_element(hub_of(a), zero, q->zero_point->dtype, q->zero_point->data, PS_PLAIN_CAST,
+                        0);
+        ps_active.copy_strided[hub_of(a)->width](a->same_zero, hub_of(a)->itemsize, zero, 0,
+                                                 MAX_SCALES);
+    }
+    const ps_frame whole = {src->ndim, src->shape, 0};
+    return ps_walk(dst, src, &whole, a->in.work + a->out.work, affine_run, a);
+}
+
+static ps_status dequantize_apart(const ps_tensor *dst, const ps_quantized *q,
+                                  const ps_cast *cast) {
+    affine a;
+    a.q = q, a.inverts = false;
+    a.variant = q->block            ? PS_SCALE_EXACT
+                : q->axis < 0       ? PS_SCALE_SINGLE
+                : has_float_zero(q) ? PS_SCALE_SINGLE_ZERO
+                                    : PS_SCALE_DOUBLE;
+    /* With exact float32 operands, every variant is one float32 product. */
+    bool rounds_scale = a.variant == PS_SCALE_SINGLE || a.variant == PS_SCALE_SINGLE_ZERO;
+    a.wide =
+        q->data->dtype->bits > 16 || !(rounds_scale || ps_holds(PS_TYPE(FLOAT32), q->scale->dtype));
+    a.kernel = ps_active.dequantize[a.wide];
+    PS_TRY(ps_route_init_widening(&a.in, hub_of(&a), q->data->dtype, q->data->swapped));
+    PS_TRY(ps_route_init(&a.out, dst->dtype, dst->swapped, PS_TYPE(FLOAT32), false, cast));
+    return run_affine(&a, dst, q->data);
+}
+
+ps_status ps_dequantize(const ps_tensor *dst, const ps_quantized *q, const ps_cast *cast) {
+    bool may_raise = cast->overflow == PS_RAISE && !ps_holds(dst->dtype, PS_TYPE(FLOAT32));
+    if (!may_raise && !ps_may_overlap(dst, q->data) && !ps_may_overlap(dst, q->scale) &&
+        !ps_may_overlap(dst, q->zero_point))
+        return dequantize_apart(dst, q, cast);
+    ptrdiff_t strides[PS_MAX_RANK], size;
+    PS_TRY(ps_count_elements(dst->shape, dst->ndim, sizeof(float), &size));
+    void *data = ps_alloc_or_fail((size_t)size * sizeof(float));
+    if (!data) return PS_MEMORY_ERROR;
+    ps_tensor values = ps_row_major_like(dst, PS_TYPE(FLOAT32), data, strides);
+    ps_status status = dequantize_apart(&values, q, PS_PLAIN_CAST);
+    if (!status) status = ps_convert(dst, &values, cast, NULL);
+    ps_free(data);
+    return status;
+}
+
+ps_status ps_quantize(const ps_quantized *q, const ps_tensor *src) {
+    const ps_dtype *type = q->data->dtype;
+    if (ps_is_complex(src->dtype))
+        return ps_fail(PS_TYPE_ERROR, "cannot quantize %s", src->dtype->name);
+    affine a;
+    a.q = q, a.inverts = true, a.wide = type->bits > 16;
+    a.variant = ps_is_float(type)   ? PS_UNROUNDED
+                : has_float_zero(q) ? PS_SHIFT_THEN_ROUND
+                                    : PS_ROUND_THEN_SHIFT;
+    a.kernel = ps_active.quantize[a.wide];
+    const ps_cast saturating = {PS_NATURAL_ROUNDING, PS_SATURATE, 0};
+    PS_TRY(ps_route_init(&a.in, PS_TYPE(FLOAT32), false, src->dtype, src->swapped, PS_PLAIN_CAST));
+    PS_TRY(ps_route_init(&a.out, type, false, hub_of(&a), false, &saturating));
+    return run_affine(&a, q->data, src);
+}

@@ -1,0 +1,313 @@
+/* A source is widened exactly, or with a sticky last bit, to a hub (float32, float64 or a whole
+ * number of bytes), and one kernel then rounds it. So kernels grow with the number of formats,
+ * not of pairs. */
+#include "route.h"
+
+#include "table.h"
+#include "tensor.h"
+
+#include <math.h>
+
+/* Rough costs of a step, in bytes copied per element. */
+enum { LIGHT = 2, HEAVY = 8, REFERENCE = 1000 };
+
+/* Steps hand over through two buffers of this size, which stay in the L1 cache. */
+enum { HUB_BYTES = 4096, HUB_ELEMENTS = 1024 };
+
+static bool is_paired(const ps_route *r) { return ps_is_complex(r->from) && ps_is_complex(r->to); }
+
+static void add_scaled(ps_route *r, ps_kernel *kernel, int out_width, int per_element, int work) {
+    r->steps[r->n_steps].kernel = kernel;
+    r->steps[r->n_steps++].per_element = (uint8_t)per_element;
+    r->widest = PS_MAX(r->widest, out_width + per_element - 1);
+    r->work += (size_t)(work * per_element);
+}
+
+/* From complex to complex, a real kernel takes both parts. */
+static void add(ps_route *r, ps_kernel *kernel, int out_width, int work) {
+    add_scaled(r, kernel, out_width, is_paired(r) ? 2 : 1, work);
+}
+
+static void add_rounding(ps_route *r, ps_kernel *kernel, int out_width, int work) {
+    if (r->cast.rounding == PS_STOCHASTIC) r->noisy_step = r->n_steps, work += HEAVY;
+    add(r, kernel, out_width, work);
+}
+
+static void add_resize(ps_route *r, int from_width, int to_width, bool is_signed) {
+    if (from_width != to_width)
+        add(r, ps_active.resize[from_width][to_width][is_signed], to_width, 0);
+}
+
+static void add_mask(ps_route *r, const ps_dtype *to) {
+    if (to->bits >= 8) return;
+    r->params.target_mask = (uint8_t)ps_value_mask(to);
+    add(r, ps_active.mask, 0, 0);
+}
+
+static void add_nonzero(ps_route *r, const ps_dtype *from) {
+    const ps_dtype *part = from->part;
+    uint64_t mask = ps_value_mask(part) & ~(ps_is_float(part) ? ps_sign_bit(part) : 0);
+    r->params.source_mask =
+        ps_is_complex(from) && part->bits < 64 ? mask << part->bits | mask : mask;
+    add(r, ps_active.nonzero[from->width], 0, 0);
+}
+
+static bool saturates(const ps_route *r) { return r->cast.overflow == PS_SATURATE; }
+
+/* The wide floats saturate by turning their infinities into the code before. */
+static void add_saturation(ps_route *r, const ps_dtype *to) {
+    if (!saturates(r) || to->bits <= 8) return;
+    r->params.infinity = ps_max_code(to) + 1;
+    add(r, ps_active.clamp_infinity[to->width], to->width, LIGHT);
+}
+
+static ps_layout layout_of(const ps_dtype *type) {
+    if (type->width == 1) return type == PS_TYPE(BFLOAT16) ? PS_AS_BF16 : PS_AS_F16;
+    return type->width == 0 ? PS_AS_BYTE : type->width == 2 ? PS_AS_F32 : PS_AS_F64;
+}
+
+static void set_nudges(ps_encoding *e, ps_rounding rounding) {
+    const uint32_t one_half = 1u << 30, almost_one = INT32_MAX;
+    e->nearest_even = rounding == PS_NEAREST_EVEN;
+    e->ties_to_even = e->nearest_even;
+    e->nudge[0] = e->nudge[1] = rounding <= PS_NEAREST_AWAY ? one_half - e->ties_to_even : 0;
+    if (rounding == PS_TOWARD_POSITIVE) e->nudge[0] = almost_one;
+    if (rounding == PS_TOWARD_NEGATIVE) e->nudge[1] = almost_one;
+}
+
+static void set_encoding(ps_route *r, const ps_dtype *to) {
+    ps_encoding *e = &r->params.encode;
+    const bool saturate = saturates(r) && to->bits <= 8;
+    const uint32_t max = (uint32_t)ps_max_code(to);
+    set_nudges(e, r->cast.rounding);
+    e->mantissa_bits = (uint32_t)to->mantissa_bits;
+    e->min_exponent = ps_min_exponent(to);
+    e->sign_bit = (uint32_t)ps_sign_bit(to);
+    e->zero_sign = to->specials == PS_SPECIALS_FNUZ ? 0 : e->sign_bit;
+    e->nan = (uint32_t)ps_nan_code(to);
+    e->payload = (uint32_t)ps_payload_mask(to);
+    e->infinity = saturate || !e->nan ? max : max + 1;
+    for (int sign = 0; sign < 2; sign++)
+        e->limit[sign] = e->nudge[sign] || r->cast.rounding == PS_STOCHASTIC ? e->infinity : max;
+    if (to->specials == PS_SPECIALS_FNU) e->limit[1] = saturate ? 0 : e->nan;
+}
+
+/* Looks up a small float. Signed ones decode by arithmetic where the target holds them all. */
+static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *from,
+                            const ps_cast *cast) {
+    if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
+    if (!ps_is_float(to) || to->width == 0 || to->width == 3 || !ps_sign_bit(from)) {
+        add(r, ps_active.lookup[to->width], to->width, HEAVY);
+        return PS_OK;
+    }
+    const uint32_t max_in_f16 = (31u << from->mantissa_bits) - 1;
+    r->params.decode = (ps_decoding){
+        .bits = (uint32_t)from->bits,
+        .mantissa_bits = (uint32_t)from->mantissa_bits,
+        .max_code = PS_MIN((uint32_t)ps_max_code(from), max_in_f16),
+        .nan = (uint32_t)ps_nan_code(from),
+        .scale = ldexpf(1, 15 - from->bias),
+    };
+    add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->width, LIGHT);
+    return PS_OK;
+}
+
+/* Widens a float of 16 bits or more to at least `hub`, and returns what it is then. */
+static const ps_dtype *widen(ps_route *r, const ps_dtype *from, const ps_dtype *hub) {
+    if (from->width == 1) {
+        add(r, ps_active.convert[layout_of(from)][PS_AS_F32], 2, 0);
+        from = PS_TYPE(FLOAT32);
+    }
+    if (from->width >= hub->width) return from;
+    add(r, ps_active.convert[PS_AS_F32][PS_AS_F64], 3, 0);
+    return hub;
+}
+
+static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    if (from->width < to->width) {
+        widen(r, from, to);
+    } else if (from != to) {
+        set_encoding(r, to);
+        if (to->specials == PS_SPECIALS_FNU) {
+            widen(r, from, PS_TYPE(FLOAT64));
+            add_rounding(r, ps_active.f64_to_power_of_two, 0, 3 * HEAVY);
+        } else if (from->width == 3 && r->cast.rounding != PS_NEAREST_EVEN) {
+            add_rounding(r, ps_active.narrow_f64[to->width], to->width, 8 * HEAVY);
+        } else {
+            ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
+            add_rounding(r, kernel, to->width, to->width ? LIGHT : HEAVY);
+        }
+    }
+    add_saturation(r, to);
+}
+
+static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
+    const int width = ps_max_code(to) > INT32_MAX ? 3 : to->width;
+    from = widen(r, from, truncates && width < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
+    if (!truncates) {
+        set_nudges(&r->params.encode, r->cast.rounding);
+        add_rounding(r, ps_active.round_f64, 3, HEAVY);
+    }
+    r->params.low = (int64_t)-ps_sign_bit(to);
+    r->params.high = ps_max_code(to);
+    add(r, (from->width == 2 ? ps_active.f32_to_int : ps_active.f64_to_int)[width], width, HEAVY);
+    add_resize(r, width, to->width, false);
+    add_mask(r, to);
+}
+
+/* Makes a boolean or a sub-byte integer fill its byte. */
+static void add_extension(ps_route *r, const ps_dtype *from) {
+    if (from->kind == 'b') add_nonzero(r, from);
+    if (from->bits >= 8) return;
+    r->params.source_mask = ps_value_mask(from);
+    r->params.source_sign = (uint8_t)ps_sign_bit(from);
+    add(r, ps_active.extend, 0, 0);
+}
+
+static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    add_extension(r, from);
+    if (saturates(r) &&
+        (ps_sign_bit(to) < ps_sign_bit(from) || ps_max_code(to) < ps_max_code(from))) {
+        r->params.low = (int64_t)-PS_MIN(ps_sign_bit(to), ps_sign_bit(from));
+        r->params.high = PS_MIN(ps_max_code(to), ps_max_code(from));
+        add(r, ps_active.clamp[from->width][from->kind == 'i'], from->width, LIGHT);
+    }
+    add_resize(r, from->width, to->width, from->kind == 'i');
+    add_mask(r, to);
+}
+
+static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    const bool is_signed = from->kind == 'i', nearest = r->cast.rounding == PS_NEAREST_EVEN;
+    /* A sticky float64 is too short for a directed float64, and for a stochastic fraction. */
+    if (from->width == 3 && !nearest && (to->width == 3 || r->cast.rounding == PS_STOCHASTIC)) {
+        r->by_reference = true;
+        return;
+    }
+    add_extension(r, from);
+    const ps_dtype *hub = PS_TYPE(FLOAT64);
+    if (to->width < 3 && (from->width < 2 || (from->width == 2 && to->width == 2 && nearest))) {
+        hub = PS_TYPE(FLOAT32);
+        add(r, ps_active.int_to_f32[from->width][is_signed], 2, 0);
+    } else if (from->width == 3 && to != hub) {
+        add(r, ps_active.int64_to_odd[is_signed], 3, 2 * HEAVY);
+    } else {
+        add(r, ps_active.int_to_f64[from->width][is_signed], 3, LIGHT);
+    }
+    if (hub != to) float_to_float(r, to, hub);
+}
+
+static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    if (from == to && (ps_is_integer(to) || (ps_is_float(to) && !saturates(r)))) {
+        add_mask(r, to);
+        return PS_OK;
+    }
+    if (ps_is_small_float(from)) {
+        bool exact = to->kind == 'b' || to == from || (ps_is_float(to) && to->width >= 2);
+        if (r->cast.rounding != PS_STOCHASTIC || exact) return add_lookup(r, to, from, &r->cast);
+        PS_TRY(add_lookup(r, PS_TYPE(FLOAT32), from, PS_PLAIN_CAST));
+        from = PS_TYPE(FLOAT32);
+    }
+    if (to->kind == 'b')
+        add_nonzero(r, from);
+    else if (ps_is_float(from))
+        (ps_is_float(to) ? float_to_float : float_to_integer)(r, to, from);
+    else
+        (ps_is_float(to) ? integer_to_float : integer_to_integer)(r, to, from);
+    return PS_OK;
+}
+
+static void add_swap(ps_route *r, const ps_dtype *type) {
+    int width = type->part->width;
+    if (width)
+        add_scaled(r, ps_active.swap_bytes[width], width, ps_is_complex(type) ? 2 : 1, LIGHT);
+}
+
+static void begin(ps_route *r, const ps_dtype *to, const ps_dtype *from, bool swap_from,
+                  const ps_cast *cast) {
+    r->from = from, r->to = to, r->cast = *cast;
+    r->cast.rounding = ps_rounding_to(to, cast->rounding);
+    r->n_steps = r->widest = 0;
+    r->noisy_step = -1;
+    r->by_reference = r->swap_to = false;
+    r->swap_from = swap_from;
+    r->work = (size_t)(from->itemsize + to->itemsize);
+    if (swap_from) add_swap(r, from);
+}
+
+ps_status ps_route_init(ps_route *r, const ps_dtype *to, bool swap_to, const ps_dtype *from,
+                        bool swap_from, const ps_cast *cast) {
+    begin(r, to, from, swap_from, cast);
+    if (ps_is_complex(from) && to->kind == 'b') {
+        add_nonzero(r, from);
+        return PS_OK;
+    }
+    /* The real part is a complex number's low half, and a zero part has no bit set. */
+    if (!is_paired(r)) add_resize(r, from->width, from->part->width, false);
+    PS_TRY(add_real_steps(r, to->part, from->part));
+    if (!is_paired(r)) add_resize(r, to->part->width, to->width, false);
+    if ((r->swap_to = swap_to)) add_swap(r, to);
+    if (r->by_reference) {
+        r->work = REFERENCE;
+        r->noisy_step = r->cast.rounding == PS_STOCHASTIC ? 0 : -1;
+    }
+    return PS_OK;
+}
+
+ps_status ps_route_init_widening(ps_route *r, const ps_dtype *to, const ps_dtype *from,
+                                 bool swap_from) {
+    if (!ps_is_integer(from) || from->width < 3 || to->width < 3)
+        return ps_route_init(r, to, false, from, swap_from, PS_PLAIN_CAST);
+    begin(r, to, from, swap_from, PS_PLAIN_CAST);
+    add(r, ps_active.int64_to_odd[from->kind == 'i'], 3, 2 * HEAVY);
+    return PS_OK;
+}
+
+static void run_by_reference(const ps_route *r, char *dst, const char *src, size_t n,
+                             uint64_t index) {
+    const ps_tensor from = {.dtype = r->from, .swapped = r->swap_from};
+    const ps_tensor to = {.dtype = r->to, .swapped = r->swap_to};
+    for (size_t i = 0; i < n; i++, src += r->from->itemsize, dst += r->to->itemsize) {
+        char before[16], after[16];
+        ps_copy_element(&from, before, src);
+        ps_cast_element(r->to, after, r->from, before, &r->cast, index + i);
+        ps_copy_element(&to, dst, after);
+    }
+}
+
+static void fill_noise(uint32_t *noise, uint64_t seed, uint64_t counter, size_t n) {
+    size_t same_key = PS_MIN(n, (UINT64_C(1) << 32) - (uint32_t)counter);
+    ps_active.noise(noise, (uint32_t)counter, ps_noise_key(seed, counter), same_key);
+    if (same_key < n) fill_noise(noise + same_key, seed, counter + same_key, n - same_key);
+}
+
+static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *src, size_t n,
+                                      uint64_t index) {
+    _Alignas(64) char hubs[2][HUB_BYTES];
+    _Alignas(64) uint32_t noise[HUB_ELEMENTS];
+    const size_t parts = is_paired(r) ? 2 : 1;
+    const size_t block = PS_MIN((size_t)HUB_BYTES >> r->widest, HUB_ELEMENTS / parts);
+    for (size_t done = 0; done < n; done += block) {
+        size_t count = PS_MIN(block, n - done);
+        if (ps_route_is_noisy(r))
+            fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
+        const char *in = src + (done << r->from->width);
+        for (int s = 0; s < r->n_steps; s++) {
+            char *out = s + 1 < r->n_steps ? hubs[s % 2] : dst + (done << r->to->width);
+            r->steps[s].kernel(out, in, count * r->steps[s].per_element, &r->params,
+                               s == r->noisy_step ? noise : NULL);
+            in = out;
+        }
+    }
+}
+
+void ps_route_run(const ps_route *r, char *dst, const char *src, size_t n, uint64_t index) {
+    if (r->by_reference)
+        run_by_reference(r, dst, src, n, index);
+    else if (r->n_steps == 0)
+        memcpy(dst, src, n << r->from->width);
+    else if (r->n_steps > 1 || ps_route_is_noisy(r))
+        run_in_blocks(r, dst, src, n, index);
+    else
+        r->steps[0].kernel(dst, src, n * r->steps[0].per_element, &r->params, NULL);
+}
