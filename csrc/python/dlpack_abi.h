@@ -1,0 +1,47 @@
+/* The layouts that version 1 of the DLPack standard fixes. */
+#ifndef PS_DLPACK_ABI_H
+#define PS_DLPACK_ABI_H
+
+#include <stdint.h>
+
+enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
+enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2, DL_SUBBYTE_PADDED = 4 };
+enum { DL_MAJOR = 1, DL_MINOR = 1 };
+
+typedef struct {
+    void *data;
+    int32_t device_type, device_id;
+    int32_t ndim;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides; /* strides count elements; NULL is row-major */
+    uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct dl_legacy {
+    dl_tensor tensor;
+    void *context;
+    void (*deleter)(struct dl_legacy *);
+} dl_legacy;
+
+typedef struct dl_versioned {
+    uint32_t major, minor;
+    void *context;
+    void (*deleter)(struct dl_versioned *);
+    uint64_t flags;
+    dl_tensor tensor;
+} dl_versioned;
+
+/* A library's table of C functions, as far as we use it. Each returns 0 on success. */
+typedef struct {
+    uint32_t major, minor;
+    void *older_table, *allocate;
+    int (*export_owned)(void *object, dl_versioned **result);
+    void *import_owned;
+    int (*export_borrowed)(void *object, dl_tensor *result);
+} dl_exchange;
+
+#define DL_LEGACY_NAME "dltensor"
+#define DL_VERSIONED_NAME "dltensor_versioned"
+
+#endif

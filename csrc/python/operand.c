@@ -1,0 +1,78 @@
+/* From any tensor-like to a view. NumPy arrays, Tensors and plain torch tensors are read here;
+ * pyscalar._inputs turns everything else into one of the first two. */
+#include "binding.h"
+
+static int acquire_array(PyArrayObject *array, operand *x) {
+    const ps_dtype *type = dtype_from_descr(PyArray_DESCR(array));
+    if (!type) return -1;
+    const int ndim = PyArray_NDIM(array);
+    x->view = (ps_tensor){PyArray_DATA(array),
+                          type,
+                          ndim,
+                          .swapped = PyArray_ISBYTESWAPPED(array),
+                          .readonly = !PyArray_ISWRITEABLE(array),
+                          .size = 1,
+                          x->dims,
+                          x->dims + ndim};
+    /* Another thread may reshape the array while the GIL is released. */
+    for (int axis = 0; axis < ndim; axis++) {
+        x->view.size *= x->view.shape[axis] = PyArray_DIM(array, axis);
+        x->view.strides[axis] = PyArray_STRIDE(array, axis);
+    }
+    if (!PyArray_IS_C_CONTIGUOUS(array) && !succeeded(ps_check_reach(&x->view))) return -1;
+    x->holder = Py_NewRef(array);
+    return 1;
+}
+
+int acquire_directly(PyObject *object, operand *x) {
+    if (PyArray_CheckExact(object)) return acquire_array((PyArrayObject *)object, x);
+    if (!is_tensor(object)) return 0;
+    x->view = ((Tensor *)object)->view;
+    x->holder = Py_NewRef(object);
+    return 1;
+}
+
+static int acquire_through(const char *adapter, PyObject *object, operand *x) {
+    PyObject *adapted = call_python("pyscalar._inputs", adapter, "(O)", object);
+    int taken = adapted ? acquire_directly(adapted, x) : -1;
+    if (!taken) PyErr_Format(PyExc_TypeError, "%s did not give an array", Py_TYPE(object)->tp_name);
+    Py_XDECREF(adapted);
+    return taken;
+}
+
+bool acquire_source(PyObject *object, operand *x) {
+    int taken = acquire_directly(object, x);
+    if (!taken) taken = acquire_from_torch(object, x, false);
+    return (taken ? taken : acquire_through("as_source", object, x)) > 0;
+}
+
+bool acquire_target(PyObject *object, operand *x) {
+    int taken = acquire_directly(object, x);
+    if ((taken ? taken : acquire_through("as_target", object, x)) <= 0) return false;
+    if (!x->view.readonly && !is_hollow(x)) return true;
+    PyErr_Format(PyExc_ValueError, "the target cannot be written in place: it is %s",
+                 is_hollow(x) ? "not a dense tensor on the CPU" : "read-only");
+    Py_DECREF(x->holder);
+    return false;
+}
+
+bool release_target(operand *x, bool written) {
+    PyObject *origin = is_tensor(x->holder) ? ((Tensor *)x->holder)->origin : NULL;
+    if (origin && written) {
+        PyObject *result = call_python("pyscalar._torch", "mark_written", "(O)", origin);
+        written = result;
+        Py_XDECREF(result);
+    }
+    Py_DECREF(x->holder);
+    return written;
+}
+
+PyObject *tensor_from(PyObject *object) {
+    operand x;
+    int taken = acquire_directly(object, &x);
+    if ((taken ? taken : acquire_through("as_source", object, &x)) <= 0) return NULL;
+    if (is_tensor(x.holder)) return x.holder;
+    Tensor *t = x.view.swapped ? copy_of(&x.view) : new_view(&x.view, x.holder);
+    Py_DECREF(x.holder);
+    return (PyObject *)t;
+}

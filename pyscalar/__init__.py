@@ -1,0 +1,55 @@
+"""The boundary between tensors and numbers: any dtype, any layout, one correct rounding."""
+
+from . import _core, testing
+from ._core import (
+    Tensor,
+    as_tensor,
+    astype,
+    config,
+    dtype,
+    dtypes,
+    from_literal,
+    get_num_threads,
+    item,
+    result_type,
+    scalar_fill,
+    scalar_tensor,
+    scalar_to_tensor,
+    set_num_threads,
+    wrapped_scalar_tensor,
+)
+from ._quantized import quantize, quantize_mx, quantized_tensor
+from ._sparse import sparse_coo_tensor
+from ._xla.files import Snapshot, load
+from ._xla.literal import Literal
+
+__version__ = "0.1.0"
+
+# The dtypes are attributes too. They are not in __all__, where `bool` would hide the built-in.
+globals().update({name: value for name, value in vars(_core).items() if isinstance(value, dtype)})
+
+__all__ = [
+    "Literal",
+    "Snapshot",
+    "Tensor",
+    "as_tensor",
+    "astype",
+    "config",
+    "dtype",
+    "dtypes",
+    "from_literal",
+    "get_num_threads",
+    "item",
+    "load",
+    "quantize",
+    "quantize_mx",
+    "quantized_tensor",
+    "result_type",
+    "scalar_fill",
+    "scalar_tensor",
+    "scalar_to_tensor",
+    "set_num_threads",
+    "sparse_coo_tensor",
+    "testing",
+    "wrapped_scalar_tensor",
+]

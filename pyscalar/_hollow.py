@@ -1,0 +1,50 @@
+"""The base of tensors whose elements are not one strided block of CPU memory."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ._core import Tensor, as_tensor, convert, from_literal
+
+if TYPE_CHECKING:
+    from ._core import _Options
+
+
+class HollowTensor(Tensor):
+    """Has a dtype and a shape. The extension calls these members for anything more."""
+
+    @property
+    def _refusal(self) -> str:
+        """Why its memory cannot be exported."""
+        kind = "sparse" if self.is_sparse else "quantized"
+        return f"a {kind} Tensor has no plain memory; use pyscalar.from_literal to make it dense"
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        raise AttributeError(self._refusal)
+
+    def _host(self) -> Tensor:
+        """The same elements in CPU memory, where they exist as such."""
+        raise TypeError(self._refusal)
+
+    def _values(self) -> Tensor:
+        """The values as a dense Tensor."""
+        return from_literal(self)
+
+    def _item(self) -> Any:
+        return self._values().item()
+
+    def _write(self, target: Tensor, options: _Options) -> None:
+        convert(target, self._host(), options)
+
+
+def dense(x: object) -> Tensor:
+    """The values of any tensor-like in CPU memory, copied only if they are not there already."""
+    t = as_tensor(x)
+    return t._values() if isinstance(t, HollowTensor) else t
+
+
+def on_host(x: object) -> Tensor:
+    """As `dense`, but a sparse or quantized tensor is refused."""
+    t = as_tensor(x)
+    return t._host() if isinstance(t, HollowTensor) else t

@@ -1,0 +1,91 @@
+"""The pickled forms.
+
+Every pickle is a call of `restore` in this module, with a version, a kind and fields. Stored
+pickles depend on all of those: to change a kind's fields, add a version and keep the old reader.
+"""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._core import Tensor
+from ._devices import MetaTensor
+from ._hollow import on_host
+from ._quantized import QuantizedTensor, quantized_tensor
+from ._sparse import SparseTensor, sparse_coo_tensor
+from ._xla.literal import Literal
+
+VERSION = 1
+
+_Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+def _reduced(kind: str, *fields: object) -> _Reduced:
+    return restore, (VERSION, kind, *fields)
+
+
+def reduce_dtype(dtype: _core.dtype) -> _Reduced:
+    return _reduced("dtype", dtype.name)
+
+
+def reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
+    if isinstance(t, SparseTensor):
+        return _reduced("sparse", t.indices, t.values, t.shape, t.is_coalesced)
+    if isinstance(t, QuantizedTensor):
+        return _reduced("quantized", t.data, t.scale, t.zero_point, t.axis, t.block)
+    if isinstance(t, MetaTensor):
+        return _reduced("meta", t.dtype.name, t.shape, t.is_wrapped_number)
+    data: object
+    if protocol >= 5:
+        flat = _core.row_major(on_host(t))
+        data = pickle.PickleBuffer(_core.from_bytes(flat, _core.uint8, t.size * t.dtype.itemsize))
+    else:
+        data = bytearray(t.tobytes())
+    return _reduced("dense", t.dtype.name, t.shape, t.is_wrapped_number, data)
+
+
+def reduce_literal(x: Literal) -> _Reduced:
+    if x.elements is not None:
+        return _reduced("tuple literal", x.elements)
+    if x._tensor is None:
+        return _reduced("bare literal", x._kind)
+    return _reduced("literal", x._physical(), x.shape, x.minor_to_major, x._shape_proto)
+
+
+def _dense(dtype: str, shape: tuple[int, ...], wrapped: bool, data: Any) -> Tensor:
+    return _core.from_bytes(
+        _core.as_tensor(np.frombuffer(data, np.uint8)), dtype, shape, False, wrapped
+    )
+
+
+def _literal(data: Tensor, shape: Any, minor_to_major: Any, shape_proto: bytes | None) -> Literal:
+    literal = Literal(data, _core.as_tensor(data).dtype, shape, minor_to_major)
+    literal._shape_proto = shape_proto
+    return literal
+
+
+_READERS: dict[tuple[int, str], Callable[..., Any]] = {
+    (1, "dtype"): _core.dtype,
+    (1, "dense"): _dense,
+    (1, "meta"): MetaTensor,
+    (1, "sparse"): lambda i, v, shape, merged: sparse_coo_tensor(i, v, shape, is_coalesced=merged),
+    (1, "quantized"): lambda d, s, z, axis, block: quantized_tensor(
+        d, s, z, axis=axis, block=block
+    ),
+    (1, "literal"): _literal,
+    (1, "tuple literal"): Literal._tuple,
+    (1, "bare literal"): Literal._bare,
+}
+
+
+def restore(version: int, kind: str, *fields: Any) -> Any:
+    reader = _READERS.get((version, kind))
+    if reader is None:
+        raise ValueError(
+            f"cannot read a pickled {kind!r} of format version {version!r}: "
+            f"this pyscalar reads up to version {VERSION}"
+        )
+    return reader(*fields)

@@ -1,0 +1,1 @@
+"""XLA literals, and the files that hold them."""
