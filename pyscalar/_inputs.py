@@ -132,7 +132,7 @@ def item(x: Any) -> Any:
 
 
 def promotion_facts(x: Any, weak_arrays: bool) -> tuple[object, int, bool]:
-    """An operand's dtype, rank, and whether it counts as a number. No data is read if it can be helped."""
+    """An operand's dtype and rank, and whether it counts as a number."""
     if framework_of(x) or is_scipy(x) or is_from(x, "dask.array", "Array"):
         quantized = getattr(x, "is_quantized", False)
         weak = weak_arrays and getattr(x, "weak_type", False)

@@ -25,7 +25,7 @@ TORCH_STORAGE = {
 
 
 class QuantizedTensor(HollowTensor):
-    """A Tensor whose values are (data - zero_point) * scale, in float32. Its dtype is the data's."""
+    """A Tensor of its data's dtype, whose values are (data - zero_point) * scale in float32."""
 
     _parts: _QuantizedParts
 

@@ -54,7 +54,7 @@ def mismatch_report(
             (str(index), number_text(got), _bits(got), number_text(wanted), _bits(wanted), apart)
         )
     heading = (
-        f"{failing.size} of {flat.size} {actual.dtype} elements ({100 * failing.size / flat.size:.3g}%) "
-        f"differ by more than {ulps} ulp{'s' * (ulps != 1)}"
+        f"{failing.size} of {flat.size} {actual.dtype} elements "
+        f"({100 * failing.size / flat.size:.3g}%) differ by more than {ulps} ulp{'s' * (ulps != 1)}"
     )
     return "\n".join([heading, "worst:", *_table(rows), "distances:", *_histogram(flat, floats)])

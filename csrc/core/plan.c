@@ -5,8 +5,8 @@
 enum {
     MIN_RUN = 64,          /* elements; with fewer, calling the kernels costs more than staging */
     TILE_BYTES = 16 << 10, /* of the wider side, when the tile streams through the L1 cache */
-    LEAD_BYTES = 1024,     /* how far a transposing tile reaches along each side's memory */
-    CROSS_BYTES = 512,
+    SIDE_BYTES = 256, /* how far a tile reaches along each side's memory; longer ones were slower */
+    MAX_SIDE_BYTES = 2048, /* of the wider side; it keeps both stages well under 1 MiB */
     CACHE_LINE = 64,
 };
 
@@ -92,11 +92,12 @@ static ptrdiff_t tile_elements(const ps_plan *p, int n_axes) {
     return count;
 }
 
-/* Grows the tile along the axes in `order` until they hold about `wanted` elements. */
+/* Grows the tile along the axes in `order` until they hold about `wanted` elements, and
+ * fewer than twice as many. */
 static void grow_along(ps_plan *p, const int *order, ptrdiff_t wanted) {
     for (int i = 0; i < p->rank && wanted > 1; i++) {
         int a = order ? order[i] : i;
-        p->tile[a] = PS_MAX(p->tile[a], PS_MIN(p->size[a], wanted));
+        p->tile[a] = PS_MAX(p->tile[a], p->size[a] < 2 * wanted ? p->size[a] : wanted);
         wanted /= p->tile[a];
     }
 }
@@ -108,8 +109,11 @@ static void choose_tile(ps_plan *p, ps_side lead) {
     for (int a = 0; a < p->rank; a++) p->tile[a] = 1;
     order_by(p, cross, order);
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
-    grow_along(p, NULL, p->transposes ? PS_MIN(LEAD_BYTES >> widest, 512) : MIN_RUN);
-    if (p->step[cross][0]) grow_along(p, order, PS_MIN(CROSS_BYTES >> p->width[cross], 256));
+    grow_along(p, NULL, PS_MAX(p->transposes ? SIDE_BYTES >> widest : 0, MIN_RUN));
+    if (p->step[cross][0])
+        grow_along(p, order,
+                   PS_MIN((p->transposes ? SIDE_BYTES : MAX_SIDE_BYTES) >> p->width[cross],
+                          MAX_SIDE_BYTES >> widest));
     for (int a = 0; a < p->rank; a++) {
         ptrdiff_t others = tile_elements(p, p->rank) / p->tile[a];
         p->tile[a] = PS_MAX(p->tile[a], PS_MIN(p->size[a], (TILE_BYTES >> widest) / others));
@@ -153,13 +157,14 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     p->width[PS_DST] = dst ? dst->dtype->width : 0;
     collect_axes(p, dst, src, frame);
 
-    /* A transposing job follows the source, so that the cast streams through it and the stage
-     * holds the target's elements, which are usually the narrower ones. */
+    /* A transposing job follows its wider side, so that the cast streams through that and the
+     * narrower elements are the ones to be staged and transposed. */
     ps_side lead = PS_DST;
     if (!frame) {
         make_target_ascend(p);
         sort_axes(p, PS_DST);
-        for (int a = 1; a < p->rank && p->step[PS_SRC][0]; a++)
+        const bool widens = p->width[PS_SRC] < p->width[PS_DST];
+        for (int a = 1; a < p->rank && p->step[PS_SRC][0] && !widens; a++)
             if (slowness(p, PS_SRC, a) < slowness(p, PS_SRC, 0)) lead = PS_SRC;
         sort_axes(p, lead);
     }

@@ -36,6 +36,7 @@ static struct {
     _Atomic(job *) current;
     atomic_int n_inside; /* workers that may be looking at `current` */
     atomic_int n_asleep;
+    atomic_int caller_cpu;
     /* Whoever sets `busy` owns the rest. Other callers work alone meanwhile. */
     _Alignas(64) atomic_bool busy;
     int n_workers;
@@ -87,6 +88,9 @@ static void work_on(job *j, int thread) {
 
 static void *worker_main(PS_UNUSED void *unused) {
     for (int64_t sleep_at = 0;;) {
+        /* In a virtual machine, Linux often wakes a thread on the CPU of its waker and leaves it
+         * there, though others are idle. */
+        ps_thread_leave_cpu(atomic_load(&pool.caller_cpu));
         unsigned seen = atomic_load(&pool.generation);
         atomic_fetch_add(&pool.n_inside, 1);
         job *j = atomic_load(&pool.current);
@@ -129,6 +133,7 @@ static int recruit(int *wanted, size_t work) {
 
 static void run_with_workers(job *j, size_t n_items, size_t work) {
     const unsigned forks_before = atomic_load(&n_forks);
+    atomic_store(&pool.caller_cpu, ps_current_cpu());
     int n_helpers = j->n_threads - 1, n_needed = recruit(&n_helpers, work);
     j->n_threads = n_helpers + 1;
     j->shares = pool.shares;

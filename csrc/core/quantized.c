@@ -153,10 +153,11 @@ static ps_status dequantize_apart(const ps_tensor *dst, const ps_quantized *q,
                                   const ps_cast *cast) {
     affine a;
     a.q = q, a.inverts = false;
-    a.variant = q->block            ? PS_SCALE_EXACT
-                : q->axis < 0       ? PS_SCALE_SINGLE
-                : has_float_zero(q) ? PS_SCALE_SINGLE_ZERO
-                                    : PS_SCALE_DOUBLE;
+    a.variant = q->block                    ? PS_SCALE_EXACT
+                : q->axis < 0               ? PS_SCALE_SINGLE
+                : has_float_zero(q)         ? PS_SCALE_SINGLE_ZERO
+                : q->data->dtype->bits > 16 ? PS_SCALE_DOUBLE
+                                            : PS_SCALE_DOUBLE_SMALL;
     /* With exact float32 operands, every variant is one float32 product. */
     bool rounds_scale = a.variant == PS_SCALE_SINGLE || a.variant == PS_SCALE_SINGLE_ZERO;
     a.wide =

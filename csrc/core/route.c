@@ -20,7 +20,8 @@ static void add_scaled(ps_route *r, ps_kernel *kernel, int out_width, int per_el
     r->steps[r->n_steps].kernel = kernel;
     r->steps[r->n_steps++].per_element = (uint8_t)per_element;
     r->widest = PS_MAX(r->widest, out_width + per_element - 1);
-    r->work += (size_t)(work * per_element);
+    /* A step after the first also writes and reads a buffer. */
+    r->work += (size_t)((work + (r->n_steps > 1 ? LIGHT : 0)) * per_element);
 }
 
 /* From complex to complex, a real kernel takes both parts. */
@@ -95,6 +96,10 @@ static void set_encoding(ps_route *r, const ps_dtype *to) {
 /* Looks up a small float. Signed ones decode by arithmetic where the target holds them all. */
 static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *from,
                             const ps_cast *cast) {
+    if (!ps_sign_bit(from) && to == PS_TYPE(FLOAT32)) {
+        add(r, ps_active.power_of_two_to_f32, 2, 0);
+        return PS_OK;
+    }
     if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
     if (!ps_is_float(to) || to->width == 0 || to->width == 3 || !ps_sign_bit(from)) {
         add(r, ps_active.lookup[to->width], to->width, HEAVY);
@@ -143,6 +148,11 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
 
 static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
     const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
+    if (truncates && from->width < 3 && to == PS_TYPE(UINT32)) {
+        widen(r, from, PS_TYPE(FLOAT32));
+        add(r, ps_active.f32_to_uint32, 2, HEAVY);
+        return;
+    }
     const int width = ps_max_code(to) > INT32_MAX ? 3 : to->width;
     from = widen(r, from, truncates && width < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
     if (!truncates) {
@@ -158,7 +168,7 @@ static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *fr
 
 /* Makes a boolean or a sub-byte integer fill its byte. */
 static void add_extension(ps_route *r, const ps_dtype *from) {
-    if (from->kind == 'b') add_nonzero(r, from);
+    if (from->kind == 'b') add(r, ps_active.bool_to_int[0], 0, 0);
     if (from->bits >= 8) return;
     r->params.source_mask = ps_value_mask(from);
     r->params.source_sign = (uint8_t)ps_sign_bit(from);
@@ -166,7 +176,11 @@ static void add_extension(ps_route *r, const ps_dtype *from) {
 }
 
 static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    add_extension(r, from);
+    if (from->kind == 'b' && ps_max_code(to)) {
+        add(r, ps_active.bool_to_int[to->width], to->width, 0);
+        return;
+    }
+    if (from->kind == 'b' || from->bits < to->bits || saturates(r)) add_extension(r, from);
     if (saturates(r) &&
         (ps_sign_bit(to) < ps_sign_bit(from) || ps_max_code(to) < ps_max_code(from))) {
         r->params.low = (int64_t)-PS_MIN(ps_sign_bit(to), ps_sign_bit(from));
@@ -174,7 +188,7 @@ static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *
         add(r, ps_active.clamp[from->width][from->kind == 'i'], from->width, LIGHT);
     }
     add_resize(r, from->width, to->width, from->kind == 'i');
-    add_mask(r, to);
+    if (from->kind == 'i' || (from->kind == 'u' && from->bits >= to->bits)) add_mask(r, to);
 }
 
 static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
@@ -208,7 +222,7 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         PS_TRY(add_lookup(r, PS_TYPE(FLOAT32), from, PS_PLAIN_CAST));
         from = PS_TYPE(FLOAT32);
     }
-    if (to->kind == 'b')
+    if (to->kind == 'b' && from != to)
         add_nonzero(r, from);
     else if (ps_is_float(from))
         (ps_is_float(to) ? float_to_float : float_to_integer)(r, to, from);
@@ -286,7 +300,8 @@ static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *
     _Alignas(64) char hubs[2][HUB_BYTES];
     _Alignas(64) uint32_t noise[HUB_ELEMENTS];
     const size_t parts = is_paired(r) ? 2 : 1;
-    const size_t block = PS_MIN((size_t)HUB_BYTES >> r->widest, HUB_ELEMENTS / parts);
+    const size_t block = PS_MIN((size_t)HUB_BYTES >> r->widest,
+                                ps_route_is_noisy(r) ? HUB_ELEMENTS / parts : SIZE_MAX);
     for (size_t done = 0; done < n; done += block) {
         size_t count = PS_MIN(block, n - done);
         if (ps_route_is_noisy(r))

@@ -8,7 +8,16 @@ typedef struct {
     char *dst, *src;
     ps_run *run;
     const void *context;
+    bool prefetches;
 } walk;
+
+/* The processor does not foresee a transpose's jumps from row to row of a large source. */
+enum { ROWS_AHEAD = 8, PREFETCH_FROM_BYTES = 4 << 20 };
+
+static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
+    for (size_t at = 0; at < n_bytes; at += 64)
+        PS_PREFETCH((const void *)((uintptr_t)row + (uintptr_t)offset + at));
+}
 
 static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *extent,
                      char *scratch) {
@@ -34,6 +43,8 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
         if (a < p->run_axes) n *= (size_t)extent[a];
     }
     for (;;) {
+        if (w->prefetches)
+            prefetch(src + from, ROWS_AHEAD * src_step[p->run_axes], n << p->width[PS_SRC]);
         if (w->run)
             w->run(w->context, dst ? dst + to : NULL, src + from, n, (uint64_t)index);
         else
@@ -77,6 +88,8 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.dst = dst ? dst->data : NULL, w.src = src->data, w.run = run, w.context = context;
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
+    w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
+                   src->size >= PREFETCH_FROM_BYTES >> src->dtype->width;
     size_t scratch_bytes = 0;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         scratch_bytes += p->stage_bytes[side];

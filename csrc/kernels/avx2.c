@@ -18,6 +18,15 @@ PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
 PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
 PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
 
+PS_INLINE bool any_nan(const vec x[4]) {
+    return vec_any((vec)_mm256_cmp_ps((__m256)x[0], (__m256)x[1], _CMP_UNORD_Q) |
+                   (vec)_mm256_cmp_ps((__m256)x[2], (__m256)x[3], _CMP_UNORD_Q));
+}
+
+PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
+    return (vec)_mm256_blendv_ps((__m256)positive, (__m256)negative, (__m256)x);
+}
+
 PS_INLINE half load_i8(const void *src) { return (half)_mm_cvtepi8_epi16(_mm_loadl_epi64(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm256_cvtepu16_epi32((__m128i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm256_cvtph_ps((__m128i)x); }

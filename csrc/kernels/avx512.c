@@ -19,6 +19,15 @@ PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
 PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
 PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 
+PS_INLINE bool any_nan(const vec x[4]) {
+    return _mm512_cmp_ps_mask((__m512)x[0], (__m512)x[1], _CMP_UNORD_Q) |
+           _mm512_cmp_ps_mask((__m512)x[2], (__m512)x[3], _CMP_UNORD_Q);
+}
+
+PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
+    return choose((vec)((vec_i32)x >> 31), negative, positive);
+}
+
 PS_INLINE half load_i8(const void *src) { return (half)_mm256_cvtepi8_epi16(_mm_loadu_si128(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm512_cvtepu16_epi32((__m256i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm512_cvtph_ps((__m256i)x); }

@@ -92,10 +92,11 @@ typedef enum {
 
 /* How an element of quantized data x, its zero point z and its scale s give a float32. */
 typedef enum {
-    PS_SCALE_SINGLE,      /* f32(x - z) * f32(s) */
-    PS_SCALE_DOUBLE,      /* f32(f64(f32(x) - f32(z)) * s) */
-    PS_SCALE_SINGLE_ZERO, /* (f32(x) - f32(z)) * f32(s) */
-    PS_SCALE_EXACT,       /* (x - z) * s, rounded once */
+    PS_SCALE_SINGLE,       /* f32(x - z) * f32(s) */
+    PS_SCALE_DOUBLE,       /* f32(f64(f32(x) - f32(z)) * s) */
+    PS_SCALE_SINGLE_ZERO,  /* (f32(x) - f32(z)) * f32(s) */
+    PS_SCALE_DOUBLE_SMALL, /* f32((x - z) * s): the second, where float32 holds x - z */
+    PS_SCALE_EXACT,        /* (x - z) * s, rounded once */
 } ps_scaling;
 
 /* How x, the reciprocal r of the scale, and the zero point z give a value to clamp. */
@@ -128,6 +129,7 @@ typedef struct {
     ps_kernel *extend; /* sub-byte integer to byte */
     ps_kernel *mask;   /* byte to sub-byte */
     ps_kernel *nonzero[5];
+    ps_kernel *bool_to_int[4];
     ps_kernel *int_to_f32[3][2]; /* to nearest */
     ps_kernel *int_to_f64[4][2]; /* to nearest */
     ps_kernel *int64_to_odd[2];  /* to float64 with a sticky last bit */
@@ -135,10 +137,11 @@ typedef struct {
     /* Floats. */
     ps_kernel *convert[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS]; /* from float64, nearest-even only */
     ps_kernel *narrow_f64[3];                               /* any mode */
-    ps_kernel *f64_to_power_of_two;
+    ps_kernel *f64_to_power_of_two, *power_of_two_to_f32;
     ps_kernel *clamp_infinity[4];
     ps_kernel *round_f64;     /* to a whole number */
     ps_kernel *f32_to_int[3]; /* truncates and clamps; within int32's range */
+    ps_kernel *f32_to_uint32;
     ps_kernel *f64_to_int[4]; /* the same; width 3 takes any range */
 
     /* Moving elements. */

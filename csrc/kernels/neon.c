@@ -12,6 +12,17 @@ PS_INLINE vec vec_min(vec a, vec b) { return (vec)vminq_u32((uint32x4_t)a, (uint
 PS_INLINE vec vec_max(vec a, vec b) { return (vec)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b); }
 PS_INLINE bool vec_any(vec mask) { return vmaxvq_u32((uint32x4_t)mask); }
 
+/* These maxima pass a NaN on. */
+PS_INLINE bool any_nan(const vec x[4]) {
+    float most = vmaxvq_f32(vmaxq_f32(vmaxq_f32((float32x4_t)x[0], (float32x4_t)x[1]),
+                                      vmaxq_f32((float32x4_t)x[2], (float32x4_t)x[3])));
+    return most != most;
+}
+
+PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
+    return choose((vec)((vec_i32)x >> 31), negative, positive);
+}
+
 PS_INLINE half load_i8(const void *src) {
     typedef uint32_t loose_u32 PS_LOOSE;
     return (half)vget_low_s16(vmovl_s8((int8x8_t)vdup_n_u32(*(const loose_u32 *)src)));

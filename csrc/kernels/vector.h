@@ -18,6 +18,10 @@ PS_INLINE vec vec_min(vec a, vec b);
 PS_INLINE vec vec_max(vec a, vec b);
 /* Whether any lane of a comparison's result is true, whatever the lanes' width. */
 PS_INLINE bool vec_any(vec mask);
+/* Whether any lane of four float32 vectors is NaN. */
+PS_INLINE bool any_nan(const vec x[4]);
+/* Takes `negative` in the lanes where the top bit of `x` is set. */
+PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive);
 
 /* Reads LANES bytes and extends their signs. */
 PS_INLINE half load_i8(const void *src);

@@ -14,11 +14,7 @@ PS_INLINE size_t layout_size(ps_layout layout) {
 }
 
 PS_INLINE vec magnitude_of(vec x) { return x & INT32_MAX; }
-PS_INLINE vec is_nan(vec x) { return greater(magnitude_of(x), splat(F32_INFINITY)); }
-
-PS_INLINE vec by_sign(vec x, const uint32_t choices[2]) {
-    return choose((vec)((vec_i32)x >> 31), splat(choices[1]), splat(choices[0]));
-}
+PS_INLINE vec is_nan(vec x) { return (vec)((vec_f32)x != (vec_f32)x); }
 
 PS_INLINE bool any_above(const vec x[4], uint32_t bound) {
     vec most = vec_max(vec_max(magnitude_of(x[0]), magnitude_of(x[1])),
@@ -62,8 +58,11 @@ PS_INLINE vec load_as_f32(ps_layout from, ps_layout to, const char *src) {
 
 /* ---- Rounding ---- */
 
-PS_INLINE vec nudge_for(vec x, const ps_encoding *e, rounding_style style, const uint32_t *noise) {
-    return style == NOISY ? vec_load(noise) : by_sign(x, e->nudge);
+/* The nudge, cut to `bits` bits. */
+PS_INLINE vec nudge_for(vec x, int bits, const ps_encoding *e, rounding_style style,
+                        const uint32_t *noise) {
+    if (style == NOISY) return vec_load(noise) >> (31 - bits);
+    return choose_by_sign(x, splat(e->nudge[1] >> (31 - bits)), splat(e->nudge[0] >> (31 - bits)));
 }
 
 /* The code of a finite value, in any mode; see DEFINE_NARROW in loops/floats.h. */
@@ -77,8 +76,9 @@ PS_INLINE vec encode_finite(vec x, const ps_encoding *e, rounding_style style,
     vec shift = vec_min(full_shift, splat(31));
     if (style == NOISY) fixed >>= vec_min(full_shift - shift, splat(31));
     vec nudge = style == NEAREST ? (splat(e->nudge[0]) >> (31 - shift)) + (fixed >> shift & 1)
-                                 : nudge_for(x, e, style, noise) >> (31 - shift);
-    vec limit = style == NUDGED ? by_sign(x, e->limit) : splat(e->limit[0]);
+                                 : nudge_for(x, 31, e, style, noise) >> (31 - shift);
+    vec limit = style == NUDGED ? choose_by_sign(x, splat(e->limit[1]), splat(e->limit[0]))
+                                : splat(e->limit[0]);
     return vec_min((fixed + nudge) >> shift, limit);
 }
 
@@ -107,7 +107,7 @@ PS_INLINE vec encode_nearest_byte(vec x, const ps_encoding *e) {
 PS_INLINE void store_bytes(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                            const uint32_t *noise) {
     vec code[4];
-    if (PS_UNLIKELY(any_above(x, style == NEAREST ? F32_INFINITY : F32_INFINITY - 1))) {
+    if (PS_UNLIKELY(style == NEAREST ? any_nan(x) : any_above(x, F32_INFINITY - 1))) {
         EACH(k) code[k] = encode_any(x[k], e, style, noise + k * LANES);
         if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
     } else if (style == NEAREST) {
@@ -131,9 +131,9 @@ PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_st
     vec rounded[4];
     EACH(k) {
         rounded[k] = x[k] + (style == NEAREST ? 0x7fff + (x[k] >> 16 & 1)
-                                              : nudge_for(x[k], e, style, noise + k * LANES) >> 15);
+                                              : nudge_for(x[k], 16, e, style, noise + k * LANES));
     }
-    if (PS_UNLIKELY(any_above(x, F32_INFINITY)))
+    if (PS_UNLIKELY(any_nan(x)))
         EACH(k) rounded[k] = choose(is_nan(x[k]), x[k] | F32_QUIET, rounded[k]);
     EACH(k) rounded[k] >>= 16;
     store_halves(dst, rounded);
@@ -152,7 +152,7 @@ PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_sty
             store_halves(dst, x);
             return;
         }
-        EACH(k) x[k] = (x[k] + (nudge_for(x[k], e, style, noise + k * LANES) >> 18)) & ~0x1fffu;
+        EACH(k) x[k] = (x[k] + nudge_for(x[k], 13, e, style, noise + k * LANES)) & ~0x1fffu;
     }
     EACH(k)((loose_half *)dst)[k] = narrow_f16(x[k]);
 }
@@ -169,7 +169,7 @@ PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style
         char *out = dst + i * layout_size(to);
         vec x[4];
         EACH(k) x[k] = load_as_f32(from, to, src + (i + (size_t)k * LANES) * layout_size(from));
-        if (from == PS_AS_BF16 && to == PS_AS_F32 && PS_UNLIKELY(any_above(x, F32_INFINITY)))
+        if (from == PS_AS_BF16 && to == PS_AS_F32 && PS_UNLIKELY(any_nan(x)))
             EACH(k) x[k] |= is_nan(x[k]) & F32_QUIET;
         if (to == PS_AS_BYTE) store_bytes(out, x, &e, style, nudges);
         if (to == PS_AS_BF16) store_bf16(out, x, &e, style, nudges);

@@ -25,6 +25,13 @@
 #define PS_PRAGMA(text) _Pragma(#text)
 #define PS_UNROLL PS_PRAGMA(GCC unroll 16)
 
+/* Clang unrolls what it vectorizes by itself, and this hint would get in its way. */
+#ifdef __clang__
+#define PS_UNROLL_VECTORIZED
+#else
+#define PS_UNROLL_VECTORIZED PS_PRAGMA(GCC unroll 4)
+#endif
+
 /* Functions between these two are compiled for the given CPU features. */
 #ifdef __clang__
 #define PS_TARGET_BEGIN(features)                                                                  \

@@ -43,6 +43,10 @@ extern atomic_long ps_live_allocations;
 int ps_cpu_count(void);
 int64_t ps_clock_ns(void);
 void ps_thread_yield(void);
+/* The CPU that this thread is on, or -1 if the system does not say. */
+int ps_current_cpu(void);
+/* Moves this thread off `cpu` if it is there, without binding it anywhere. */
+void ps_thread_leave_cpu(int cpu);
 /* Starts a detached thread that takes no signals. Returns false if the system refuses. */
 bool ps_thread_start(void *(*main)(void *));
 /* Sleeps until ps_thread_wake picks this thread, unless `*word` is no longer `seen`. */

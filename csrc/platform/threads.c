@@ -29,6 +29,22 @@ int64_t ps_clock_ns(void) {
 
 void ps_thread_yield(void) { sched_yield(); }
 
+#ifdef __linux__
+int ps_current_cpu(void) { return sched_getcpu(); }
+
+void ps_thread_leave_cpu(int cpu) {
+    cpu_set_t allowed;
+    if (cpu < 0 || cpu != sched_getcpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int ps_current_cpu(void) { return -1; }
+void ps_thread_leave_cpu(PS_UNUSED int cpu) {}
+#endif
+
 bool ps_thread_start(void *(*main)(void *)) {
     if (PS_INJECTED_FAULT()) return false;
     sigset_t blocked, saved;

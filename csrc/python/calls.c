@@ -29,8 +29,10 @@ PyObject *call_python(const char *module, const char *function, const char *form
 }
 
 static int find_name(PyObject *name, const char *const *names) {
+    const Py_UCS4 first = PyUnicode_GET_LENGTH(name) ? PyUnicode_READ_CHAR(name, 0) : 0;
     for (int i = 0; names[i]; i++)
-        if (PyUnicode_CompareWithASCIIString(name, names[i]) == 0) return i;
+        if (first == (Py_UCS4)*names[i] && PyUnicode_CompareWithASCIIString(name, names[i]) == 0)
+            return i;
     return -1;
 }
 

@@ -21,7 +21,7 @@ NO_DATA = (
 )
 
 _HEAD_BYTES = 4096
-_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 _TEXT_PROTOS = {"shape": "Literal", "hlo": "Snapshot", "hlo_module": "Unoptimized"}
 
 
@@ -84,8 +84,8 @@ def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> L
     # In a shape, the element type (0x10) comes first; in a module, the name (0x0a).
     if re.match(rb"(?s)...\0\0\0\0\0\x10", head):
         return pick([serialized.read_serialized(contents())], index)
-    first_field = re.match(rb"(?s)\x0a" + _VARINT + rb"(.)", head)
-    if not first_field and (stream := re.match(rb"(%b)\x0a%b\x0a" % (_VARINT, _VARINT), head)):
+    first_field = re.match(rb"(?s)\x0a" + VARINT + rb"(.)", head)
+    if not first_field and (stream := re.match(rb"(%b)\x0a%b\x0a" % (VARINT, VARINT), head)):
         return snapshots.read_stream(stream[1], contents(), index)
     proto.check_size(size)
     if first_field and first_field[1] == b"\x0a":

@@ -132,9 +132,10 @@ class Literal:
     @classmethod
     def from_proto(cls, data: bytes | bytearray | memoryview) -> Literal:
         """Read a serialized xla.LiteralProto. Needs the protobuf package."""
-        from .proto import read_literal
+        from .proto import check_size, read_literal
 
-        return read_literal(data)
+        check_size(memoryview(data).nbytes)
+        return read_literal(bytes(data))
 
     def to_text(self) -> str:
         """XLA's one-line text form, with the fewest digits that read back to the same bits."""

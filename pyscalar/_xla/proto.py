@@ -1,12 +1,14 @@
 """Between Literal and xla.LiteralProto."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import _core
+from .files import VARINT
 from .literal import Literal, xla_facts
 from .schema import NUMBERS, OPAQUE, TOKEN, TUPLE, VARINTS, XLA_DTYPES, message_class
 
@@ -18,6 +20,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 MAX_BYTES = 2**31 - 1
 MAX_RANK = MAX_NESTING = 64
+_IN_PLACE_FROM_BYTES = 1 << 16
 
 _BY_NUMBER = {number: dtype for (_, number, _), dtype in XLA_DTYPES.items()}
 _T = TypeVar("_T")
@@ -114,8 +117,9 @@ def _elements_of(message: Any, dtype: _core.dtype) -> object:
     smallest = count if name in VARINTS else count * dtype.itemsize
     if len(data) < smallest or (len(data) > smallest and name not in VARINTS):
         raise ValueError(
-            f"too {'few' if len(data) < smallest else 'many'} values: {name}{list(message.shape.dimensions)} "
-            f"needs {count}, but the data has {len(data)} bytes"
+            f"too {'few' if len(data) < smallest else 'many'} values: "
+            f"{name}{list(message.shape.dimensions)} needs {count}, "
+            f"but the data has {len(data)} bytes"
         )
     if name not in VARINTS:
         return data
@@ -149,7 +153,8 @@ def literal_from(message: Any, depth: int = 0) -> Literal:
         held = message.tuple_literals
         if [_essence(element.shape) for element in held] != [*map(_essence, shape.tuple_shapes)]:
             raise ValueError(
-                f"the {len(held)} elements of a tuple do not match the {len(shape.tuple_shapes)} in its shape"
+                f"the {len(held)} elements of a tuple do not match "
+                f"the {len(shape.tuple_shapes)} in its shape"
             )
         return Literal._tuple([literal_from(element, depth + 1) for element in held])
     dtype = array_dtype(shape)
@@ -158,11 +163,37 @@ def literal_from(message: Any, depth: int = 0) -> Literal:
     return array_literal(shape, _elements_of(message, dtype), list(message.dynamic_sizes))
 
 
-def read_literal(data: bytes | bytearray | memoryview) -> Literal:
-    view = memoryview(data).cast("B")
-    if not view:
+def read_varint(data: bytes) -> int:
+    value = _core.empty(_core.uint64, ())
+    _core.decode_varints(value, data)
+    return int(value)
+
+
+def _array_in_place(data: memoryview) -> Literal | None:
+    """Views a large array's elements where they lie, if the proto is just what XLA writes for its
+    shape: the shape, and then one record with all of them. protobuf would copy them twice."""
+    start = re.match(rb"\x0a(%b)" % VARINT, data[:16].tobytes())
+    if not start or len(data) < _IN_PLACE_FROM_BYTES:
+        return None
+    shape_end = start.end() + read_varint(start[1])
+    shape = parse("Literal", data[:shape_end]).shape
+    dtype = _BY_NUMBER.get(shape.element_type)
+    if dtype is None or xla_facts(dtype)[0] in VARINTS or shape.layout.element_size_in_bits:
+        return None
+    n_bytes = min(math.prod(shape.dimensions[:MAX_RANK]) * array_dtype(shape).itemsize, MAX_BYTES)
+    record = _core.encode_varints(_core.as_tensor([xla_facts(dtype)[2] << 3 | 2, n_bytes]))
+    elements = data[shape_end + len(record) :]
+    if data[shape_end:][: len(record)] != record or len(elements) != n_bytes:
+        return None
+    return array_literal(shape, elements, [])
+
+
+def read_literal(data: bytes | memoryview) -> Literal:
+    """The result may view `data`, which therefore must not change."""
+    if not data:
         raise ValueError("not an XLA literal: the proto is empty")
-    return read("Literal", data if isinstance(data, bytes) else view, literal_from)
+    check_size(len(data))
+    return _array_in_place(memoryview(data).toreadonly()) or read("Literal", data, literal_from)
 
 
 # ---- Writing ----

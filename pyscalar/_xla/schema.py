@@ -94,5 +94,5 @@ def _pool(bulk: bool) -> Any:
 
 @cache
 def message_class(name: str, *, bulk: bool = True) -> Any:
-    """With `bulk`, repeated numbers are declared as bytes, so a packed run comes out in one piece."""
+    """With `bulk`, repeated numbers are declared as bytes, so a packed run comes out whole."""
     return message_factory.GetMessageClass(_pool(bulk).FindMessageTypeByName(f"xla.{name}"))

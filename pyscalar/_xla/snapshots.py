@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .. import _core
 from .files import NO_DATA, Snapshot, pick
-from .proto import literal_from, parse, read
+from .proto import literal_from, parse, read, read_varint
 from .serialized import Cursor, read_serialized
 
 
@@ -46,10 +45,8 @@ def read_either(data: Any, index: int | None) -> Snapshot:
 
 def read_stream(prefix: bytes, data: memoryview, index: int | None) -> Snapshot:
     """A varint (`prefix`), an HloUnoptimizedSnapshot of that length, and then the arguments."""
-    length = _core.empty(_core.uint64, ())
-    _core.decode_varints(length, prefix)
     cursor = Cursor(data[len(prefix) :])
-    header = parse("Unoptimized", cursor.take(length.item(), "the snapshot's header"))
+    header = parse("Unoptimized", cursor.take(read_varint(prefix), "the snapshot's header"))
     _check_version(header.version)
     partitions = []
     for partition in header.partitions:

@@ -33,7 +33,7 @@ DEFINE_BITCAST(f64_from_bits, uint64_t, double)
 #define MAP(name, from, to, result)                                                                \
     PS_KERNEL(name) {                                                                              \
         PS_UNUSED const ps_params p = *params;                                                     \
-        for (size_t i = 0; i < n; i++) {                                                           \
+        PS_UNROLL_VECTORIZED for (size_t i = 0; i < n; i++) {                                      \
             from x = ((const from *)src)[i];                                                       \
             ((to *)dst)[i] = (result);                                                             \
         }                                                                                          \

@@ -63,6 +63,8 @@ PS_INLINE uint32_t to_power_of_two(uint64_t x, const ps_encoding *e, const uint3
     return (uint32_t)(magnitude > infinity ? e->nan : code);
 }
 NARROWING(f64_to_power_of_two, u64, u8, to_power_of_two(x, &e, nudge))
+/* The top mantissa bit makes code 0 the subnormal 2^-127, and code 255 a NaN. */
+MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
 #endif
 
 MAP(f32_to_f64, f32, f64, x)
@@ -91,22 +93,27 @@ PS_KERNEL(round_f64) {
         for (size_t i = 0; i < n; i++) out[i] = floor(in[i]);
 }
 
-#define DEFINE_TRUNCATE(type)                                                                      \
+/* NaN is masked to zero last: with a branch for it, compilers vectorize this badly. */
+#define DEFINE_TRUNCATE(type, bits)                                                                \
     PS_INLINE int32_t truncate_##type(type x, type low, type high) {                               \
-        x = x == x ? x : 0;                                                                        \
-        x = x > low ? x : low;                                                                     \
-        return (int32_t)(x < high ? x : high);                                                     \
+        type clamped = x > low ? x : low;                                                          \
+        clamped = clamped < high ? clamped : high;                                                 \
+        return (int32_t)type##_from_bits(type##_bits(clamped) & -(u##bits)(x == x));               \
     }
-DEFINE_TRUNCATE(float)
-DEFINE_TRUNCATE(double)
+DEFINE_TRUNCATE(f32, 32)
+DEFINE_TRUNCATE(f64, 64)
 
-MAP(f32_to_int8, f32, u8, (u8)truncate_float(x, (float)p.low, (float)p.high))
-MAP(f32_to_int16, f32, u16, (u16)truncate_float(x, (float)p.low, (float)p.high))
+MAP(f32_to_int8, f32, u8, (u8)truncate_f32(x, (float)p.low, (float)p.high))
+MAP(f32_to_int16, f32, u16, (u16)truncate_f32(x, (float)p.low, (float)p.high))
 /* The last float32 below 2^31 is 127 short of the largest int32. */
-MAP(f32_to_int32, f32, i32, truncate_float(x, -0x1p31f, 0x1p31f - 128) | (x >= 0x1p31f ? 127 : 0))
-MAP(f64_to_int8, f64, u8, (u8)truncate_double(x, (double)p.low, (double)p.high))
-MAP(f64_to_int16, f64, u16, (u16)truncate_double(x, (double)p.low, (double)p.high))
-MAP(f64_to_int32, f64, i32, truncate_double(x, INT32_MIN, INT32_MAX))
+MAP(f32_to_int32, f32, i32, truncate_f32(x, -0x1p31f, 0x1p31f - 128) | (x >= 0x1p31f ? 127 : 0))
+/* From 2^31 up, a float32 is even, so its half converts exactly. */
+MAP(f32_to_uint32, f32, u32,
+    (u32)truncate_f32(x < 0x1p31f ? x : x / 2, 0, 0x1p31f - 128) << (x >= 0x1p31f) |
+        (x >= 0x1p32f ? 255 : 0))
+MAP(f64_to_int8, f64, u8, (u8)truncate_f64(x, (double)p.low, (double)p.high))
+MAP(f64_to_int16, f64, u16, (u16)truncate_f64(x, (double)p.low, (double)p.high))
+MAP(f64_to_int32, f64, i32, truncate_f64(x, (double)p.low, (double)p.high))
 
 /* Adding 1.5 * 2^52 to a whole number below 2^51 leaves its two's complement in the mantissa.
  * That vectorizes; the rare block with a larger number or a NaN is then done again. */
@@ -138,6 +145,7 @@ static void install_floats(ps_kernels *table) {
 #ifndef PS_MOBILE
     table->narrow_f64[0] = narrow_f64_8;
     table->f64_to_power_of_two = f64_to_power_of_two;
+    table->power_of_two_to_f32 = power_of_two_to_f32;
 #endif
     table->narrow_f64[1] = narrow_f64_16;
     table->narrow_f64[2] = narrow_f64_32;
@@ -149,6 +157,7 @@ static void install_floats(ps_kernels *table) {
     table->f32_to_int[0] = f32_to_int8;
     table->f32_to_int[1] = f32_to_int16;
     table->f32_to_int[2] = f32_to_int32;
+    table->f32_to_uint32 = f32_to_uint32;
     table->f64_to_int[0] = f64_to_int8;
     table->f64_to_int[1] = f64_to_int16;
     table->f64_to_int[2] = f64_to_int32;

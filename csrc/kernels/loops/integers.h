@@ -28,6 +28,7 @@ PS_KERNEL(truncate_128_64) {
     MAP(clamp_u##bits, u##bits, u##bits, PS_MIN(x, (u##bits)p.high))                               \
     MAP(clamp_i##bits, i##bits, i##bits,                                                           \
         PS_MAX((i##bits)PS_MIN(x, (i##bits)p.high), (i##bits)p.low))                               \
+    MAP(bool_to_u##bits, u8, u##bits, (u8)PS_MIN(x, 1))                                            \
     MAP(nonzero_##bits, u##bits, u8, (u##bits)(x & (u##bits)p.source_mask) != 0)
 WIDTHS(DEFINE_BY_WIDTH)
 
@@ -85,6 +86,7 @@ MAP(i64_to_odd, u64, f64, sum_of_halves(sticky_53(x, true), true))
 #define INSTALL_BY_WIDTH(bits, width)                                                              \
     INSTALL_SIGNS(table->clamp[width], clamp_u##bits, clamp_i##bits);                              \
     INSTALL_SIGNS(table->int_to_f64[width], u##bits##_to_f64, i##bits##_to_f64);                   \
+    table->bool_to_int[width] = bool_to_u##bits;                                                   \
     table->nonzero[width] = nonzero_##bits;
 
 static void install_integers(ps_kernels *table) {

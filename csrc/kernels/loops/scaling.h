@@ -39,6 +39,8 @@ AFFINE_KERNEL(dequantize_f64) {
         FOR_EACH_REPEAT(out[i] = (float)(x[i] - z[j]) * (float)s[j]);
     else if (variant == PS_SCALE_DOUBLE)
         FOR_EACH_REPEAT(out[i] = (float)(((float)x[i] - (float)z[j]) * s[j]));
+    else if (variant == PS_SCALE_DOUBLE_SMALL)
+        FOR_EACH_REPEAT(out[i] = (float)((x[i] - z[j]) * s[j]));
     else if (variant == PS_SCALE_SINGLE_ZERO)
         FOR_EACH_REPEAT(out[i] = ((float)x[i] - (float)z[j]) * (float)s[j]);
     else

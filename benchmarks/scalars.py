@@ -1,0 +1,56 @@
+"""The calls that take nanoseconds, and the import."""
+
+import statistics
+import subprocess
+import sys
+import timeit
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from timing import duration, print_table
+
+import pyscalar as ps
+
+NAMES = {
+    "a": np.array([1.5], np.float32),
+    "d": np.array([1.5]),
+    "i": np.array([7]),
+    "t": ps.as_tensor(np.array([1.5], np.float32)),
+    "u": torch.tensor([1.5]),
+    "f16": np.dtype("float16"),
+    "array": np.array,
+    "np_result_type": np.result_type,
+    **{name: getattr(ps, name) for name in ps.__all__},
+}
+
+# Ours, the peer's, and an expression that is true if ours is right.
+PAIRS = [
+    ("item(a)", "a.item()", "_ == 1.5"),
+    ("item(d)", "d.item()", "_ == 1.5"),
+    ("item(i)", "i.item()", "_ == 7"),
+    ("item(t)", "a.item()", "_ == 1.5"),
+    ("item(u)", "u.item()", "_ == 1.5"),
+    ("scalar_to_tensor(1.5)", "array(1.5)", "_.numpy() == 1.5"),
+    ("scalar_fill(a, 1.5)", "a.fill(1.5)", "_[0] == 1.5"),
+    ("result_type(a, 1.5)", "np_result_type(a, 1.5)", "_ == 'float32'"),
+    ("result_type(a, i, rules='numpy')", "np_result_type(a, i)", "_ == 'float64'"),
+    ("from_literal(a, f16)", "a.astype(f16)", "_.numpy()[0] == 1.5"),
+]
+
+
+def _rows() -> Iterator[list[object]]:
+    for ours, theirs, right in PAIRS:
+        if not eval(right, {"_": eval(ours, NAMES)}):
+            raise AssertionError(f"{ours} is wrong")
+        timers = [timeit.Timer(code, globals=NAMES) for code in (ours, theirs)]
+        rounds = [[timer.timeit(50000) / 50000 for timer in timers] for _ in range(15)]
+        mine, peer = map(statistics.median, zip(*rounds, strict=True))
+        yield [f"`{ours}`", duration(mine), f"`{theirs}`", duration(peer), f"{peer / mine:.2f}"]
+
+
+def scalars() -> None:
+    print_table("Scalar calls", ["pyscalar", "time", "peer", "time", "lead"], _rows())
+    code = "import numpy, time; t = time.perf_counter(); import pyscalar; print(time.perf_counter() - t)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
+    print(f"\n`import pyscalar` after NumPy takes {duration(statistics.median(times))}.")

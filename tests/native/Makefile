@@ -1,0 +1,41 @@
+# Builds the native checks in one of several ways: make BUILD=asan check_routes
+# tests/verify.py runs them.
+BUILD ?= native
+OUT := ../../build/$(BUILD)
+
+CC_native := gcc
+CC_emulated := gcc
+CC_neon := aarch64-linux-gnu-gcc
+CC_asan := clang
+CC_tsan := clang
+CC_fuzz := clang
+
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+FLAGS_emulated := '-DPS_EMULATE_AVX512="$(CURDIR)/simde_avx512.h"' -Wno-psabi
+FLAGS_neon := -static
+FLAGS_asan := -O1 $(SANITIZE)
+FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
+FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
+LINK_fuzz := -fsanitize=fuzzer
+
+COMPILE := $(CC_$(BUILD)) -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
+	-pthread -Wall -Wextra -Wshadow -Werror -MMD $(FLAGS_$(BUILD))
+SOURCES := $(filter-out ../../csrc/python/%,$(wildcard ../../csrc/*/*.c))
+OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
+PROGRAMS := $(basename $(wildcard *.c))
+
+.PHONY: $(PROGRAMS)
+.SECONDARY:
+$(PROGRAMS): %: $(OUT)/%.bin
+
+$(OUT)/%.bin: %.c $(OBJECTS)
+	$(COMPILE) $(LINK_$(BUILD)) $< $(OBJECTS) -lm -o $@
+
+# SIMDe maps each operation onto AVX2 where it can.
+../../build/emulated/kernels/avx512.o: COMPILE += -mavx2 -mf16c
+
+$(OUT)/%.o: ../../csrc/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+-include $(wildcard $(OUT)/*.d $(OUT)/*/*.d)

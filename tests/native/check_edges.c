@@ -1,0 +1,137 @@
+/* check_edges ISA: every kernel with its buffers against unreadable pages, at every length past
+ * two of the widest groups. Ending at a page, the lengths also give every misalignment that whole
+ * elements can; a second pass shifts the buffers by single bytes. */
+#include "harness.h"
+
+enum { LONGEST = 134, ROOM = 1 << 17 };
+static fenced fences[4];
+static uint64_t n_calls;
+
+/* Placement 0 ends at the fence, 1 starts at it, and the others start a few bytes after it. */
+static char *place(int which, size_t n_bytes, size_t placement) {
+    return placement ? fences[which].begin + placement - 1 : fences[which].end - n_bytes;
+}
+
+static void check_route(const ps_dtype *to, const ps_dtype *from, const ps_cast *cast, bool swap) {
+    ps_route route;
+    REQUIRE(!ps_route_init(&route, to, swap, from, swap, cast), "%s", ps_error_message());
+    /* Only the first and last kernels meet the fences, so each also runs by itself below. */
+    for (size_t n = 0; n <= LONGEST; n++)
+        for (size_t turn = 0; turn < 2; turn++, n_calls++) {
+            size_t placement = turn ? 1 + n % 65 : 0;
+            char *src = place(0, n << from->width, placement),
+                 *dst = place(1, n << to->width, placement);
+            if (turn) dst[n << to->width] = 0x5a;
+            ps_route_run(&route, dst, src, n, 0);
+            if (turn)
+                REQUIRE(dst[n << to->width] == 0x5a, "%s to %s wrote past %zu", from->name,
+                        to->name, n);
+            if (!swap && !turn) require_reference(to, dst, from, src, n, cast, 0);
+        }
+}
+
+/* A kernel in the middle of one route is at the end of another, but for these. */
+static void check_inner_kernels(size_t n, size_t placement) {
+    const ps_params params = {.encode.nearest_even = n % 2};
+    ps_kernel *const kernels[] = {ps_active.round_f64, ps_active.int64_to_odd[0],
+                                  ps_active.int64_to_odd[1], ps_active.clamp[3][0],
+                                  ps_active.clamp[3][1]};
+    for (size_t k = 0; k < PS_COUNT(kernels); k++, n_calls++)
+        kernels[k](place(1, 8 * n, placement), place(0, 8 * n, placement), n, &params, NULL);
+    uint32_t *noise = (uint32_t *)place(1, 4 * n, placement != 0);
+    ps_active.noise(noise, UINT32_MAX - 9, 77, n);
+    for (size_t i = 0; i < n; i++)
+        REQUIRE(noise[i] == ps_noise_at(UINT32_MAX - 9 + (uint32_t)i, 77), "noise %zu", i);
+    const char *values = place(0, 8 * n, placement);
+    REQUIRE(ps_active.all_within(values, n, -1e300, 1e300) ==
+                ps_portable.all_within(values, n, -1e300, 1e300),
+            "all_within");
+}
+
+/* Runs a call that writes `n_bytes` at `dst` with both tables, and compares. NaN payloads of
+ * products may differ, so the inputs of these kernels are finite. */
+#define REQUIRE_TWINS(n_bytes, call)                                                               \
+    do {                                                                                           \
+        static char expected[ROOM];                                                                \
+        void *dst = memset(place(1, n_bytes, placement), 0, n_bytes);                              \
+        ps_portable.call;                                                                          \
+        memcpy(expected, dst, n_bytes);                                                            \
+        memset(dst, 0, n_bytes);                                                                   \
+        ps_active.call;                                                                            \
+        REQUIRE(memcmp(expected, dst, n_bytes) == 0, "%s", #call);                                 \
+        n_calls++;                                                                                 \
+    } while (0)
+
+static void check_scaling(size_t count, size_t repeat, size_t placement) {
+    const size_t n = count * repeat;
+    for (int wide = 0; wide < 2; wide++) {
+        const size_t size = (size_t)4 << wide;
+        const char *x = place(2, n * size, placement != 0),
+                   *s = place(3, count * size, placement != 0);
+        const char *narrow = place(2, n * 4, placement != 0);
+        for (int variant = 0; variant <= PS_SCALE_EXACT; variant++) {
+            REQUIRE_TWINS(n * 4, dequantize[wide](dst, x, s, s, count, repeat, variant));
+            REQUIRE_TWINS(n * size, quantize[wide](dst, narrow, s, s, count, repeat, variant));
+        }
+        REQUIRE_TWINS(n * size, rescale[wide](dst, x, s, NULL, count, repeat, 0));
+        REQUIRE_TWINS(count * size, largest[wide](dst, x, count, repeat));
+        REQUIRE_TWINS(n * size, accumulate_largest[wide](dst, x, n));
+    }
+}
+
+static void check_distance(size_t n, size_t placement) {
+    for (int width = 0; width < 4; width++) {
+        const uint64_t sign = UINT64_C(1) << ((8 << width) - 1);
+        const ps_ordering order = {n % 3, 2 * sign - 1, sign, sign - sign / 8, 0};
+        const char *a = place(0, n << width, placement), *b = place(2, n << width, placement);
+        placement = placement != 0;
+        REQUIRE_TWINS(8 * n, distance[width](dst, a, b, n, &order));
+    }
+}
+
+static void check_moves(size_t rows, size_t columns, int width, size_t placement) {
+    const size_t size = (size_t)1 << width, n_bytes = rows * columns * size;
+    char *src = place(0, n_bytes, placement), *dst = place(1, n_bytes, placement);
+    ps_active.transpose[width](dst, (ptrdiff_t)(rows * size), src, (ptrdiff_t)(columns * size),
+                               rows, columns);
+    for (size_t r = 0; r < rows; r++)
+        for (size_t c = 0; c < columns; c++)
+            REQUIRE(!memcmp(dst + (c * rows + r) * size, src + (r * columns + c) * size, size),
+                    "transposing %zu by %zu of width %d", rows, columns, width);
+    const ptrdiff_t step = ((ptrdiff_t)columns % 6 - 2) * (ptrdiff_t)size,
+                    reach = labs(step) * (ptrdiff_t)(rows - 1);
+    src = place(0, (size_t)reach + size, placement) + (step < 0 ? reach : 0);
+    dst = place(1, rows * size, placement);
+    ps_active.copy_strided[width](dst, (ptrdiff_t)size, src, step, rows);
+    for (size_t r = 0; r < rows; r++)
+        REQUIRE(!memcmp(dst + r * size, src + (ptrdiff_t)r * step, size), "step %td", step);
+    n_calls += 2;
+}
+
+int main(int argc, char **argv) {
+    REQUIRE(argc > 1 && use_isa(argv[1]), "no such instruction set here");
+    for (int i = 0; i < 4; i++) {
+        fences[i] = new_fenced(ROOM);
+        fill_randomly(fences[i].begin, ROOM);
+        for (size_t at = 3; i >= 2 && at < ROOM; at += 4) fences[i].begin[at] &= (char)0xbf;
+    }
+    EACH_DTYPE(from) EACH_DTYPE(to) {
+        check_route(to, from, PS_PLAIN_CAST, false);
+        check_route(to, from,
+                    &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1},
+                    false);
+        if (from == to) check_route(to, from, PS_PLAIN_CAST, true);
+    }
+    for (size_t n = 0; n <= LONGEST; n++)
+        for (size_t placement = 0; placement < 3; placement++) {
+            check_inner_kernels(n, placement);
+            check_distance(n, placement);
+            check_scaling(n, 1, placement), check_scaling(3, n, placement),
+                check_scaling(n % 9, 32, placement);
+        }
+    for (int width = 0; width < 5; width++)
+        for (size_t rows = 1; rows <= (size_t)(LONGEST >> width); rows++)
+            for (size_t columns = 1; columns <= 35; columns++)
+                check_moves(rows, columns, width, (rows + columns) % 3);
+    printf("%s: %" PRIu64 " calls stayed within their buffers\n", argv[1], n_calls);
+}

@@ -1,0 +1,40 @@
+/* AVX-512 for a processor without it, from SIMDe. It lacks four conversions, which are put
+ * together here from the two 256-bit halves that it has. */
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#include <simde/x86/f16c.h>
+
+typedef union {
+    simde__m512i integers;
+    simde__m512 floats;
+    simde__m512d doubles;
+    simde__m256i integer_halves[2];
+    simde__m256 float_halves[2];
+    simde__m256d double_halves[2];
+} halves_of_512;
+
+typedef union {
+    simde__m256i integers;
+    simde__m256 floats;
+    simde__m128i integer_halves[2];
+    simde__m128 float_halves[2];
+} halves_of_256;
+
+#define BY_HALVES(name, in_bits, in_type, in, out_bits, out_type, out, ...)                        \
+    static inline out_type emulated_##name(in_type whole) {                                        \
+        halves_of_##in_bits x = {.in##s = whole};                                                  \
+        halves_of_##out_bits y;                                                                    \
+        for (int i = 0; i < 2; i++)                                                                \
+            y.out##_halves[i] = simde_mm256_##name(x.in##_halves[i] __VA_ARGS__);                  \
+        return y.out##s;                                                                           \
+    }
+#define TO_NEAREST , 0
+BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
+BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
+BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, TO_NEAREST)
+BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
+
+#define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
+#define _mm512_cvtph_ps emulated_cvtph_ps
+#define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
+#define _mm512_cvtpd_ps emulated_cvtpd_ps
