@@ -1,0 +1,77 @@
+"""What several test files need."""
+
+import importlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import ml_dtypes  # noqa: F401 (gives NumPy the dtype names)
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+INTEGERS = [f"{u}int{bits}" for u in ("", "u") for bits in (1, 2, 4, 8, 16, 32, 64)]
+FLOAT8 = ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e4m3", "e3m4", "e4m3b11fnuz", "e8m0fnu"]
+SMALL_FLOATS = [*(f"float8_{n}" for n in FLOAT8), "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
+FLOATS = ["float16", "bfloat16", "float32", "float64", *SMALL_FLOATS]
+PARTS = {"complex32": "float16", "bcomplex32": "bfloat16", "complex64": "float32", "complex128": "float64"}
+NAMES = ["bool", *INTEGERS, *FLOATS, *PARTS]
+XLA_NAMES = [name for name in NAMES if not name.endswith("complex32")]
+MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative"]
+
+
+def need(module):
+    """Imports an optional library, or skips. With PYSCALAR_TEST_PEERS=1, a missing one fails."""
+    if os.environ.get("PYSCALAR_TEST_PEERS") == "1":
+        return importlib.import_module(module)
+    return pytest.importorskip(module)
+
+
+def samples(name):
+    """A folder of files that other libraries wrote, under PYSCALAR_SAMPLES."""
+    if "PYSCALAR_SAMPLES" not in os.environ:
+        pytest.skip("PYSCALAR_SAMPLES is not set")
+    return Path(os.environ["PYSCALAR_SAMPLES"], name)
+
+
+def value_bits(name):
+    if name == "bool":
+        return 1
+    if name in PARTS:
+        return 8 * np.dtype(name).itemsize
+    return (ml_dtypes.iinfo if name in INTEGERS else ml_dtypes.finfo)(name).bits
+
+
+def random_array(name, shape, seed=0):
+    """Random bit patterns, in memory aligned to 64 bytes."""
+    n_bytes = int(np.prod(shape)) * np.dtype(name).itemsize
+    raw = np.random.default_rng(seed).integers(0, 1 << min(value_bits(name), 8), n_bytes + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:n_bytes].view(name).reshape(shape)
+
+
+def assert_same(actual, expected):
+    """The same dtype, shape and bits."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert actual.tobytes() == expected.tobytes()
+
+
+def assert_same_values(actual, expected, message=""):
+    """The same as float64, signs of zero included; any NaN equals any other."""
+    with np.errstate(invalid="ignore"):
+        actual, expected = (np.asarray(x).astype(np.float64) for x in (actual, expected))
+    np.testing.assert_array_equal(actual, expected, message, strict=True)
+    numbers = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]), message)
+
+
+def run_python(code, *arguments, check=True, **environment):
+    """Runs code in a new interpreter. A variable set to None is removed."""
+    env = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600, check=False)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done

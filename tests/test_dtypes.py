@@ -1,0 +1,48 @@
+import ml_dtypes
+import numpy as np
+import pytest
+from support import INTEGERS, NAMES, PARTS, need
+
+import pyscalar as ps
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_facts_equal_ml_dtypes(name):
+    t, theirs = ps.dtype(name), np.dtype(name)
+    assert t is getattr(ps, name) is ps.dtype(theirs) is ps.dtype(theirs.type) is ps.dtype(t)
+    assert (t.name, str(t), t.itemsize, np.dtype(t)) == (name, name, theirs.itemsize, theirs)
+    assert [t == spec for spec in (name, theirs, theirs.type, "junk", None)] == [True] * 3 + [False] * 2
+    assert {name: 1}[t] == 1
+    if name == "bool":
+        assert (t.kind, t.min, t.max) == ("b", False, True)
+    elif name in INTEGERS:
+        info = ml_dtypes.iinfo(theirs)
+        assert (t.kind, t.bits, t.min, t.max) == (name[0], info.bits, info.min, info.max)
+        assert not hasattr(t, "eps")
+    else:
+        info = ml_dtypes.finfo(PARTS.get(name, name))
+        assert (t.kind, t.bits) == (("c", 2 * info.bits) if name in PARTS else ("f", info.bits))
+        for fact in ("min", "max", "eps", "smallest_normal", "smallest_subnormal"):
+            assert getattr(t, fact) == float(getattr(info, fact)), fact
+
+
+def test_python_types():
+    assert [ps.dtype(t).name for t in (bool, int, float, complex)] == ["bool", "int64", "float64", "complex128"]
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_the_frameworks_dtypes(library):
+    module = need(library)
+    known = [name for name in NAMES if hasattr(module, name)]
+    assert len(known) > 20
+    for name in known:
+        assert ps.dtype(getattr(module, name)) is ps.dtype(name) == getattr(module, name)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["f16", "u8", "f4", "float", "", "Float32", None, 3, str, object, np.longdouble, np.floating, np.dtype("U3"), np.dtype("M8[s]"), np.dtype("i4,i4"), np.ones(1), b"int8"],
+)
+def test_unknown_dtypes(spec):
+    with pytest.raises(TypeError, match="dtype"):
+        ps.dtype(spec)

@@ -1,0 +1,64 @@
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import NAMES, assert_same, random_array
+
+import pyscalar as ps
+
+EXAMPLES = {
+    "dtype": ps.float8_e4m3fn,
+    "dense": ps.as_tensor(np.arange(6).astype("bfloat16").reshape(2, 3).T),
+    "wrapped": ps.wrapped_scalar_tensor(2**63),
+    "meta": ps.wrapped_scalar_tensor(1.5, "meta"),
+    "sparse": ps.sparse_coo_tensor([[2, 0, 2]], np.float16([1, 2, 3]), (4,)),
+    "quantized": ps.quantized_tensor(np.int8([[1, 2], [3, 4]]), [0.1, 0.2], [1, -1], axis=1),
+    "mx": ps.quantize_mx([1, 2, 3, 400], "float4_e2m1fn", block=3),
+    "literal": ps.Literal.from_text("(s4[2,2]{0,1} {{1, -2}, {3, 4}}, (token, c64[] (1, 2)))"),
+    "dynamic": ps.Literal.from_proto(bytes.fromhex("0a0d10061a01032a030a01003201011a0301020392020102")),
+}
+
+
+def described(x):
+    return (x.to_text(), x.to_proto()) if isinstance(x, ps.Literal) else (type(x), repr(x))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_round_trips(name):
+    x = EXAMPLES[name]
+    for again in (copy.copy(x), copy.deepcopy(x), *(pickle.loads(pickle.dumps(x, p)) for p in range(6))):
+        assert described(again) == described(x)
+        assert name != "dtype" or again is x
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("pickles").glob("*.pickle")), ids=lambda p: p.stem)
+def test_stored_pickles_still_open(path):
+    """Each file holds EXAMPLES as some release pickled them. Never rewrite one."""
+    stored = pickle.loads(path.read_bytes())
+    assert len(stored) >= 9
+    for name, x in stored.items():
+        assert described(x) == described(EXAMPLES[name]), name
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_protocol_5_goes_out_of_band(name):
+    x, buffers = random_array(name, (50, 60)), []
+    data = pickle.dumps(ps.as_tensor(x), 5, buffer_callback=buffers.append)
+    again = pickle.loads(data, buffers=buffers).numpy()
+    assert len(data) < 200 and name.encode() in data and np.shares_memory(again, x)
+    assert_same(again, x)
+
+
+def test_a_copy_has_memory_of_its_own():
+    t = ps.as_tensor(b"ab")
+    assert ps.scalar_fill(copy.copy(t), 0).tolist() == [0, 0] != t.tolist()
+
+
+def test_a_newer_or_damaged_pickle_is_refused():
+    restore, (version, *rest) = ps.as_tensor([1, 2]).__reduce_ex__(4)
+    with pytest.raises(ValueError, match=f"version {version + 1}"):
+        restore(version + 1, *rest)
+    with pytest.raises(ValueError, match="needs 16 bytes"):
+        restore(version, *rest[:-1], b"short")

@@ -1,0 +1,121 @@
+from fractions import Fraction
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import assert_same, assert_same_values, need, random_array
+
+import pyscalar as ps
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*quantize_per_tensor")
+TORCH_TYPES = {"quint8": "uint8", "qint8": "int8", "qint32": "int32"}
+
+
+@pytest.mark.parametrize("theirs", TORCH_TYPES)
+@pytest.mark.parametrize("scheme", ["tensor", "channel", "float zero"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_equal_to_torch(theirs, scheme, axis):
+    torch, rng = need("torch"), np.random.default_rng(axis)
+    if (theirs, scheme) == ("qint32", "float zero"):
+        theirs = "quint8"  # torch has no such scheme
+    shape = (9, 31, 70)
+    scale, zero = rng.uniform(0.001, 0.3, shape[axis]), rng.integers(0, 100, shape[axis])
+    x = rng.standard_normal(shape) * (1e5 if theirs == "qint32" else 9)
+    x[::2] = (rng.integers(-99, 99, x[::2].shape) + 0.5) * scale[0]  # beside the ties
+    x, qtype = torch.tensor(x, dtype=torch.float32), getattr(torch, theirs)
+    if scheme == "tensor":
+        scale, zero, axis = float(scale[0]), int(zero[0]), None
+        q = torch.quantize_per_tensor(x, scale, zero, qtype)
+    else:
+        if scheme == "float zero":
+            scale, zero = scale.astype(np.float32), (zero + rng.random(zero.size)).astype(np.float32)
+        q = torch.quantize_per_channel(x, torch.tensor(scale), torch.tensor(zero), axis, qtype)
+    ours = ps.quantize(x, qtype, scale, zero, axis=axis)
+    assert (ours.dtype, ours.axis, ours.block, ours.is_quantized) == (TORCH_TYPES[theirs], axis, None, True)
+    assert_same(ours.data, q.int_repr().numpy())
+    for t in (ours, ps.as_tensor(q)):
+        assert_same(t.dequantize(), q.dequantize().numpy())
+    assert_same(ps.from_literal(q, "bfloat16"), q.dequantize().numpy().astype("bfloat16"))
+    if scheme == "tensor":
+        assert ps.item(q[1, 2, 3]) == q[1, 2, 3].item()
+        assert_same(ps.from_literal(q.permute(2, 0, 1)[3:]), q.dequantize().permute(2, 0, 1)[3:].numpy())
+
+
+@pytest.mark.parametrize("theirs", ["quint4x2", "quint2x4"])
+def test_torchs_packed_types(theirs):
+    torch = need("torch")
+    x = torch.linspace(-1, 4, 21).reshape(3, 7)
+    q = torch.quantize_per_tensor(x, 0.3, 1, getattr(torch, theirs))
+    assert_same(ps.from_literal(q), q.dequantize().numpy())
+    assert_same(ps.quantize(x, q.dtype, 0.3, 1).dequantize(), q.dequantize().numpy())
+
+
+@given(
+    st.sampled_from(["int4", "uint8", "int32", "float8_e4m3fn", "float4_e2m1fn"]),
+    st.sampled_from(["float8_e8m0fnu", "float8_e4m3fn", "bfloat16", "float32", "float64"]),
+    st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(1, 10), st.data(),
+)
+def test_block_products_are_exact_and_round_once(name, scale_name, shape, block, data):
+    axis = data.draw(st.integers(0, len(shape) - 1))
+    x = random_array(name, shape[::-1], block).T
+    blocks = [-(-n // block) if i == axis else n for i, n in enumerate(shape)]
+    scale = random_array(scale_name, blocks, axis)
+    if scale_name == "float64":
+        scale = np.random.default_rng(block).random(blocks)
+    t = ps.quantized_tensor(x, scale, axis=axis, block=block)
+    each = scale.take(np.arange(shape[axis]) // block, axis)
+    expected = [
+        oracle.cast(Fraction(a) * Fraction(b), "float32")[0] if np.isfinite(a * b) and a * b else a * b
+        for a, b in zip(map(float, oracle.reals(x)), oracle.reals(each), strict=True)
+    ]
+    assert t.scale.dtype == scale_name
+    assert_same_values(t.dequantize(), np.reshape(expected, shape))
+
+
+def test_a_product_beside_a_tie():
+    scale = np.nextafter((1 + 2.0**-24) / 3, 1)
+    exact = oracle.cast(3 * Fraction(scale), "float32")[0]
+    assert ps.item(ps.quantized_tensor([3], [scale], block=1)) == exact == 1 + 2.0**-23
+
+
+def test_quantize_clamps_and_takes_any_narrow_dtype():
+    x = [-np.inf, -9, 0.25, 0.75, np.nan, 1e30]
+    assert ps.quantize(x, "int4", 0.5, 1).data.tolist() == [-8, -8, 1, 3, 1, 7]
+    assert ps.quantize(x, "float4_e2m1fn", 0.5).tolist() == [-3, -3, 0.25, 0.75, 0, 3]
+
+
+def test_out_and_raise():
+    memory = np.arange(4000, dtype=np.int32)
+    ps.from_literal(ps.quantized_tensor(memory[::-1], 2.0), out=memory)
+    assert_same(memory, 2 * np.arange(4000, dtype=np.int32)[::-1])
+    with pytest.raises(OverflowError, match="index 1"):
+        ps.from_literal(ps.quantized_tensor([1, 100], 2.0), "int8", overflow="raise")
+
+
+@pytest.mark.parametrize(
+    ("scale", "zero", "options", "message"),
+    [
+        *((bad, 0, {}, "positive and finite") for bad in (0.0, -1.0, np.nan, np.inf)),
+        ([1, 0], 0, {"axis": 0}, "positive and finite"),
+        ([1, 2], 0, {}, r"scale has shape \(2,\)"),
+        ([1, 2], 0, {"axis": 1}, r"needs \(3,\)"),
+        ([[1], [2]], 0, {"axis": 1, "block": 2}, r"needs \(2, 2\)"),
+        (1, 128, {}, "zero point 128 is out of range for int8"),
+        (1, 0.5, {}, "whole number"),
+        ([1, 2], [0, 0, 0], {"axis": 0}, "zero_point has shape"),
+        (1, 0, {"axis": 2}, "axis 2 is out of range"),
+        (1, 0, {"axis": 0, "block": 0}, "at least 1"),
+    ],
+)
+def test_bad_parameters(scale, zero, options, message):
+    with pytest.raises(ValueError, match=message):
+        ps.quantized_tensor(np.ones((2, 3), np.int8), scale, zero, **options)
+
+
+def test_bad_dtypes():
+    with pytest.raises(TypeError, match="not float32"):
+        ps.quantize([1.0], "float32", 1)
+    with pytest.raises(TypeError, match="complex"):
+        ps.quantize([1j], "int8", 1)
