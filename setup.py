@@ -20,6 +20,8 @@ FLAGS = [
     "-ffp-contract=off",
     "-fvisibility=hidden",
 ]
+# CFLAGS come before the flags above, and so cannot override them. These come after.
+LAST_FLAGS = ["-pthread", *os.environ.get("PYSCALAR_CFLAGS", "").split()]
 
 
 class FreshBuild(build_ext):
@@ -38,8 +40,8 @@ setup(
             sources=sorted(str(path) for path in Path("csrc").rglob("*.c")),
             include_dirs=[numpy.get_include()],
             define_macros=[("PS_MOBILE", "1")] if MOBILE else [],
-            extra_compile_args=[*FLAGS, "-pthread"],
-            extra_link_args=["-pthread"],
+            extra_compile_args=FLAGS + LAST_FLAGS,
+            extra_link_args=LAST_FLAGS,
             libraries=["m"],
         )
     ],

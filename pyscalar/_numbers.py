@@ -47,12 +47,14 @@ def _flatten(nested: object) -> tuple[tuple[Any, ...], list[int], list[np.dtype[
 
     level: tuple[Any, ...] = (nested,)
     seen: set[np.dtype[Any]] = set()
-    for length in [*shape, None]:
+    for axis, length in enumerate([*shape, None]):
         wanted = _NUMBERS if length is None else (list, tuple)
         if not all(issubclass(kind, wanted) for kind in set(map(type, level))):
             level = tuple(map(_opened, level))
-            seen.update(x.dtype for x in level if isinstance(x, np.ndarray))
-            if any(isinstance(x, _NUMBERS) != (length is None) for x in level):
+            arrays = [x for x in level if isinstance(x, np.ndarray)]
+            seen.update(x.dtype for x in arrays)
+            misplaced = any(isinstance(x, _NUMBERS) != (length is None) for x in level)
+            if misplaced or any(list(x.shape) != shape[axis:] for x in arrays):
                 raise ValueError(_RAGGED)
         if length is not None:
             if set(map(len, level)) - {length}:

@@ -16,7 +16,21 @@ QUANTIZED = ps.quantize(X, "int8", 0.5)
 TEXT = "(f32[5] {1, 2, 3, 4, 5}, (s32[5] {1, 2, 3, 4, 5}, token))"
 LITERAL = ps.Literal.from_text(TEXT)
 PROTO = LITERAL.to_proto()
-WATCHED = [X, OUT, ONE, BIG, TENSOR, SPARSE, QUANTIZED, TEXT, PROTO, ps.float16, ps.float64, X.dtype, np.dtype("float16")]
+WATCHED = [
+    X,
+    OUT,
+    ONE,
+    BIG,
+    TENSOR,
+    SPARSE,
+    QUANTIZED,
+    TEXT,
+    PROTO,
+    ps.float16,
+    ps.float64,
+    X.dtype,
+    np.dtype("float16"),
+]
 
 WORKING = {
     "dtype": lambda: (ps.dtype(np.float16).max, ps.float16.dtype, ps.float16 == "x"),
@@ -26,12 +40,17 @@ WORKING = {
     "scalar_tensor": lambda: ps.scalar_tensor(BIG, "float64"),
     "scalar_fill": lambda: ps.scalar_fill(OUT, 1),
     "result_type": lambda: ps.result_type(X, 1, "float16", SPARSE, rules="jax"),
-    "from_literal": lambda: ps.from_literal(X.T, "float16", rounding="stochastic", overflow="raise"),
+    "from_literal": lambda: ps.from_literal(
+        X.T, "float16", rounding="stochastic", overflow="raise"
+    ),
     "out": lambda: (ps.from_literal(SQUARE.T, out=SQUARE), ps.from_literal(X[:2, :3], out=WOVEN)),
     "list": lambda: ps.from_literal([1, 2.5, BIG], "float64"),
     "astype": lambda: ps.astype(X, "float16"),
     "exports": lambda: (TENSOR.numpy(), memoryview(TENSOR), TENSOR.tobytes(), TENSOR == 1),
-    "dlpack": lambda: (TENSOR.__dlpack__(copy=True), ps.as_tensor(ps.from_literal(X, "uint4").__dlpack__())),
+    "dlpack": lambda: (
+        TENSOR.__dlpack__(copy=True),
+        ps.as_tensor(ps.from_literal(X, "uint4").__dlpack__()),
+    ),
     "pickle": lambda: (pickle.loads(pickle.dumps(TENSOR, 5)), copy.copy(TENSOR)),
     "sparse": lambda: (SPARSE.coalesce(), ps.from_literal(SPARSE)),
     "quantize": lambda: ps.from_literal(ps.quantize(X, "int8", 0.5), "int8", overflow="raise"),

@@ -17,7 +17,14 @@ def float_format(name):
     info = ml_dtypes.finfo(name)
     inf, nan, zero = np.array([np.inf, np.nan, -0.0], np.float32).astype(name).astype(np.float64)
     lowest = math.frexp(float(info.smallest_normal))[1] - 1
-    return info.nmant, lowest, float(info.max), inf == np.inf, np.isnan(nan), zero == 0 and np.signbit(zero)
+    return (
+        info.nmant,
+        lowest,
+        float(info.max),
+        inf == np.inf,
+        np.isnan(nan),
+        zero == 0 and np.signbit(zero),
+    )
 
 
 def _inward(mode, negative):
@@ -58,7 +65,9 @@ def _to_integer(x, name, mode, saturate):
     low, high = int(info.min), int(info.max)
     if x != x:
         return 0, False
-    whole = x if abs(x) == math.inf else _whole(abs(Fraction(x)), mode, x < 0) * (-1 if x < 0 else 1)
+    whole = (
+        x if abs(x) == math.inf else _whole(abs(Fraction(x)), mode, x < 0) * (-1 if x < 0 else 1)
+    )
     fits = low <= whole <= high
     if isinstance(x, int) and not saturate:
         return (whole - low) % (high - low + 1) + low, fits
@@ -78,7 +87,9 @@ def reals(array):
     """The exact values of an array as a flat list, complex numbers as two each."""
     array = np.ascontiguousarray(array).ravel()
     name = PARTS.get(array.dtype.name, array.dtype.name)
-    wide = np.uint64 if name == "uint64" else np.int64 if name in ("bool", *INTEGERS) else np.float64
+    wide = (
+        np.uint64 if name == "uint64" else np.int64 if name in ("bool", *INTEGERS) else np.float64
+    )
     with np.errstate(invalid="ignore"):
         return array.view(name).astype(wide).tolist()
 
@@ -89,7 +100,9 @@ def landmarks(name):
         return [Fraction(1)]
     if name in INTEGERS:
         info = ml_dtypes.iinfo(name)
-        return [abs(int(n)) + Fraction(k, 2) for n in (0, 2, info.min, info.max) for k in (-1, 0, 1, 2)]
+        return [
+            abs(int(n)) + Fraction(k, 2) for n in (0, 2, info.min, info.max) for k in (-1, 0, 1, 2)
+        ]
     mantissa, lowest, largest = float_format(name)[:3]
     top = math.frexp(largest)[1] - 1
     marks = [Fraction(2) ** (lowest - mantissa) * Fraction(k, 2) for k in (1, 2, 3)]
@@ -104,7 +117,9 @@ def boundary_inputs(source, target):
     if source == "bool":
         return np.array([False, True])
     marks = [sign * mark for mark in landmarks(target) for sign in (1, -1)]
-    values = [cast(mark, source, "toward_zero", True)[0] for mark in [*marks, -(2**1100), 2**1100, 0]]
+    values = [
+        cast(mark, source, "toward_zero", True)[0] for mark in [*marks, -(2**1100), 2**1100, 0]
+    ]
     if source in INTEGERS:
         near = np.array(values, np.uint64 if source[0] == "u" else np.int64).astype(source)
         bits = ml_dtypes.iinfo(source).bits

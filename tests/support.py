@@ -7,7 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401 (gives NumPy the dtype names)
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -17,7 +17,12 @@ INTEGERS = [f"{u}int{bits}" for u in ("", "u") for bits in (1, 2, 4, 8, 16, 32, 
 FLOAT8 = ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e4m3", "e3m4", "e4m3b11fnuz", "e8m0fnu"]
 SMALL_FLOATS = [*(f"float8_{n}" for n in FLOAT8), "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
 FLOATS = ["float16", "bfloat16", "float32", "float64", *SMALL_FLOATS]
-PARTS = {"complex32": "float16", "bcomplex32": "bfloat16", "complex64": "float32", "complex128": "float64"}
+PARTS = {
+    "complex32": "float16",
+    "bcomplex32": "bfloat16",
+    "complex64": "float32",
+    "complex128": "float64",
+}
 NAMES = ["bool", *INTEGERS, *FLOATS, *PARTS]
 XLA_NAMES = [name for name in NAMES if not name.endswith("complex32")]
 MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative"]
@@ -48,8 +53,10 @@ def value_bits(name):
 def random_array(name, shape, seed=0):
     """Random bit patterns, in memory aligned to 64 bytes."""
     n_bytes = int(np.prod(shape)) * np.dtype(name).itemsize
-    raw = np.random.default_rng(seed).integers(0, 1 << min(value_bits(name), 8), n_bytes + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:n_bytes].view(name).reshape(shape)
+    memory = np.empty(n_bytes + 64, np.uint8)
+    raw = memory[-memory.ctypes.data % 64 :][:n_bytes]
+    raw[:] = np.random.default_rng(seed).integers(0, 1 << min(value_bits(name), 8), n_bytes)
+    return raw.view(name).reshape(shape)
 
 
 def assert_same(actual, expected):
@@ -65,13 +72,17 @@ def assert_same_values(actual, expected, message=""):
         actual, expected = (np.asarray(x).astype(np.float64) for x in (actual, expected))
     np.testing.assert_array_equal(actual, expected, message, strict=True)
     numbers = ~np.isnan(expected)
-    np.testing.assert_array_equal(np.signbit(actual[numbers]), np.signbit(expected[numbers]), message)
+    np.testing.assert_array_equal(
+        np.signbit(actual[numbers]), np.signbit(expected[numbers]), message
+    )
 
 
 def run_python(code, *arguments, check=True, **environment):
     """Runs code in a new interpreter. A variable set to None is removed."""
     env = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600, check=False)
+    done = subprocess.run(
+        command, env=env, capture_output=True, text=True, timeout=300, check=False
+    )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

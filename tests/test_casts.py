@@ -8,8 +8,17 @@ import numpy as np
 import oracle
 import pytest
 from support import (
-    FLOATS, INTEGERS, MODES, NAMES, PARTS, SMALL_FLOATS, assert_same, assert_same_values, need,
-    random_array, value_bits,
+    FLOATS,
+    INTEGERS,
+    MODES,
+    NAMES,
+    PARTS,
+    SMALL_FLOATS,
+    assert_same,
+    assert_same_values,
+    need,
+    random_array,
+    value_bits,
 )
 
 import pyscalar as ps
@@ -45,7 +54,9 @@ def test_every_pair_on_and_beside_rounding_boundaries(source):
                 answers = by_oracle(part, target_part, mode, overflow == "saturate")
                 expected = [answers[i][0] for i in order]
                 if target in PARTS:
-                    expected = [v for real in expected for v in (real, real if source in PARTS else 0.0)]
+                    expected = [
+                        v for real in expected for v in (real, real if source in PARTS else 0.0)
+                    ]
                 got = oracle.reals(ps.astype(x, target, rounding=mode, overflow=overflow))
                 if target == "bool":
                     expected = list(map(int, expected))
@@ -91,8 +102,14 @@ def test_random_bits_equal_numpy_where_it_rounds_once(source):
 
 
 GFLOAT = {
-    "float16": "binary16", "bfloat16": "bfloat16", "float32": "binary32", "float8_e4m3fn": "ocp_e4m3",
-    "float8_e5m2": "ocp_e5m2", "float6_e2m3fn": "ocp_e2m3", "float6_e3m2fn": "ocp_e3m2", "float4_e2m1fn": "ocp_e2m1",
+    "float16": "binary16",
+    "bfloat16": "bfloat16",
+    "float32": "binary32",
+    "float8_e4m3fn": "ocp_e4m3",
+    "float8_e5m2": "ocp_e5m2",
+    "float6_e2m3fn": "ocp_e2m3",
+    "float6_e3m2fn": "ocp_e3m2",
+    "float4_e2m1fn": "ocp_e2m1",
 }
 
 
@@ -107,7 +124,9 @@ def test_modes_and_saturation_equal_gfloat(target, mode):
         x = x[np.isfinite(x.astype(np.float64))]
         for saturate in (True, False) if value_bits(target) >= 8 else (True,):
             expected = gfloat.round_ndarray(info, x.astype(np.float64), their_mode, saturate)
-            got = ps.astype(x, target, rounding=mode, overflow="saturate" if saturate else "default")
+            got = ps.astype(
+                x, target, rounding=mode, overflow="saturate" if saturate else "default"
+            )
             np.testing.assert_array_equal(got.astype(np.float64), expected)
 
 

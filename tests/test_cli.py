@@ -24,12 +24,21 @@ def run(tmp_path, monkeypatch, capsys):
 def test_prints_shapes_and_values():
     command = [sys.executable, "-m", "pyscalar", "-", "--dtype", "int8"]
     assert subprocess.check_output(command, input=TUPLE, text=True).splitlines() == [
-        "literal.0: bf16[2,2]{0,1} as int8", "[[1, 2],", " [3, 4]]", "literal.1: token[]", "literal.2.0: f4e2m1fn[2]{0} as int8", "[1, 2]",
+        "literal.0: bf16[2,2]{0,1} as int8",
+        "[[1, 2],",
+        " [3, 4]]",
+        "literal.1: token[]",
+        "literal.2.0: f4e2m1fn[2]{0} as int8",
+        "[1, 2]",
     ]
 
 
 def test_numpy_files(run):
-    assert run("s16[2] {1, 2}", "-o", "a.npy") == run(TUPLE, "--dtype", "float32", "-o", "a.npz") == (0, "")
+    assert (
+        run("s16[2] {1, 2}", "-o", "a.npy")
+        == run(TUPLE, "--dtype", "float32", "-o", "a.npz")
+        == (0, "")
+    )
     assert_same(np.load("a.npy"), np.int16([1, 2]))
     with np.load("a.npz") as saved:
         assert list(saved) == ["literal.0", "literal.2.0"]
@@ -39,16 +48,26 @@ def test_numpy_files(run):
 def test_safetensors(run, tmp_path):
     assert run(TUPLE, "-o", "a.safetensors") == (0, "")
     saved = dict(need("safetensors").deserialize((tmp_path / "a.safetensors").read_bytes()))
-    assert saved["literal.0"] == {"dtype": "BF16", "shape": [2, 2], "data": bytes.fromhex("803f004040408040")}
+    assert saved["literal.0"] == {
+        "dtype": "BF16",
+        "shape": [2, 2],
+        "data": bytes.fromhex("803f004040408040"),
+    }
     assert saved["literal.2.0"] == {"dtype": "F4", "shape": [2], "data": b"\x42"}
 
 
 @pytest.mark.parametrize(
     ("text", "arguments", "message"),
     [
-        ("bf16[] 1", "-o old.npy", "--dtype float32"), ("s4[] 1", "-o old.safetensors", "--dtype int8"), ("f4e2m1fn[1] {1}", "-o old.safetensors", "--dtype float32"),
-        ("c128[] (1, 2)", "-o old.safetensors", "--dtype complex64"), ("(f32[] 1, f32[] 2)", "-o old.npy", "use .npz"), ("token", "-o old.npy", "no arrays"),
-        ("f32[] x", "-o old.npy", "line 1"), ("f32[] 1", "--dtype f16", "unknown dtype"), ("f32[] 1", "-o missing/a.npy", "no folder"),
+        ("bf16[] 1", "-o old.npy", "--dtype float32"),
+        ("s4[] 1", "-o old.safetensors", "--dtype int8"),
+        ("f4e2m1fn[1] {1}", "-o old.safetensors", "--dtype float32"),
+        ("c128[] (1, 2)", "-o old.safetensors", "--dtype complex64"),
+        ("(f32[] 1, f32[] 2)", "-o old.npy", "use .npz"),
+        ("token", "-o old.npy", "no arrays"),
+        ("f32[] x", "-o old.npy", "line 1"),
+        ("f32[] 1", "--dtype f16", "unknown dtype"),
+        ("f32[] 1", "-o missing/a.npy", "no folder"),
     ],
 )
 def test_a_refusal_writes_nothing(run, tmp_path, text, arguments, message):
@@ -56,4 +75,8 @@ def test_a_refusal_writes_nothing(run, tmp_path, text, arguments, message):
         (tmp_path / name).write_text("old")
     status, said = run(text, *arguments.split())
     assert status == 1 and message in said
-    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"in": text, "old.npy": "old", "old.safetensors": "old"}
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {
+        "in": text,
+        "old.npy": "old",
+        "old.safetensors": "old",
+    }

@@ -7,17 +7,25 @@ import pyscalar as ps
 
 
 @pytest.mark.parametrize(
-    ("ours", "openmp", "expected"), [("3", "5", 3), (None, "5,2", 5), ("", "junk", None), (None, None, None)]
+    ("ours", "openmp", "expected"),
+    [("3", "5", 3), (None, "5,2", 5), ("", "junk", None), (None, None, None)],
 )
 def test_default_threads(ours, openmp, expected):
-    done = run_python("import pyscalar; print(pyscalar.get_num_threads())", PYSCALAR_NUM_THREADS=ours, OMP_NUM_THREADS=openmp)
+    done = run_python(
+        "import pyscalar; print(pyscalar.get_num_threads())",
+        PYSCALAR_NUM_THREADS=ours,
+        OMP_NUM_THREADS=openmp,
+    )
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     assert int(done.stdout) == (expected or min(cpus, 256))
 
 
 @pytest.mark.parametrize("variable", ["PYSCALAR_ISA", "PYSCALAR_NUM_THREADS"])
 def test_a_bad_variable_is_named(variable):
-    assert f"{variable} must be" in run_python("import pyscalar", check=False, **{variable: "x"}).stderr
+    assert (
+        f"{variable} must be"
+        in run_python("import pyscalar", check=False, **{variable: "x"}).stderr
+    )
 
 
 def test_set_num_threads():

@@ -41,8 +41,15 @@ def test_unknown_chunk_sizes():
 
 def test_on_worker_processes():
     distributed = need("distributed")
-    options = {"n_workers": 2, "processes": True, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 2,
+        "processes": True,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster):
         for name in ("bfloat16", "float8_e5m2", "float4_e2m1fn", "int4", "complex32"):
-            result = ps.astype(da.from_array(X, (8, 4, 30)), name, rounding="stochastic", seed=1).compute()
+            result = ps.astype(
+                da.from_array(X, (8, 4, 30)), name, rounding="stochastic", seed=1
+            ).compute()
             assert_same(result, ps.astype(X, name, rounding="stochastic", seed=1))

@@ -55,7 +55,10 @@ def test_a_sharded_array():
     sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.P("rows")))
     assert ps.as_tensor(sharded).device == "cpu:0,cpu:1"
     assert_same(ps.from_literal(sharded, "bfloat16"), x.astype("bfloat16"))
-    for result in (ps.astype(sharded, "float64"), ps.astype(ps.as_tensor(sharded), "float64").jax()):
+    for result in (
+        ps.astype(sharded, "float64"),
+        ps.astype(ps.as_tensor(sharded), "float64").jax(),
+    ):
         assert result.sharding == sharded.sharding
         assert_same(result, x.astype(np.float64))
     with pytest.raises(ValueError, match="12 elements"):

@@ -16,14 +16,30 @@ VERSIONED = b"dltensor_versioned"
 
 class Managed(c.Structure):
     _fields_ = (
-        ("major", c.c_uint32), ("minor", c.c_uint32), ("context", c.c_void_p), ("deleter", Deleter), ("flags", c.c_uint64),
-        ("data", c.c_void_p), ("device", c.c_int32), ("device_id", c.c_int32), ("ndim", c.c_int32), ("code", c.c_uint8),
-        ("bits", c.c_uint8), ("lanes", c.c_uint16), ("shape", c.POINTER(c.c_int64)), ("strides", c.POINTER(c.c_int64)), ("offset", c.c_uint64),
+        ("major", c.c_uint32),
+        ("minor", c.c_uint32),
+        ("context", c.c_void_p),
+        ("deleter", Deleter),
+        ("flags", c.c_uint64),
+        ("data", c.c_void_p),
+        ("device", c.c_int32),
+        ("device_id", c.c_int32),
+        ("ndim", c.c_int32),
+        ("code", c.c_uint8),
+        ("bits", c.c_uint8),
+        ("lanes", c.c_uint16),
+        ("shape", c.POINTER(c.c_int64)),
+        ("strides", c.POINTER(c.c_int64)),
+        ("offset", c.c_uint64),
     )
 
 
-new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(("PyCapsule_New", c.pythonapi))
-capsule_pointer = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(("PyCapsule_GetPointer", c.pythonapi))
+new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
+    ("PyCapsule_New", c.pythonapi)
+)
+capsule_pointer = c.PYFUNCTYPE(c.c_void_p, c.py_object, c.c_char_p)(
+    ("PyCapsule_GetPointer", c.pythonapi)
+)
 DATA = np.arange(0x10, 0x20, dtype=np.uint8)
 alive = []
 
@@ -33,7 +49,16 @@ def dims(*values):
 
 
 def capsule(**changes):
-    fields = {"major": 1, "data": DATA.ctypes.data, "device": 1, "ndim": 1, "code": 1, "bits": 8, "lanes": 1, "shape": dims(4)}
+    fields = {
+        "major": 1,
+        "data": DATA.ctypes.data,
+        "device": 1,
+        "ndim": 1,
+        "code": 1,
+        "bits": 8,
+        "lanes": 1,
+        "shape": dims(4),
+    }
     alive.append(Managed(**fields | changes))
     return new_capsule(c.addressof(alive[-1]), VERSIONED, None)
 
@@ -48,7 +73,10 @@ def capsule(**changes):
         ({"bits": 4}, [0, 1, 1, 1]),
         ({"bits": 4, "strides": dims(2)}, [0, 1, 2, 3]),
         ({"bits": 4, "flags": 4}, [0, 1, 2, 3]),
-        ({"bits": 4, "code": 17, "lanes": 2, "shape": dims(2), "strides": dims(2)}, [0, 0.5, 1, 0.5]),
+        (
+            {"bits": 4, "code": 17, "lanes": 2, "shape": dims(2), "strides": dims(2)},
+            [0, 0.5, 1, 0.5],
+        ),
     ],
 )
 def test_import(changes, expected):
@@ -86,7 +114,9 @@ def test_a_capsule_is_used_once_and_released_with_the_last_view():
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "bcomplex32"])
-@pytest.mark.parametrize("options", [{}, {"max_version": (1, 0)}, {"max_version": (1, 0), "copy": False}, {"copy": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_version": (1, 0)}, {"max_version": (1, 0), "copy": False}, {"copy": True}]
+)
 def test_round_trip(name, options):
     x = random_array(name, (3, 5)).T
     back = ps.as_tensor(ps.as_tensor(x).__dlpack__(**options)).numpy()
@@ -117,7 +147,9 @@ def test_what_cannot_be_exported():
         ps.from_literal([1], "bcomplex32").__dlpack__()
 
 
-@pytest.mark.parametrize("export", [np.from_dlpack, ps.Tensor.__dlpack__, memoryview, np.asarray, ps.Tensor.numpy])
+@pytest.mark.parametrize(
+    "export", [np.from_dlpack, ps.Tensor.__dlpack__, memoryview, np.asarray, ps.Tensor.numpy]
+)
 def test_memory_lives_as_long_as_any_view(export):
     x = np.arange(100.0)
     source, view = weakref.ref(x), export(ps.as_tensor(x))

@@ -11,7 +11,9 @@ def test_facts_equal_ml_dtypes(name):
     t, theirs = ps.dtype(name), np.dtype(name)
     assert t is getattr(ps, name) is ps.dtype(theirs) is ps.dtype(theirs.type) is ps.dtype(t)
     assert (t.name, str(t), t.itemsize, np.dtype(t)) == (name, name, theirs.itemsize, theirs)
-    assert [t == spec for spec in (name, theirs, theirs.type, "junk", None)] == [True] * 3 + [False] * 2
+    assert [t == spec for spec in (name, theirs, theirs.type, "junk", None)] == [True] * 3 + [
+        False
+    ] * 2
     assert {name: 1}[t] == 1
     if name == "bool":
         assert (t.kind, t.min, t.max) == ("b", False, True)
@@ -27,7 +29,12 @@ def test_facts_equal_ml_dtypes(name):
 
 
 def test_python_types():
-    assert [ps.dtype(t).name for t in (bool, int, float, complex)] == ["bool", "int64", "float64", "complex128"]
+    assert [ps.dtype(t).name for t in (bool, int, float, complex)] == [
+        "bool",
+        "int64",
+        "float64",
+        "complex128",
+    ]
 
 
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
@@ -41,7 +48,25 @@ def test_the_frameworks_dtypes(library):
 
 @pytest.mark.parametrize(
     "spec",
-    ["f16", "u8", "f4", "float", "", "Float32", None, 3, str, object, np.longdouble, np.floating, np.dtype("U3"), np.dtype("M8[s]"), np.dtype("i4,i4"), np.ones(1), b"int8"],
+    [
+        "f16",
+        "u8",
+        "f4",
+        "float",
+        "",
+        "Float32",
+        None,
+        3,
+        str,
+        object,
+        np.longdouble,
+        np.floating,
+        np.dtype("U3"),
+        np.dtype("M8[s]"),
+        np.dtype("i4,i4"),
+        np.ones(1),
+        b"int8",
+    ],
 )
 def test_unknown_dtypes(spec):
     with pytest.raises(TypeError, match="dtype"):

@@ -15,7 +15,7 @@ FLOAT4 = "float4_e2m1fn"
 def has(library, name):
     if library == "torch":
         return name == FLOAT4 or hasattr(torch, name)
-    return library == "numpy" or (hasattr(jax.numpy, name) and not name.startswith("float6"))
+    return library == "numpy" or (hasattr(jax.numpy, name) and not name.startswith("float6_"))
 
 
 def shares(library, name):
@@ -27,7 +27,7 @@ def make(library, x):
     """`x` in a library, without pyscalar's help."""
     if library == "jax":
         with jax.enable_x64(True):
-            return jax.numpy.array(x)
+            return jax.device_put(x, may_alias=False)
     if library == "numpy":
         return x
     raw = torch.from_numpy(x.view(np.uint8)).clone()
@@ -66,17 +66,35 @@ def test_the_whole_matrix(name):
             result, expected = getattr(t, target)(), make(target, x)
             assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
             assert raw_bytes(result) == raw_bytes(expected)
-            shared = shares(source, name) and shares(target, name) and (source, target) != ("jax", "torch")
-            assert (address(result) == address(original)) == (shared or source == target == "jax"), (source, target)
+            shared = (
+                shares(source, name)
+                and shares(target, name)
+                and (source, target) != ("jax", "torch")
+            )
+            assert (address(result) == address(original)) == (
+                shared or source == target == "jax"
+            ), (source, target)
 
 
 def test_lazy_views_and_autograd():
     z = torch.tensor([1 + 2j])
-    for view, expected in [(z.conj(), 1 - 2j), (z.conj().imag, -2.0), (torch.nn.Parameter(z.real), 1.0), (z.real.clone().requires_grad_() * 2, 2.0)]:
-        assert [ps.item(view)] == ps.as_tensor(view).tolist() == ps.from_literal(view).tolist() == [expected]
+    for view, expected in [
+        (z.conj(), 1 - 2j),
+        (z.conj().imag, -2.0),
+        (torch.nn.Parameter(z.real), 1.0),
+        (z.real.clone().requires_grad_() * 2, 2.0),
+    ]:
+        assert (
+            [ps.item(view)]
+            == ps.as_tensor(view).tolist()
+            == ps.from_literal(view).tolist()
+            == [expected]
+        )
         with pytest.raises(ValueError, match=r"lazy|requires grad"):
             ps.scalar_fill(view, 0)
-    assert ps.from_literal(torch.tensor([1.5 - 2j]).to(torch.complex32), "complex64").numpy().tolist() == [1.5 - 2j]
+    assert ps.from_literal(
+        torch.tensor([1.5 - 2j]).to(torch.complex32), "complex64"
+    ).numpy().tolist() == [1.5 - 2j]
 
 
 def test_torch_is_never_endangered():
@@ -94,7 +112,11 @@ def test_float4_between_jax_and_torch():
     packed = ps.as_tensor(x).torch()
     assert packed.view(torch.uint8).tolist() == [0x42, 0x65]
     assert np.asarray(ps.as_tensor(packed).jax(), float).tolist() == [1, 2, 3, 4]
-    assert ps.as_tensor(x.__dlpack__()).tolist() == ps.as_tensor(packed.__dlpack__()).tolist() == [1, 2, 3, 4]
+    assert (
+        ps.as_tensor(x.__dlpack__()).tolist()
+        == ps.as_tensor(packed.__dlpack__()).tolist()
+        == [1, 2, 3, 4]
+    )
     with pytest.raises(ValueError, match="pairs"):
         ps.as_tensor(x[:3]).torch()
 
@@ -147,7 +169,11 @@ def test_tensors_with_no_data_behind_them():
         torch.vmap(ps.item)(torch.ones(2))
     with pytest.raises(TypeError, match="tracer"):
         jax.jit(ps.item)(1.0)
-    for x in (torch.empty(1, dtype=torch.int3), torch.empty(1, dtype=torch.bits8), jax.random.key(0)):
+    for x in (
+        torch.empty(1, dtype=torch.int3),
+        torch.empty(1, dtype=torch.bits8),
+        jax.random.key(0),
+    ):
         with pytest.raises(TypeError, match="dtype"):
             ps.item(x)
 
@@ -155,7 +181,9 @@ def test_tensors_with_no_data_behind_them():
 def test_other_layouts_of_torch():
     assert ps.as_tensor(torch.eye(2).to_mkldnn()).tolist() == [[1, 0], [0, 1]]
     with pytest.raises(ValueError, match="ragged"):
-        ps.as_tensor(torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=torch.jagged))
+        ps.as_tensor(
+            torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], layout=torch.jagged)
+        )
 
 
 def test_flush_to_zero_changes_nothing():

@@ -23,8 +23,13 @@ def pixels(t):
 
 def test_a_scalar_shows_its_fields_and_neighbours():
     shown = " ".join(words(ps.scalar_tensor(-1, "float8_e4m3fn")))
-    assert "above 1 0110 111 0xb7 -0.9375 value 1 0111 000 0xb8 -1.0 below 1 0111 001 0xb9 -1.125" in shown
-    assert "0x01 0.5 value 1 00 0 0x08 -0.0 below 1 00 1 0x09 -0.5" in " ".join(words(ps.scalar_tensor(-0.0, "float4_e2m1fn")))
+    assert (
+        "above 1 0110 111 0xb7 -0.9375 value 1 0111 000 0xb8 -1.0 below 1 0111 001 0xb9 -1.125"
+        in shown
+    )
+    assert "0x01 0.5 value 1 00 0 0x08 -0.0 below 1 00 1 0x09 -0.5" in " ".join(
+        words(ps.scalar_tensor(-0.0, "float4_e2m1fn"))
+    )
     assert "above" not in words(ps.scalar_tensor(127, "int8"))
     assert "is_wrapped_number=True" in words(ps.wrapped_scalar_tensor(1))
 
@@ -37,14 +42,23 @@ def test_specials_have_colours_of_their_own():
 
 def test_a_quantized_map_shows_the_values():
     x = np.random.default_rng(0).standard_normal((3, 50, 70)) * np.arange(70)
-    for q in (ps.quantize_mx(x, "float4_e2m1fn", axis=1), ps.quantize(x, "int8", np.full(70, 2.0), 3, axis=2)):
+    for q in (
+        ps.quantize_mx(x, "float4_e2m1fn", axis=1),
+        ps.quantize(x, "int8", np.full(70, 2.0), 3, axis=2),
+    ):
         np.testing.assert_array_equal(pixels(q), pixels(q.dequantize()))
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_small_for_any_tensor(name):
     huge = np.broadcast_to(random_array(name, (300, 1, 300)), (300, 2**40, 300))
-    for x in (huge, random_array(name, ()), random_array(name, (0, 2)), random_array(name, 9000), np.broadcast_to(huge[0, 0, 0], (2,) * 50 + (1,) * 14)):
+    for x in (
+        huge,
+        random_array(name, ()),
+        random_array(name, (0, 2)),
+        random_array(name, 9000),
+        np.broadcast_to(huge[0, 0, 0], (2,) * 50 + (1,) * 14),
+    ):
         html = ps.as_tensor(x)._repr_html_()
         assert len(html) < 100_000 and name in html and "<script" not in html
         assert ("sample" in html) == (x.size > 1)

@@ -19,8 +19,15 @@ class Offers:
 
 def test_memory_is_shared():
     x = np.arange(6, dtype=np.int16).reshape(2, 3).T
-    offers = [x, memoryview(x), np.ma.array(x), ps.Literal(x, "int16", (3, 2), (0, 1)), Offers(__dlpack__=x.__dlpack__),
-              Offers(__array__=x.__array__), Offers(__array_interface__=x.__array_interface__)]
+    offers = [
+        x,
+        memoryview(x),
+        np.ma.array(x),
+        ps.Literal(x, "int16", (3, 2), (0, 1)),
+        Offers(__dlpack__=x.__dlpack__),
+        Offers(__array__=x.__array__),
+        Offers(__array_interface__=x.__array_interface__),
+    ]
     for offer in offers:
         t = ps.as_tensor(offer)
         assert (t.shape, t.strides, t.ndim, t.size, t.device) == ((3, 2), (2, 6), 2, 6, "cpu")
@@ -33,7 +40,12 @@ def test_memory_is_shared():
 
 @pytest.mark.parametrize(
     ("x", "name"),
-    [(b"\1\2", "uint8"), (array.array("d", [1, 2]), "float64"), (array.array("q", [1, 2]), "int64"), ((ctypes.c_int16.__ctype_be__ * 2)(1, 2), "int16")],
+    [
+        (b"\1\2", "uint8"),
+        (array.array("d", [1, 2]), "float64"),
+        (array.array("q", [1, 2]), "int64"),
+        ((ctypes.c_int16.__ctype_be__ * 2)(1, 2), "int16"),
+    ],
 )
 def test_buffers(x, name):
     assert_same(ps.as_tensor(x), np.array([1, 2], name))
@@ -41,8 +53,23 @@ def test_buffers(x, name):
 
 @pytest.mark.parametrize(
     "x",
-    [[], [[], []], [True], [True, 2], [1, 2.5], (1, 2j), [2**63], [2**63, -1], [np.float16(1)], [np.float32(1), 2], [[1], (2,)],
-     [np.ones(2, np.int8), np.zeros(2, np.uint8)], [np.ones(2, "bfloat16")], [np.ones((0, 3), np.int8)], [np.array(1.5), 2]],
+    [
+        [],
+        [[], []],
+        [True],
+        [True, 2],
+        [1, 2.5],
+        (1, 2j),
+        [2**63],
+        [2**63, -1],
+        [np.float16(1)],
+        [np.float32(1), 2],
+        [[1], (2,)],
+        [np.ones(2, np.int8), np.zeros(2, np.uint8)],
+        [np.ones(2, "bfloat16")],
+        [np.ones((0, 3), np.int8)],
+        [np.array(1.5), 2],
+    ],
 )
 def test_a_list_takes_numpys_dtype(x):
     assert_same(ps.as_tensor(x), np.array(x))
@@ -51,7 +78,10 @@ def test_a_list_takes_numpys_dtype(x):
 def test_list_elements_convert_from_their_own_values():
     odd = 2**60 + 2**36 + 1
     assert ps.from_literal([odd, 0.5], "float32").tolist() == [2**60 + 2**37, 0.5]
-    assert ps.from_literal([2**63 + 1, -1], "uint64", overflow="saturate").tolist() == [2**63 + 1, 0]
+    assert ps.from_literal([2**63 + 1, -1], "uint64", overflow="saturate").tolist() == [
+        2**63 + 1,
+        0,
+    ]
     assert ps.from_literal([[2**100]], out=np.zeros((1, 1), np.float32)).tolist() == [[2.0**100]]
     assert ps.from_literal([ps.scalar_to_tensor(odd), 0.5], "int64").tolist() == [odd, 0]
     with pytest.raises(OverflowError, match=r"300 at index \(1, 0\)"):
@@ -60,8 +90,23 @@ def test_list_elements_convert_from_their_own_values():
 
 @pytest.mark.parametrize(
     "x",
-    [np.array([None]), np.array(["a"]), np.array([b"a"]), np.array([1], "M8[s]"), np.ones(1, np.longdouble), np.zeros(1, "i4,i4"),
-     np.array(["a"], np.dtypes.StringDType()), "1", None, {1: 2}, ["a"], [None], [1, "a"], [2**64, 1], object()],
+    [
+        np.array([None]),
+        np.array(["a"]),
+        np.array([b"a"]),
+        np.array([1], "M8[s]"),
+        np.ones(1, np.longdouble),
+        np.zeros(1, "i4,i4"),
+        np.array(["a"], np.dtypes.StringDType()),
+        "1",
+        None,
+        {1: 2},
+        ["a"],
+        [None],
+        [1, "a"],
+        [2**64, 1],
+        object(),
+    ],
 )
 def test_what_is_not_numeric(x):
     for function in (ps.as_tensor, ps.from_literal):
@@ -69,7 +114,17 @@ def test_what_is_not_numeric(x):
             function(x)
 
 
-@pytest.mark.parametrize("x", [[[1], [1, 2]], [1, [2]], [[1], 2], [[], [1]], [np.ones(2), np.ones(3)], [np.ones((0, 2)), np.ones((0, 3))]])
+@pytest.mark.parametrize(
+    "x",
+    [
+        [[1], [1, 2]],
+        [1, [2]],
+        [[1], 2],
+        [[], [1]],
+        [np.ones(2), np.ones(3)],
+        [np.ones((0, 2)), np.ones((0, 3))],
+    ],
+)
 def test_ragged_lists(x):
     with pytest.raises(ValueError, match="ragged"):
         ps.from_literal(x, "float32")
@@ -105,5 +160,8 @@ def test_astype_answers_in_kind():
     assert type(ps.astype(np.ones(2), "int8")) is np.ndarray
     assert type(ps.astype(np.float64(2), "int8")) is np.int8
     assert type(ps.astype([1], "int8")) is ps.Tensor
-    assert ps.astype(ps.Literal.from_array(np.eye(2), (0, 1)), "int8").to_text() == "s8[2,2]{0,1} { { 1, 0 }, { 0, 1 } }"
+    assert (
+        ps.astype(ps.Literal.from_array(np.eye(2), (0, 1)), "int8").to_text()
+        == "s8[2,2]{0,1} { { 1, 0 }, { 0, 1 } }"
+    )
     assert ps.astype(ps.scalar_to_tensor(1, "meta"), "int8").device == "meta"

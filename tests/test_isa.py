@@ -7,7 +7,12 @@ from support import run_python
 
 import pyscalar as ps
 
-WEAKER = {"portable": [], "neon": ["portable"], "avx2": ["portable"], "avx512": ["avx2", "portable"]}
+WEAKER = {
+    "portable": [],
+    "neon": ["portable"],
+    "avx2": ["portable"],
+    "avx512": ["avx2", "portable"],
+}
 FILES = ["casts", "layouts", "stochastic", "quantized", "mx", "testing"]
 
 

@@ -9,7 +9,9 @@ from support import MODES, NAMES, assert_same, random_array
 import pyscalar as ps
 
 pytestmark = pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
-shapes = st.lists(st.integers(0, 7), max_size=5) | st.lists(st.integers(1, 150), min_size=1, max_size=2)
+shapes = st.lists(st.integers(0, 7), max_size=5) | st.lists(
+    st.integers(1, 150), min_size=1, max_size=2
+)
 
 
 def strided(data, name, shape):
@@ -20,7 +22,13 @@ def strided(data, name, shape):
     return base.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
 
 
-@given(st.data(), st.sampled_from(NAMES), st.sampled_from(NAMES), shapes, st.sampled_from([*MODES, "stochastic"]))
+@given(
+    st.data(),
+    st.sampled_from(NAMES),
+    st.sampled_from(NAMES),
+    shapes,
+    st.sampled_from([*MODES, "stochastic"]),
+)
 def test_any_strides_give_the_contiguous_result(data, source, target, shape, mode):
     x, out = strided(data, source, shape), strided(data, target, shape)
     expected = ps.astype(x.copy(order="C"), target, rounding=mode, seed=1)
@@ -42,18 +50,42 @@ def test_minor_to_major(data, name, shape):
     x = random_array(name, shape)
     physical = x.transpose(order[::-1]).tobytes()
     literal = ps.Literal(physical, name, shape, order)
-    assert (literal.dtype, literal.shape, literal.minor_to_major) == (name, tuple(shape), tuple(order))
+    assert (literal.dtype, literal.shape, literal.minor_to_major) == (
+        name,
+        tuple(shape),
+        tuple(order),
+    )
     assert_same(ps.from_literal(literal), x)
     assert np.asarray(ps.Literal.from_array(x, order)).transpose(order[::-1]).flags.c_contiguous
     assert_same(ps.Literal.from_array(x, order), x)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-@pytest.mark.parametrize(("source", "target"), [("float32", "bfloat16"), ("uint8", "uint8"), ("uint8", "float64"), ("int64", "int64"), ("complex128", "complex128")])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("float32", "bfloat16"),
+        ("uint8", "uint8"),
+        ("uint8", "float64"),
+        ("int64", "int64"),
+        ("complex128", "complex128"),
+    ],
+)
 def test_large_layouts_on_threads(source, target, threads):
     base = (np.arange(1031 * 1200) % 251).astype(source).reshape(1031, 1200)
-    views = [base, base.T, base[::-1, ::3], base.reshape(-1, 3).T, base.reshape(3, -1).T, base.reshape(-1, 4)[:, :3]]
-    views += [base.reshape(1031, 4, 5, 6, 10).transpose(3, 0, 4, 2, 1), np.broadcast_to(base[:, :1], base.shape), np.broadcast_to(base[0], base.shape)]
+    views = [
+        base,
+        base.T,
+        base[::-1, ::3],
+        base.reshape(-1, 3).T,
+        base.reshape(3, -1).T,
+        base.reshape(-1, 4)[:, :3],
+    ]
+    views += [
+        base.reshape(1031, 4, 5, 6, 10).transpose(3, 0, 4, 2, 1),
+        np.broadcast_to(base[:, :1], base.shape),
+        np.broadcast_to(base[0], base.shape),
+    ]
     before = ps.get_num_threads()
     ps.set_num_threads(threads)
     try:
@@ -144,7 +176,12 @@ def test_rank_64():
 
 @pytest.mark.parametrize(
     ("name", "codes", "packed"),
-    [("uint4", [1, 2, 3], "2103"), ("int2", [1, 2, 3, 0, 1], "3901"), ("uint1", [1, 0, 1], "05"), ("float6_e2m3fn", [1, 2, 3, 63], "8130fc")],
+    [
+        ("uint4", [1, 2, 3], "2103"),
+        ("int2", [1, 2, 3, 0, 1], "3901"),
+        ("uint1", [1, 0, 1], "05"),
+        ("float6_e2m3fn", [1, 2, 3, 63], "8130fc"),
+    ],
 )
 def test_packing(name, codes, packed):
     x = np.array(codes, np.uint8).view(name)

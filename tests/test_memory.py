@@ -18,7 +18,9 @@ import pyscalar as ps
 N_CALLS = int(os.environ.get("PYSCALAR_TEST_CALLS", "2000"))
 LIBRARY = ctypes.CDLL(ps._core.__file__)
 INSTRUMENTED = hasattr(LIBRARY, "ps_fault_countdown")
-linux = pytest.mark.skipif(sys.platform != "linux" or INSTRUMENTED, reason="needs a plain Linux build")
+linux = pytest.mark.skipif(
+    sys.platform != "linux" or INSTRUMENTED, reason="needs a plain Linux build"
+)
 
 STATUS = """
         import re, resource, sys, numpy as np, pyscalar as ps
@@ -53,12 +55,17 @@ def test_repeated_calls_leave_everything_flat(name):
 
 @pytest.mark.skipif(not INSTRUMENTED, reason="needs a build with PS_FAULT_INJECTION")
 def test_each_allocation_fails_in_turn():
-    countdown, live = (ctypes.c_long.in_dll(LIBRARY, f"ps_{name}") for name in ("fault_countdown", "live_allocations"))
+    countdown, live = (
+        ctypes.c_long.in_dll(LIBRARY, f"ps_{name}")
+        for name in ("fault_countdown", "live_allocations")
+    )
     stretched, fresh = np.broadcast_to(np.ones(99), (999, 99)), np.ones(9, "float8_e3m4")
     calls = {**WORKING, "broadcast": lambda: ps.astype(stretched, "int8")}
     countdown.value = 1  # a cast table is allocated only once
     with pytest.raises(MemoryError):
-        ps.from_literal(fresh, out=np.zeros(9, np.uint16), rounding="nearest_away", overflow="saturate")
+        ps.from_literal(
+            fresh, out=np.zeros(9, np.uint16), rounding="nearest_away", overflow="saturate"
+        )
     failures = 0
     for name, call in calls.items():
         call()
@@ -79,7 +86,9 @@ def test_each_allocation_fails_in_turn():
 
 
 @linux
-@pytest.mark.parametrize("view", ["x", "x.T", "x[::-1, ::2]", "x.view('>f4')", "x.view('u1').T", "x.view('c16').T"])
+@pytest.mark.parametrize(
+    "view", ["x", "x.T", "x[::-1, ::2]", "x.view('>f4')", "x.view('u1').T", "x.view('c16').T"]
+)
 def test_a_conversion_allocates_a_mebibyte_a_thread_at_most(view):
     code = f"""
         ps.set_num_threads(2)
@@ -137,7 +146,9 @@ def test_viewed_memory_cannot_be_resized_or_closed(view):
         view(mapped)
 
 
-@pytest.mark.skipif("PYSCALAR_TEST_HUGE" not in os.environ, reason="needs 9 GB; set PYSCALAR_TEST_HUGE")
+@pytest.mark.skipif(
+    "PYSCALAR_TEST_HUGE" not in os.environ, reason="needs 9 GB; set PYSCALAR_TEST_HUGE"
+)
 def test_more_than_2_to_the_32_elements():
     pattern = np.arange(65_537).astype(np.int8)
     x = np.tile(pattern, (65_600, 1))
@@ -146,4 +157,7 @@ def test_more_than_2_to_the_32_elements():
     expected = pattern.astype("float8_e4m3fn").view(np.uint8)
     assert all((row == expected).all() for row in result)
     ps.from_literal(x.T, out=result.reshape(x.T.shape))
-    assert all((row == value).all() for row, value in zip(result.reshape(x.T.shape), pattern.view(np.uint8), strict=True))
+    assert all(
+        (row == value).all()
+        for row, value in zip(result.reshape(x.T.shape), pattern.view(np.uint8), strict=True)
+    )

@@ -10,15 +10,25 @@ from support import MODES, assert_same, assert_same_values, need, random_array
 
 import pyscalar as ps
 
-ELEMENTS = {"float8_e4m3fn": "mxfp8_e4m3", "float8_e5m2": "mxfp8_e5m2", "float6_e2m3fn": "mxfp6_e2m3", "float6_e3m2fn": "mxfp6_e3m2", "float4_e2m1fn": "mxfp4_e2m1"}
+ELEMENTS = {
+    "float8_e4m3fn": "mxfp8_e4m3",
+    "float8_e5m2": "mxfp8_e5m2",
+    "float6_e2m3fn": "mxfp6_e2m3",
+    "float6_e3m2fn": "mxfp6_e3m2",
+    "float4_e2m1fn": "mxfp4_e2m1",
+}
 
 
 @pytest.mark.parametrize("name", ELEMENTS)
 def test_equal_to_gfloat(name):
     gfloat = need("gfloat")
     info = getattr(need("gfloat.formats"), f"format_info_{ELEMENTS[name]}")
-    x = (np.random.default_rng(0).standard_normal((60, 32)).T * np.logspace(-30, 30, 60)).T.astype(np.float32)
-    expected = np.array([gfloat.quantize_block(info, row.astype(float), gfloat.compute_scale_amax) for row in x])
+    x = (np.random.default_rng(0).standard_normal((60, 32)).T * np.logspace(-30, 30, 60)).T.astype(
+        np.float32
+    )
+    expected = np.array(
+        [gfloat.quantize_block(info, row.astype(float), gfloat.compute_scale_amax) for row in x]
+    )
     np.testing.assert_array_equal(ps.quantize_mx(x, name).dequantize(), expected)
     np.testing.assert_array_equal(ps.quantize_mx(x.T, name, axis=0).dequantize(), expected.T)
 
@@ -26,26 +36,41 @@ def test_equal_to_gfloat(name):
 def exact_block(values, name, rule, mode):
     if not all(map(math.isfinite, values)):
         return math.nan, None
-    largest, top, exponent = Fraction(max(map(abs, values))), Fraction(ps.dtype(name).max), -127
+    largest, top = Fraction(max(map(abs, values))), Fraction(ps.dtype(name).max)
+    exponent = min(max(math.frexp(largest or 1e-99)[1] - 20, -127), 127)  # too low, if anything
     limit = top if rule == "rceil" else Fraction(2) ** math.frexp(top)[1]
-    while exponent < 127 and (largest > limit * Fraction(2) ** exponent or (rule == "floor" and largest == limit * Fraction(2) ** exponent)):
+    while exponent < 127 and (
+        largest > limit * Fraction(2) ** exponent
+        or (rule == "floor" and largest == limit * Fraction(2) ** exponent)
+    ):
         exponent += 1
-    return 2.0**exponent, [oracle.cast(Fraction(v) / Fraction(2) ** exponent, name, mode, True)[0] for v in values]
+    return 2.0**exponent, [
+        oracle.cast(Fraction(v) / Fraction(2) ** exponent, name, mode, True)[0] for v in values
+    ]
 
 
 @given(
-    st.sampled_from(list(ELEMENTS)), st.sampled_from(["float32", "float64", "bfloat16", "float16", "int64"]),
-    st.sampled_from(["floor", "rceil"]), st.sampled_from(MODES), st.sampled_from([(5,), (3, 7), (2, 5, 3), (70,)]),
-    st.sampled_from([1, 2, 4, 32]), st.integers(0, 99),
+    st.sampled_from(list(ELEMENTS)),
+    st.sampled_from(["float32", "float64", "bfloat16", "float16", "int64"]),
+    st.sampled_from(["floor", "rceil"]),
+    st.sampled_from(MODES),
+    st.sampled_from([(5,), (3, 7), (2, 5, 3), (70,)]),
+    st.sampled_from([1, 2, 4, 32]),
+    st.integers(0, 99),
 )
 def test_equal_to_exact_arithmetic(name, source, rule, mode, shape, block, seed):
     x, axis = random_array(source, shape, seed), seed % len(shape)
     q = ps.quantize_mx(x, name, axis=axis, block=block, scale_rule=rule, rounding=mode)
     assert (q.dtype, q.scale.dtype, q.axis, q.block) == (name, "float8_e8m0fnu", axis, block)
-    lines = (np.moveaxis(np.asarray(t), axis, -1).reshape(x.size // shape[axis], -1) for t in (x, q.data, q.scale))
+    lines = (
+        np.moveaxis(np.asarray(t), axis, -1).reshape(x.size // shape[axis], -1)
+        for t in (x, q.data, q.scale)
+    )
     for line, data, scales in zip(*lines, strict=True):
         for i, scale in enumerate(scales):
-            expected_scale, expected = exact_block(oracle.reals(line[i * block :][:block]), name, rule, mode)
+            expected_scale, expected = exact_block(
+                oracle.reals(line[i * block :][:block]), name, rule, mode
+            )
             assert_same_values(scale, expected_scale)
             assert expected in (None, oracle.reals(data[i * block :][:block]))
 
@@ -53,7 +78,9 @@ def test_equal_to_exact_arithmetic(name, source, rule, mode, shape, block, seed)
 @pytest.mark.parametrize("block", [32, 100, 1500, 10**30])
 def test_either_axis_and_long_blocks_agree(block):
     x = np.random.default_rng(0).standard_normal((37, 2100)).astype(np.float32)
-    along, across = (ps.quantize_mx(y, "float8_e4m3fn", axis=a, block=block) for y, a in ((x, 1), (x.T, 0)))
+    along, across = (
+        ps.quantize_mx(y, "float8_e4m3fn", axis=a, block=block) for y, a in ((x, 1), (x.T, 0))
+    )
     assert_same(along.dequantize(), across.dequantize().numpy().T)
     np.testing.assert_allclose(along.dequantize(), x, rtol=0.13, atol=1e-4)
 
@@ -76,9 +103,13 @@ def test_stochastic_elements_follow_the_row_major_index(axis):
 
 @pytest.mark.parametrize(
     ("options", "error", "message"),
-    [({"block": 0}, ValueError, "block must be at least 1"), ({"axis": 1}, ValueError, "axis 1 is out of range"),
-     ({"scale_rule": "up"}, ValueError, "'floor', 'rceil'"), ({"rounding": "up"}, ValueError, "nearest_even"),
-     ({"dtype": "float8_e3m4"}, TypeError, "MX has no float8_e3m4")],
+    [
+        ({"block": 0}, ValueError, "block must be at least 1"),
+        ({"axis": 1}, ValueError, "axis 1 is out of range"),
+        ({"scale_rule": "up"}, ValueError, "'floor', 'rceil'"),
+        ({"rounding": "up"}, ValueError, "nearest_even"),
+        ({"dtype": "float8_e3m4"}, TypeError, "MX has no float8_e3m4"),
+    ],
 )
 def test_bad_arguments(options, error, message):
     with pytest.raises(error, match=message):

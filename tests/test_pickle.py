@@ -17,7 +17,9 @@ EXAMPLES = {
     "quantized": ps.quantized_tensor(np.int8([[1, 2], [3, 4]]), [0.1, 0.2], [1, -1], axis=1),
     "mx": ps.quantize_mx([1, 2, 3, 400], "float4_e2m1fn", block=3),
     "literal": ps.Literal.from_text("(s4[2,2]{0,1} {{1, -2}, {3, 4}}, (token, c64[] (1, 2)))"),
-    "dynamic": ps.Literal.from_proto(bytes.fromhex("0a0d10061a01032a030a01003201011a0301020392020102")),
+    "dynamic": ps.Literal.from_proto(
+        bytes.fromhex("0a0d10061a01032a030a01003201011a0301020392020102")
+    ),
 }
 
 
@@ -28,12 +30,18 @@ def described(x):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_round_trips(name):
     x = EXAMPLES[name]
-    for again in (copy.copy(x), copy.deepcopy(x), *(pickle.loads(pickle.dumps(x, p)) for p in range(6))):
+    for again in (
+        copy.copy(x),
+        copy.deepcopy(x),
+        *(pickle.loads(pickle.dumps(x, p)) for p in range(6)),
+    ):
         assert described(again) == described(x)
         assert name != "dtype" or again is x
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("pickles").glob("*.pickle")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).with_name("pickles").glob("*.pickle")), ids=lambda p: p.stem
+)
 def test_stored_pickles_still_open(path):
     """Each file holds EXAMPLES as some release pickled them. Never rewrite one."""
     stored = pickle.loads(path.read_bytes())

@@ -10,7 +10,12 @@ import pyscalar as ps
 
 NUMBERS = {"bool": True, "int": 1, "float": 1.0, "complex": 1j}
 NUMPY = [name for name in NAMES if np.dtype(name).isbuiltin == 1]
-TORCH = [*NUMPY, "bfloat16", "complex32", *(f"float8_{n}" for n in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"))]
+TORCH = [
+    *NUMPY,
+    "bfloat16",
+    "complex32",
+    *(f"float8_{n}" for n in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")),
+]
 JAX = [name for name in NAMES if not name.endswith(("int1", "complex32"))]
 
 
@@ -33,9 +38,15 @@ def theirs(function, *operands):
 def test_recorded_answers(rules):
     def operand(label, wrap):
         category, name = label.split(":")
-        return wrap(NUMBERS[name]) if category == "python" else np.ones((1,) * (category == "array"), name)
+        return (
+            wrap(NUMBERS[name])
+            if category == "python"
+            else np.ones((1,) * (category == "array"), name)
+        )
 
-    for pair, expected in json.loads(samples(f"promotion/{rules}.json").read_text())["pairs"].items():
+    for pair, expected in json.loads(samples(f"promotion/{rules}.json").read_text())[
+        "pairs"
+    ].items():
         for wrap in (lambda x: x, ps.wrapped_scalar_tensor):
             a, b = (operand(label, wrap) for label in pair.split("|"))
             assert ours(a, b, rules=rules) == ours(b, a, rules=rules) == expected, pair
@@ -50,7 +61,9 @@ def test_numpy():
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
 def test_torch():
     torch = need("torch")
-    tensors = [torch.empty(shape, dtype=getattr(torch, name)) for name in TORCH for shape in ((), (1,))]
+    tensors = [
+        torch.empty(shape, dtype=getattr(torch, name)) for name in TORCH for shape in ((), (1,))
+    ]
     for a, b in itertools.product([*tensors, *NUMBERS.values()], repeat=2):
         assert ours(a, b, rules="torch") == theirs(torch.result_type, a, b), (a, b)
 
@@ -59,7 +72,9 @@ def test_jax():
     jax = need("jax")
     with jax.enable_x64(True):
         operands = [*map(np.dtype, JAX), *NUMBERS.values(), jax.numpy.asarray(1.0), float]
-        for some in itertools.chain(*(itertools.combinations_with_replacement(operands, n) for n in (2, 3))):
+        for some in itertools.chain(
+            *(itertools.combinations_with_replacement(operands, n) for n in (2, 3))
+        ):
             assert ours(*some, rules="jax") == theirs(jax.numpy.result_type, *some), some
 
 
@@ -82,7 +97,11 @@ def test_other_dtypes_give_the_smallest_that_holds_both():
     for a, b in itertools.product(short, short):
         if a not in NUMPY:
             both = values(a) | values(b)
-            holders = (d for d in sorted(ps.dtypes, key=lambda d: d.bits) if holds(PARTS.get(d.name, d.name), both))
+            holders = (
+                d
+                for d in sorted(ps.dtypes, key=lambda d: d.bits)
+                if holds(PARTS.get(d.name, d.name), both)
+            )
             assert ps.result_type(a, b, rules="numpy") is next(holders), (a, b)
     assert ours("bfloat16", "int64", rules="numpy") is None
     assert [ours("int4", n, rules="torch") for n in (300, 1.0)] == ["int4", "float32"]

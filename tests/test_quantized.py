@@ -30,17 +30,27 @@ def test_equal_to_torch(theirs, scheme, axis):
         q = torch.quantize_per_tensor(x, scale, zero, qtype)
     else:
         if scheme == "float zero":
-            scale, zero = scale.astype(np.float32), (zero + rng.random(zero.size)).astype(np.float32)
+            scale, zero = (
+                scale.astype(np.float32),
+                (zero + rng.random(zero.size)).astype(np.float32),
+            )
         q = torch.quantize_per_channel(x, torch.tensor(scale), torch.tensor(zero), axis, qtype)
     ours = ps.quantize(x, qtype, scale, zero, axis=axis)
-    assert (ours.dtype, ours.axis, ours.block, ours.is_quantized) == (TORCH_TYPES[theirs], axis, None, True)
+    assert (ours.dtype, ours.axis, ours.block, ours.is_quantized) == (
+        TORCH_TYPES[theirs],
+        axis,
+        None,
+        True,
+    )
     assert_same(ours.data, q.int_repr().numpy())
     for t in (ours, ps.as_tensor(q)):
         assert_same(t.dequantize(), q.dequantize().numpy())
     assert_same(ps.from_literal(q, "bfloat16"), q.dequantize().numpy().astype("bfloat16"))
     if scheme == "tensor":
         assert ps.item(q[1, 2, 3]) == q[1, 2, 3].item()
-        assert_same(ps.from_literal(q.permute(2, 0, 1)[3:]), q.dequantize().permute(2, 0, 1)[3:].numpy())
+        assert_same(
+            ps.from_literal(q.permute(2, 0, 1)[3:]), q.dequantize().permute(2, 0, 1)[3:].numpy()
+        )
 
 
 @pytest.mark.parametrize("theirs", ["quint4x2", "quint2x4"])
@@ -55,7 +65,9 @@ def test_torchs_packed_types(theirs):
 @given(
     st.sampled_from(["int4", "uint8", "int32", "float8_e4m3fn", "float4_e2m1fn"]),
     st.sampled_from(["float8_e8m0fnu", "float8_e4m3fn", "bfloat16", "float32", "float64"]),
-    st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(1, 10), st.data(),
+    st.lists(st.integers(1, 9), min_size=1, max_size=3),
+    st.integers(1, 10),
+    st.data(),
 )
 def test_block_products_are_exact_and_round_once(name, scale_name, shape, block, data):
     axis = data.draw(st.integers(0, len(shape) - 1))
@@ -67,7 +79,9 @@ def test_block_products_are_exact_and_round_once(name, scale_name, shape, block,
     t = ps.quantized_tensor(x, scale, axis=axis, block=block)
     each = scale.take(np.arange(shape[axis]) // block, axis)
     expected = [
-        oracle.cast(Fraction(a) * Fraction(b), "float32")[0] if np.isfinite(a * b) and a * b else a * b
+        oracle.cast(Fraction(a) * Fraction(b), "float32")[0]
+        if np.isfinite(a * b) and a * b
+        else a * b
         for a, b in zip(map(float, oracle.reals(x)), oracle.reals(each), strict=True)
     ]
     assert t.scale.dtype == scale_name

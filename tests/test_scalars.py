@@ -20,13 +20,27 @@ def test_item_is_exact(name):
         values = list(map(complex, values[::2], values[1::2]))
     expected = [repr(bool(v) if name == "bool" else v) for v in values]
     assert [repr(v) for v in ps.as_tensor(x).tolist()] == expected
-    for forms in zip(x[:300], x.reshape(-1, 1, 1), map(ps.as_tensor, x.reshape(-1, 1)), expected, strict=False):
+    for forms in zip(
+        x[:300], x.reshape(-1, 1, 1), map(ps.as_tensor, x.reshape(-1, 1)), expected, strict=False
+    ):
         assert [repr(ps.item(form)) for form in forms[:3]] == [forms[3]] * 3
 
 
-@pytest.mark.parametrize(("x", "n"), [(np.ones(0), 0), (np.ones((2, 3)), 6), ([1, 2], 2), ([], 0), (b"abc", 3), (np.broadcast_to(1, (2**40,)), 2**40)])
+@pytest.mark.parametrize(
+    ("x", "n"),
+    [
+        (np.ones(0), 0),
+        (np.ones((2, 3)), 6),
+        ([1, 2], 2),
+        ([], 0),
+        (b"abc", 3),
+        (np.broadcast_to(1, (2**40,)), 2**40),
+    ],
+)
 def test_item_needs_one_element(x, n):
-    with pytest.raises(ValueError, match=f"^a Tensor with {n} elements cannot be converted to Scalar$"):
+    with pytest.raises(
+        ValueError, match=f"^a Tensor with {n} elements cannot be converted to Scalar$"
+    ):
         ps.item(x)
 
 
@@ -48,9 +62,22 @@ def test_item_of_a_python_number(value):
 
 @pytest.mark.parametrize(
     ("value", "name"),
-    [(True, "bool"), (np.True_, "bool"), (-(2**63), "int64"), (2**63 - 1, "int64"), (2**63, "uint64"), (2**64 - 1, "uint64"),
-     (np.uint8(3), "int64"), (np.uint64(2**63), "uint64"), (np.dtype("int4").type(-3), "int64"), (1.5, "float64"), (np.float16(0.1), "float64"),
-     (np.dtype("bfloat16").type(0.1), "float64"), (1 + 2j, "complex128"), (np.complex64(0.1j), "complex128")],
+    [
+        (True, "bool"),
+        (np.True_, "bool"),
+        (-(2**63), "int64"),
+        (2**63 - 1, "int64"),
+        (2**63, "uint64"),
+        (2**64 - 1, "uint64"),
+        (np.uint8(3), "int64"),
+        (np.uint64(2**63), "uint64"),
+        (np.dtype("int4").type(-3), "int64"),
+        (1.5, "float64"),
+        (np.float16(0.1), "float64"),
+        (np.dtype("bfloat16").type(0.1), "float64"),
+        (1 + 2j, "complex128"),
+        (np.complex64(0.1j), "complex128"),
+    ],
 )
 def test_scalar_to_tensor(value, name):
     for make in (ps.scalar_to_tensor, ps.wrapped_scalar_tensor, ps.scalar_tensor):
@@ -74,7 +101,10 @@ def test_what_is_not_a_number(value):
 
 near_ties = st.builds(
     lambda sign, top, shift, low: sign * ((top << shift) + low),
-    st.sampled_from([1, -1]), st.integers(1, 2**54) | st.integers(1, 600), st.integers(0, 1100), st.integers(-1, 1),
+    st.sampled_from([1, -1]),
+    st.integers(1, 2**54) | st.integers(1, 600),
+    st.integers(0, 1100),
+    st.integers(-1, 1),
 )
 
 
@@ -82,7 +112,9 @@ near_ties = st.builds(
 def test_scalar_tensor_rounds_once_from_the_exact_value(value, mode, saturate):
     for name in FLOATS + INTEGERS:
         expected, fits = oracle.cast(value, name, mode, saturate)
-        got = ps.scalar_tensor(value, name, rounding=mode, overflow="saturate" if saturate else "default")
+        got = ps.scalar_tensor(
+            value, name, rounding=mode, overflow="saturate" if saturate else "default"
+        )
         assert repr(oracle.reals(got)) == repr([expected]), name
         if not fits:
             with pytest.raises(OverflowError, match=name):
@@ -90,7 +122,17 @@ def test_scalar_tensor_rounds_once_from_the_exact_value(value, mode, saturate):
 
 
 @pytest.mark.parametrize("shape", [(), (1,), (2,), (300, 400)])
-@pytest.mark.parametrize(("value", "name"), [(1e5, "float16"), (-200, "uint8"), (2.0**63, "int64"), (math.nan, "int8"), (0.0, "float8_e8m0fnu"), (math.inf, "float8_e4m3fn")])
+@pytest.mark.parametrize(
+    ("value", "name"),
+    [
+        (1e5, "float16"),
+        (-200, "uint8"),
+        (2.0**63, "int64"),
+        (math.nan, "int8"),
+        (0.0, "float8_e8m0fnu"),
+        (math.inf, "float8_e4m3fn"),
+    ],
+)
 def test_out_of_range_raises_for_any_count(shape, value, name):
     x = np.ones(shape, name)
     with pytest.raises(OverflowError, match=f"to {name} without overflow"):

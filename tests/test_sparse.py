@@ -26,16 +26,27 @@ def test_no_entries_give_the_dtypes_zero(name):
 @pytest.mark.parametrize(
     ("values", "name", "item", "dense"),
     [
-        ([True], "bool", True, True), ([True, True], "bool", 2, True), ([100, 100], "int8", 200, -56), ([7, 7], "int4", 14, -2),
-        ([2**63 - 1, 1], "int64", -(2**63), -(2**63)), ([2048, 1, 2**-14], "float16", 2050.0, 2050.0),
-        ([60000, 60000, -60000], "float16", 60000.0, 60000.0), ([1] * 1000, "bfloat16", 1000.0, 1000.0),
-        ([-0.0, -0.0], "float32", -0.0, -0.0), ([-1, 1], "float32", 0.0, 0.0), ([1e308, 5e-324, -1e308], "float64", 5e-324, 5e-324),
-        ([math.inf, -math.inf], "float32", math.nan, math.nan), ([-math.inf, 1], "float32", -math.inf, -math.inf), ([1j, 2], "complex64", 2 + 1j, 2 + 1j),
+        ([True], "bool", True, True),
+        ([True, True], "bool", 2, True),
+        ([100, 100], "int8", 200, -56),
+        ([7, 7], "int4", 14, -2),
+        ([2**63 - 1, 1], "int64", -(2**63), -(2**63)),
+        ([2048, 1, 2**-14], "float16", 2050.0, 2050.0),
+        ([60000, 60000, -60000], "float16", 60000.0, 60000.0),
+        ([1] * 1000, "bfloat16", 1000.0, 1000.0),
+        ([-0.0, -0.0], "float32", -0.0, -0.0),
+        ([-1, 1], "float32", 0.0, 0.0),
+        ([1e308, 5e-324, -1e308], "float64", 5e-324, 5e-324),
+        ([math.inf, -math.inf], "float32", math.nan, math.nan),
+        ([-math.inf, 1], "float32", -math.inf, -math.inf),
+        ([1j, 2], "complex64", 2 + 1j, 2 + 1j),
     ],
 )
 def test_duplicates_sum(values, name, item, dense):
     t = duplicates(values, name)
-    assert repr((ps.item(t), t.coalesce().item(), ps.from_literal(t).item())) == repr((item, dense, dense))
+    assert repr((ps.item(t), t.coalesce().item(), ps.from_literal(t).item())) == repr(
+        (item, dense, dense)
+    )
 
 
 @given(st.sampled_from(FLOATS), st.integers(2, 9), st.integers(0, 9999))
@@ -46,10 +57,16 @@ def test_floats_sum_exactly_and_round_once(name, n, seed):
         assert repr(ps.item(duplicates(values, name))) == repr(oracle.cast(total, name)[0])
 
 
-@given(st.lists(st.integers(1, 40), max_size=3), st.lists(st.integers(0, 3), max_size=2), st.integers(0, 300))
+@given(
+    st.lists(st.integers(1, 40), max_size=3),
+    st.lists(st.integers(0, 3), max_size=2),
+    st.integers(0, 300),
+)
 def test_coalesce_and_dense_equal_numpy(sparse_shape, dense_shape, nnz):
     rng = np.random.default_rng(nnz)
-    indices = np.array([rng.integers(0, n, nnz) for n in sparse_shape], int).reshape(len(sparse_shape), nnz)
+    indices = np.array([rng.integers(0, n, nnz) for n in sparse_shape], int).reshape(
+        len(sparse_shape), nnz
+    )
     values = rng.integers(-99, 99, (nnz, *dense_shape)) / 8
     expected = np.zeros(sparse_shape + dense_shape)
     for position, value in zip(indices.T, values, strict=True):
@@ -79,7 +96,9 @@ def test_torch_layouts(layout, dense_dim):
     torch = need("torch")
     x = (torch.arange(48) % 5 // 4).bfloat16().reshape((4, 4, 3) if dense_dim else (8, 6))
     blocks = (2, 2) if layout[0] == "b" else None
-    sparse = x.to_sparse(layout=getattr(torch, f"sparse_{layout}"), blocksize=blocks, dense_dim=dense_dim)
+    sparse = x.to_sparse(
+        layout=getattr(torch, f"sparse_{layout}"), blocksize=blocks, dense_dim=dense_dim
+    )
     assert ps.as_tensor(sparse).is_sparse
     assert ps.from_literal(sparse).tolist() == x.tolist()
     assert torch.equal(ps.astype(sparse, "float32"), x.float())
@@ -138,8 +157,12 @@ def test_claims_and_later_changes_are_checked():
         ps.from_literal(t)
 
 
-@pytest.mark.parametrize("t", [duplicates([1], "int8"), ps.quantized_tensor([1], 0.5)], ids=["sparse", "quantized"])
-@pytest.mark.parametrize("export", [memoryview, np.asarray, np.from_dlpack, ps.Tensor.tobytes, ps.Tensor.numpy])
+@pytest.mark.parametrize(
+    "t", [duplicates([1], "int8"), ps.quantized_tensor([1], 0.5)], ids=["sparse", "quantized"]
+)
+@pytest.mark.parametrize(
+    "export", [memoryview, np.asarray, np.from_dlpack, ps.Tensor.tobytes, ps.Tensor.numpy]
+)
 def test_exports_point_to_from_literal(t, export):
     with pytest.raises((TypeError, BufferError), match="from_literal"):
         export(t)

@@ -11,7 +11,9 @@ def rounded(x, dtype, seed=0):
     return ps.astype(x, dtype, rounding="stochastic", seed=seed)
 
 
-@pytest.mark.parametrize("target", [name for name in FLOATS if name != "float64"] + ["int8", "int64"])
+@pytest.mark.parametrize(
+    "target", [name for name in FLOATS if name != "float64"] + ["int8", "int64"]
+)
 @pytest.mark.parametrize("source", ["float32", "float64"])
 def test_unbiased_between_the_two_neighbours(source, target):
     t = ps.dtype(target)
@@ -44,7 +46,9 @@ def test_elements_parts_and_seeds_are_independent():
 
 
 def test_one_element_is_unbiased_over_seeds():
-    draws = [ps.scalar_tensor(0.25, "int8", rounding="stochastic", seed=s).item() for s in range(10_000)]
+    draws = [
+        ps.scalar_tensor(0.25, "int8", rounding="stochastic", seed=s).item() for s in range(10_000)
+    ]
     assert abs(np.mean(draws) - 0.25) < 0.02
 
 

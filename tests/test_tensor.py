@@ -43,7 +43,14 @@ def test_python_values():
     assert (t.item(), float(t), int(t), complex(t), bool(t), len(t)) == (2.5, 2.5, 2, 2.5, True, 1)
     assert "abc"[ps.scalar_to_tensor(1)] == "b"
     assert f"{ps.scalar_to_tensor(2.5):.2f} {ps.scalar_to_tensor(2)}" == "2.50 2"
-    for refused in (operator.index, hash, iter, lambda t: f"{t:.2f}", lambda t: t < 1, lambda t: t + 1):
+    for refused in (
+        operator.index,
+        hash,
+        iter,
+        lambda t: f"{t:.2f}",
+        lambda t: t < 1,
+        lambda t: t + 1,
+    ):
         with pytest.raises(TypeError):
             refused(t)
     with pytest.raises(TypeError, match="0-d"):
@@ -62,8 +69,14 @@ def test_comparisons_are_elementwise():
 
 
 def test_repr():
-    assert repr(ps.from_literal([0.1, 2], "bfloat16")) == "Tensor([0.100097656, 2.0], dtype=bfloat16, shape=(2,))"
-    assert repr(ps.wrapped_scalar_tensor(1, "meta")) == "Tensor(..., dtype=int64, shape=(), device='meta', is_wrapped_number=True)"
+    assert (
+        repr(ps.from_literal([0.1, 2], "bfloat16"))
+        == "Tensor([0.100097656, 2.0], dtype=bfloat16, shape=(2,))"
+    )
+    assert (
+        repr(ps.wrapped_scalar_tensor(1, "meta"))
+        == "Tensor(..., dtype=int64, shape=(), device='meta', is_wrapped_number=True)"
+    )
     for name in NAMES:
         for shape in [(10**6, 10**6), (2,) * 40, (0, 3)]:
             text = repr(ps.as_tensor(np.broadcast_to(np.ones((), name), shape)))

@@ -21,8 +21,16 @@ def test_distance_counts_the_values_between(name):
 
 @pytest.mark.parametrize(
     ("a", "b", "name", "steps"),
-    [(0.0, -0.0, "float64", 0), (5e-324, -5e-324, "float64", 2), (np.inf, -np.inf, "float64", 0x7FF << 53), (np.nan, -np.nan, "float32", 0),
-     (np.nan, np.inf, "float32", 2**64 - 1), (1, 2, "float32", 2**23), (-(2**63), 2**63 - 1, "int64", 2**64 - 1), (1 + 1j, 2 + 4j, "complex64", 2**24)],
+    [
+        (0.0, -0.0, "float64", 0),
+        (5e-324, -5e-324, "float64", 2),
+        (np.inf, -np.inf, "float64", 0x7FF << 53),
+        (np.nan, -np.nan, "float32", 0),
+        (np.nan, np.inf, "float32", 2**64 - 1),
+        (1, 2, "float32", 2**23),
+        (-(2**63), 2**63 - 1, "int64", 2**64 - 1),
+        (1 + 1j, 2 + 4j, "complex64", 2**24),
+    ],
 )
 def test_distance_in_wide_dtypes(a, b, name, steps):
     assert ulp_distance(np.full(9, a, name), np.full(9, b, name)).tolist() == [steps] * 9
@@ -52,9 +60,16 @@ def test_what_passes():
 
 @pytest.mark.parametrize(
     ("actual", "expected", "message"),
-    [(np.ones(3), 1, r"shapes differ: actual \(3,\), expected \(\)"), (np.float16("inf"), 1e6, "1000000.0 .* float16"),
-     (np.int8([1, 1]), [1, 1.5], r"1.5 at index \(1,\) is a fraction"), (np.int8(1), 1.5, "fraction"), (np.uint8(0), 256, "256"),
-     (True, 2, "to bool"), (1.0, 1 + 1j, "imaginary"), (np.nan, 1.0, "NaN")],
+    [
+        (np.ones(3), 1, r"shapes differ: actual \(3,\), expected \(\)"),
+        (np.float16("inf"), 1e6, "1000000.0 .* float16"),
+        (np.int8([1, 1]), [1, 1.5], r"1.5 at index \(1,\) is a fraction"),
+        (np.int8(1), 1.5, "fraction"),
+        (np.uint8(0), 256, "256"),
+        (True, 2, "to bool"),
+        (1.0, 1 + 1j, "imaginary"),
+        (np.nan, 1.0, "NaN"),
+    ],
 )
 def test_what_fails(actual, expected, message):
     with pytest.raises(AssertionError, match=message):
@@ -68,8 +83,13 @@ def test_the_report():
     assert [line.split() for line in str(failure.value).splitlines()] == [
         line.split()
         for line in [
-            "2 of 4 bfloat16 elements (50%) differ by more than 1 ulp", "worst:", "index actual bits expected bits ulps",
-            "(1, 1) nan 0x7fc0 1.0 0x3f80 NaN", "(1, 0) 1.03125 0x3f84 1.0 0x3f80 4", "distances:", "ulps count",
+            "2 of 4 bfloat16 elements (50%) differ by more than 1 ulp",
+            "worst:",
+            "index actual bits expected bits ulps",
+            "(1, 1) nan 0x7fc0 1.0 0x3f80 NaN",
+            "(1, 0) 1.03125 0x3f84 1.0 0x3f80 4",
+            "distances:",
+            "ulps count",
             *(f"{label} 1 {'#' * 30}" for label in ("0", "1", "3-4", "NaN")),
         ]
     ]

@@ -26,7 +26,9 @@ def test_many_callers_while_the_thread_count_changes():
     def work(i):
         ps.set_num_threads(i % 5 + 1)
         small = ps.from_literal(x[: 600_000 >> i % 7], SMALL_FLOATS[i % 11])
-        assert_same(ps.astype(small.numpy(), "float64", rounding="toward_negative"), x[: small.size])
+        assert_same(
+            ps.astype(small.numpy(), "float64", rounding="toward_negative"), x[: small.size]
+        )
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(200)))

@@ -26,7 +26,12 @@ def described(x):
     if x.elements is not None:
         return {"tuple": list(map(described, x.elements))}
     data = ps.from_literal(x).tobytes().hex()
-    return {"dtype": x.dtype, "shape": list(x.shape), "minor_to_major": list(x.minor_to_major), "hex": data}
+    return {
+        "dtype": x.dtype,
+        "shape": list(x.shape),
+        "minor_to_major": list(x.minor_to_major),
+        "hex": data,
+    }
 
 
 def test_files_that_xla_wrote():
@@ -42,7 +47,15 @@ def test_files_that_xla_wrote():
             assert loaded.to_proto() == (folder / name).read_bytes(), name
 
 
-@pytest.mark.parametrize("form", ["snapshots", "unoptimized_snapshots", "unoptimized_snapshots --xla_dump_hlo_as_proto", "unoptimized_snapshots --xla_dump_hlo_as_text"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "snapshots",
+        "unoptimized_snapshots",
+        "unoptimized_snapshots --xla_dump_hlo_as_proto",
+        "unoptimized_snapshots --xla_dump_hlo_as_text",
+    ],
+)
 def test_jaxs_own_dumps(form, tmp_path):
     need("jax")
     code = """
@@ -67,7 +80,10 @@ def test_jaxs_own_dumps(form, tmp_path):
 @pytest.mark.parametrize(
     "data",
     [
-        b"\n\nu8[2] {1, 2}\n", b"\xef\xbb\xbfu8[2] {1, 2}\r\n", literal(6, [2]) + field(3, b"\1\2"), field(3, b"\1\2") + literal(6, [2]),
+        b"\n\nu8[2] {1, 2}\n",
+        b"\xef\xbb\xbfu8[2] {1, 2}\r\n",
+        literal(6, [2]) + field(3, b"\1\2"),
+        field(3, b"\1\2") + literal(6, [2]),
         b'\xef\xbb\xbf# note\r\nshape: { element_type: U8 dimensions: [2] layout { minor_to_major: 0 } }\r\nu8s: "\\001\\002"',
         struct.pack("<Q", len(shape(6, [2]))) + shape(6, [2]) + b"\1\2",
     ],
@@ -85,8 +101,16 @@ def test_by_content(data, tmp_path):
 
 
 def test_the_serialized_form_packs_bits():
-    tuple_shape = field(2, 13) + field(4, shape(1, [3])) + field(4, shape(22, [3], more=field(6, [1])))
-    data = struct.pack("<Q", len(tuple_shape)) + tuple_shape + b"\x05" + struct.pack("<i", 2) + b"\x21\x03"
+    tuple_shape = (
+        field(2, 13) + field(4, shape(1, [3])) + field(4, shape(22, [3], more=field(6, [1])))
+    )
+    data = (
+        struct.pack("<Q", len(tuple_shape))
+        + tuple_shape
+        + b"\x05"
+        + struct.pack("<i", 2)
+        + b"\x21\x03"
+    )
     assert load(data).to_text() == "( pred[3]{0} {1, 0, 1}, u4[2]{0} {1, 2} )"
     for damaged, message in [(data[:-1], "truncated"), (data + b"\0", "too many")]:
         with pytest.raises(ValueError, match=message):
@@ -110,9 +134,23 @@ def test_partitions():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", "empty"), (b" \n", "text ends"), (b"\x89PNG\r\n\x1a\n" + bytes(99), "not an XLA"), (b"a,b\n1,2\n", "expected a shape"),
-        ("f32[] 1".encode("utf-16"), "UTF-16"), (b"shape { element_type: F33 }", "line 1.*F33"), (b"shape {" + b"tuple_shapes {" * 5000, "limit"),
-        *((data, "--xla_dump_hlo_snapshots") for data in (b"HloModule m\n", MODULE, field(1, MODULE), field(1, field(1, MODULE)), b'hlo_module { name: "f" }')),
+        (b"", "empty"),
+        (b" \n", "text ends"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "not an XLA"),
+        (b"a,b\n1,2\n", "expected a shape"),
+        ("f32[] 1".encode("utf-16"), "UTF-16"),
+        (b"shape { element_type: F33 }", "line 1.*F33"),
+        (b"shape {" + b"tuple_shapes {" * 5000, "limit"),
+        *(
+            (data, "--xla_dump_hlo_snapshots")
+            for data in (
+                b"HloModule m\n",
+                MODULE,
+                field(1, MODULE),
+                field(1, field(1, MODULE)),
+                b'hlo_module { name: "f" }',
+            )
+        ),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )

@@ -26,8 +26,14 @@ def test_round_trip(name):
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
-        (literal(S32, [4]) + field(4, [1]) + field(4, -2) + field(99, b"?") + field(4, [3, 4]), [1, -2, 3, 4]),
-        (field(8, struct.pack("<f", 1)) + b"\x45" + struct.pack("<f", 2) + literal(F32, [2]), [1, 2]),
+        (
+            literal(S32, [4]) + field(4, [1]) + field(4, -2) + field(99, b"?") + field(4, [3, 4]),
+            [1, -2, 3, 4],
+        ),
+        (
+            field(8, struct.pack("<f", 1)) + b"\x45" + struct.pack("<f", 2) + literal(F32, [2]),
+            [1, 2],
+        ),
         (literal(21, [2]) + field(21, b"\xff\x0f"), [-1, -1]),
         (literal(PRED, [2]) + field(2, [0, 300]) + field(4, [9]), [False, True]),
         (literal(U8, [3], more=field(6, [1])) + field(3, b"abc"), [97, 98, 99]),
@@ -38,7 +44,11 @@ def test_every_encoding_that_protobuf_allows(data, expected):
 
 
 def test_dynamic_dimensions():
-    data = literal(U8, [3, 2], [0, 1], field(6, [1, 0])) + field(3, bytes(range(6))) + field(34, [2, 2])
+    data = (
+        literal(U8, [3, 2], [0, 1], field(6, [1, 0]))
+        + field(3, bytes(range(6)))
+        + field(34, [2, 2])
+    )
     read = from_proto(data)
     assert ps.from_literal(read).tolist() == [[0, 3], [1, 4]]
     assert read.to_proto() == data.replace(bytes(range(6)), bytes([0, 1, 0, 3, 4, 0]))
@@ -47,16 +57,27 @@ def test_dynamic_dimensions():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", "empty"), (b"\xff" * 9, "not an XLA proto"), (field(3, b"x"), "no shape"), (literal(99, []), "unknown element type 99"),
-        (literal(U8, [2]) + field(3, b"x"), "too few values"), (literal(U8, [2]) + field(3, b"xyz"), "too many values"),
-        (literal(S32, [2]) + field(4, [300]), "too few values"), (literal(S32, [1]) + field(4, [1]) + field(4, 2), "too many values"),
-        (literal(S32, [1]) + field(4, [2**40]), "s32 cannot hold"), (literal(S32, [1]) + field(4, b"\x80"), "truncated"),
-        (literal(U8, [1, 1], [0, 0]) + field(3, b"x"), "bad layout"), (field(1, field(2, U8)) + field(3, b"x"), "bad layout"),
-        (literal(22, [2], layout=field(7, 4)) + field(22, b"xy"), "element_size_in_bits"), (literal(U8, [1], layout=field(9, [1])), "sparse"),
-        (literal(U8, [-1]), "negative"), (literal(U8, [1] * 65), "limit of 64"), (literal(U8, [0, 2**62, 2**62]), "overflows"),
+        (b"", "empty"),
+        (b"\xff" * 9, "not an XLA proto"),
+        (field(3, b"x"), "no shape"),
+        (literal(99, []), "unknown element type 99"),
+        (literal(U8, [2]) + field(3, b"x"), "too few values"),
+        (literal(U8, [2]) + field(3, b"xyz"), "too many values"),
+        (literal(S32, [2]) + field(4, [300]), "too few values"),
+        (literal(S32, [1]) + field(4, [1]) + field(4, 2), "too many values"),
+        (literal(S32, [1]) + field(4, [2**40]), "s32 cannot hold"),
+        (literal(S32, [1]) + field(4, b"\x80"), "truncated"),
+        (literal(U8, [1, 1], [0, 0]) + field(3, b"x"), "bad layout"),
+        (field(1, field(2, U8)) + field(3, b"x"), "bad layout"),
+        (literal(22, [2], layout=field(7, 4)) + field(22, b"xy"), "element_size_in_bits"),
+        (literal(U8, [1], layout=field(9, [1])), "sparse"),
+        (literal(U8, [-1]), "negative"),
+        (literal(U8, [1] * 65), "limit of 64"),
+        (literal(U8, [0, 2**62, 2**62]), "overflows"),
         (literal(U8, [1], more=field(6, [1])) + field(3, b"x") + field(34, [2]), "dynamic sizes"),
         (field(1, field(2, TUPLE) + field(4, field(2, U8))), "do not match"),
-        (literal(U8, [2**17]) + field(3, bytes(2**17))[:-1], "truncated"), (literal(U8, [2**17]) + field(3, bytes(2**17 + 1)), "too many"),
+        (literal(U8, [2**17]) + field(3, bytes(2**17))[:-1], "truncated"),
+        (literal(U8, [2**17]) + field(3, bytes(2**17 + 1)), "too many"),
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
@@ -85,17 +106,26 @@ def test_a_declared_terabyte_allocates_nothing(element_type):
 
 
 # jaxlib cannot read protos of these.
-@pytest.mark.parametrize("name", [n for n in XLA_NAMES if not n.endswith("int1") and "float6_" not in n])
+@pytest.mark.parametrize(
+    "name", [n for n in XLA_NAMES if not n.endswith("int1") and "float6_" not in n]
+)
 def test_jaxlib_reads_what_we_write_and_writes_what_we_read(name):
     hlo = need("jaxlib._hlo")
     x = random_array(name, (2, 3, 4))
-    x[~(np.abs(ps.astype(x, "complex128")) < 1e38) | (ps.astype(x, "uint8") == 0) & (name == "float8_e8m0fnu")] = 1
+    x[
+        ~(np.abs(ps.astype(x, "complex128")) < 1e38)
+        | (ps.astype(x, "uint8") == 0) & (name == "float8_e8m0fnu")
+    ] = 1
     ours = ps.Literal.from_array(x, (0, 2, 1))
     shape, values = ours.to_text().split(" ", 1)
-    module = hlo.hlo_module_from_text(f"HloModule m\nENTRY e {{ ROOT c = {shape} constant({values}) }}")
+    module = hlo.hlo_module_from_text(
+        f"HloModule m\nENTRY e {{ ROOT c = {shape} constant({values}) }}"
+    )
     serialized = module.as_serialized_hlo_module_proto()
     assert ours.to_proto() in serialized
     options = hlo.HloPrintOptions()
     options.print_large_constants = True
     printed = hlo.HloModule.from_serialized_hlo_module_proto(serialized).to_string(options)
-    assert_same(ps.Literal.from_text(next(line for line in printed.splitlines() if "constant(" in line)), x)
+    assert_same(
+        ps.Literal.from_text(next(line for line in printed.splitlines() if "constant(" in line)), x
+    )

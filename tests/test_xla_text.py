@@ -22,7 +22,13 @@ def text_of(x):
 def test_every_bit_reads_back(name):
     x = ps.testing.all_values(name) if value_bits(name) <= 16 else random_array(name, 20_000)
     assert_same(from_text(text_of(x)), x)
-    for shape, order in [((), ()), ((0,), (0,)), ((2, 0, 3), (0, 1, 2)), ((2, 1, 3), (1, 2, 0)), ((1,), (0,))]:
+    for shape, order in [
+        ((), ()),
+        ((0,), (0,)),
+        ((2, 0, 3), (0, 1, 2)),
+        ((2, 1, 3), (1, 2, 0)),
+        ((1,), (0,)),
+    ]:
         y = random_array(name, shape)
         again = from_text(ps.Literal.from_array(y, order).to_text())
         assert again.minor_to_major == order
@@ -32,10 +38,15 @@ def test_every_bit_reads_back(name):
 @pytest.mark.parametrize("name", ["float16", "float32", "float64"])
 def test_the_digits_are_as_few_as_numpys(name):
     info = np.finfo(name)
-    x = np.concatenate([random_array(name, 5000), np.ldexp(1.0, np.arange(info.minexp, info.maxexp)).astype(name)])
+    x = np.concatenate(
+        [random_array(name, 5000), np.ldexp(1.0, np.arange(info.minexp, info.maxexp)).astype(name)]
+    )
     x = x[np.isfinite(x)]
     for word, value in zip(text_of(x).split(" {")[1][:-1].split(", "), x, strict=True):
-        ours, theirs = (Decimal(w).normalize().as_tuple().digits for w in (word, np.format_float_scientific(value)))
+        ours, theirs = (
+            Decimal(w).normalize().as_tuple().digits
+            for w in (word, np.format_float_scientific(value))
+        )
         assert len(ours) == len(theirs), (word, value)
 
 
@@ -43,7 +54,9 @@ def test_the_digits_are_as_few_as_numpys(name):
 def test_decimals_round_once_beside_every_kind_of_tie(name):
     head = text_of(np.ones((), name)).split()[0]
     for mark in oracle.landmarks(name):
-        for exact in (mark * (1 + Fraction(k, 10**digits)) for k in (-1, 0, 1) for digits in (30, 900)):
+        for exact in (
+            mark * (1 + Fraction(k, 10**digits)) for k in (-1, 0, 1) for digits in (30, 900)
+        ):
             with localcontext(prec=3000):
                 word = str(Decimal(exact.numerator) / exact.denominator)
             expected, fits = oracle.cast(exact, name)
@@ -57,17 +70,40 @@ def test_decimals_round_once_beside_every_kind_of_tie(name):
 @pytest.mark.parametrize(
     ("text", "printed"),
     [
-        *((text, "f32[2]{0} {1, 2.5}") for text in [
-            "f32[2] {1, 2.5}", "f32[2]{1,2.5}", " F32 [ 2 ] { 0 } { 1e0 , +2.50 , } ", "\ufefff32[2] {\r\n\t1, // one\r\n 2.5 /*i=1*/}\r\n",
-            b"\xef\xbb\xbff32[2] {1, 2.5}", "f32[2]\xa0{1,\xa02.5}", "f32[2]{0:T(8,128)(2,1)P(s32[1]{0})S(1)} {1, 2.5}", "f32[2] constant({1, 2.5})",
-            '  ROOT %c.1 = f32[2]{0} constant({1, 2.5}), metadata={op_name="a}"}\n', "literal=f32[2]{0} {1, 2.5}", "f32[<=3](2) {1, 2.5}", "f32[<=3]{0}(2) {1, 2.5}",
-        ]),
-        ("s32[1] {0}", "s32[1]{0} {0}"), ("s32[1]{0} {7}", "s32[1]{0} {7}"), ("s32[2]{0, 1}", "s32[2]{0} {0, 1}"),
-        ("f32[]{:T(256)} -0", "f32[] -0.0"), ("pred[3] {true, 0, 7}", "pred[3]{0} {1, 0, 1}"), ("pred[] 1", "pred[] true"),
-        ("c64[] (nan(0x1), -inf)", "c64[] (nan(0x1), -inf)"), ("f8e4m3fnuz[] nan", "f8e4m3fnuz[] -nan"), ("f64[] 1e-99999999999999999999", "f64[] 0"),
-        ("()", "(  )"), ("(token, (f32[] 1))", "( token, ( f32[] 1 ) )"),
-        ("(s8[1]{0}, /*index=1*/(c64[], ())) constant(( {1}, ( (1, 2), () ) ))", "( s8[1]{0} {1}, ( c64[] (1, 2), (  ) ) )"),
-        ("u64[] 18446744073709551615", "u64[] 18446744073709551615"), ("f32[4] {1e-5, 1e-4, 1e15, 1e16}", "f32[4]{0} {1e-05, 0.0001, 1000000000000000, 1e+16}"),
+        *(
+            (text, "f32[2]{0} {1, 2.5}")
+            for text in [
+                "f32[2] {1, 2.5}",
+                "f32[2]{1,2.5}",
+                " F32 [ 2 ] { 0 } { 1e0 , +2.50 , } ",
+                "\ufefff32[2] {\r\n\t1, // one\r\n 2.5 /*i=1*/}\r\n",
+                b"\xef\xbb\xbff32[2] {1, 2.5}",
+                "f32[2]\xa0{1,\xa02.5}",
+                "f32[2]{0:T(8,128)(2,1)P(s32[1]{0})S(1)} {1, 2.5}",
+                "f32[2] constant({1, 2.5})",
+                '  ROOT %c.1 = f32[2]{0} constant({1, 2.5}), metadata={op_name="a}"}\n',
+                "literal=f32[2]{0} {1, 2.5}",
+                "f32[<=3](2) {1, 2.5}",
+                "f32[<=3]{0}(2) {1, 2.5}",
+            ]
+        ),
+        ("s32[1] {0}", "s32[1]{0} {0}"),
+        ("s32[1]{0} {7}", "s32[1]{0} {7}"),
+        ("s32[2]{0, 1}", "s32[2]{0} {0, 1}"),
+        ("f32[]{:T(256)} -0", "f32[] -0.0"),
+        ("pred[3] {true, 0, 7}", "pred[3]{0} {1, 0, 1}"),
+        ("pred[] 1", "pred[] true"),
+        ("c64[] (nan(0x1), -inf)", "c64[] (nan(0x1), -inf)"),
+        ("f8e4m3fnuz[] nan", "f8e4m3fnuz[] -nan"),
+        ("f64[] 1e-99999999999999999999", "f64[] 0"),
+        ("()", "(  )"),
+        ("(token, (f32[] 1))", "( token, ( f32[] 1 ) )"),
+        (
+            "(s8[1]{0}, /*index=1*/(c64[], ())) constant(( {1}, ( (1, 2), () ) ))",
+            "( s8[1]{0} {1}, ( c64[] (1, 2), (  ) ) )",
+        ),
+        ("u64[] 18446744073709551615", "u64[] 18446744073709551615"),
+        ("f32[4] {1e-5, 1e-4, 1e15, 1e16}", "f32[4]{0} {1e-05, 0.0001, 1000000000000000, 1e+16}"),
     ],
 )
 def test_what_people_paste(text, printed):
@@ -77,16 +113,42 @@ def test_what_people_paste(text, printed):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "line 1, column 1: expected a shape"), ("f32[2] {\n 1,\n x}", "line 3, column 2: expected a number, found 'x'"),
-        ("f32[2] {1}", "too few values"), ("f32[2] {1, 2, 3}", "too many values"), ("f32[2] {1, 2", "text ends"), ("f32[2,1] {1, 2}", "expected '{'"),
-        ("f32[2] {1, 2} x", "the end of the literal"), ("f33[] 1", "unknown element type 'f33'"), ("s8[] 128", "s8 cannot hold the value 128"),
-        ("u8[] -1", "cannot hold"), ("u64[] 18446744073709551616", "cannot hold"), ("s32[] 1.0", "an integer"), ("s32[] 0x10", "an integer"),
-        ("f16[] 65520", "cannot hold"), ("f64[] 1e400", "cannot hold"), ("f8e4m3fn[] inf", "cannot hold"), ("f4e2m1fn[] nan", "cannot hold"), ("f32[] nan(0x0)", "cannot hold"),
-        ("f32[] 1.2.3", "a number"), ("f32[] 1e", "a number"), ("c64[] 1", "complex pair"), ("f32[1,1]{0,0} {{1}}", "bad layout"), ("f32[1,1]{-1,0} {{1}}", "bad layout"),
-        ("f32[1]{1} constant({1})", "bad layout"), ("s32[1]{0}", "text ends"), ("f32[<=1](2) {1, 2}", "past its bound"), ("f32[-1] {}", "a dimension"),
-        ("f32[300,400]{1,0} constant({...})", "not printed.*xla_dump_large_constants"), ("(f32[], f32[]) constant({...})", "not printed"), ("f32[2] unknown", "not printed"),
-        ("f32[1000000000000] {1}", "too few values"), ("f32[4294967296,4294967296] {}", "overflows"), ("f32[" + "1," * 64 + "1] 1", "limit of 64"),
-        ("(" * 65 + ")" * 65, "limit of 64"), ("f32[] 1 /* open", "found '/'"), ("f32[] \0", "byte 0x00"),
+        ("", "line 1, column 1: expected a shape"),
+        ("f32[2] {\n 1,\n x}", "line 3, column 2: expected a number, found 'x'"),
+        ("f32[2] {1}", "too few values"),
+        ("f32[2] {1, 2, 3}", "too many values"),
+        ("f32[2] {1, 2", "text ends"),
+        ("f32[2,1] {1, 2}", "expected '{'"),
+        ("f32[2] {1, 2} x", "the end of the literal"),
+        ("f33[] 1", "unknown element type 'f33'"),
+        ("s8[] 128", "s8 cannot hold the value 128"),
+        ("u8[] -1", "cannot hold"),
+        ("u64[] 18446744073709551616", "cannot hold"),
+        ("s32[] 1.0", "an integer"),
+        ("s32[] 0x10", "an integer"),
+        ("f16[] 65520", "cannot hold"),
+        ("f64[] 1e400", "cannot hold"),
+        ("f8e4m3fn[] inf", "cannot hold"),
+        ("f4e2m1fn[] nan", "cannot hold"),
+        ("f32[] nan(0x0)", "cannot hold"),
+        ("f32[] 1.2.3", "a number"),
+        ("f32[] 1e", "a number"),
+        ("c64[] 1", "complex pair"),
+        ("f32[1,1]{0,0} {{1}}", "bad layout"),
+        ("f32[1,1]{-1,0} {{1}}", "bad layout"),
+        ("f32[1]{1} constant({1})", "bad layout"),
+        ("s32[1]{0}", "text ends"),
+        ("f32[<=1](2) {1, 2}", "past its bound"),
+        ("f32[-1] {}", "a dimension"),
+        ("f32[300,400]{1,0} constant({...})", "not printed.*xla_dump_large_constants"),
+        ("(f32[], f32[]) constant({...})", "not printed"),
+        ("f32[2] unknown", "not printed"),
+        ("f32[1000000000000] {1}", "too few values"),
+        ("f32[4294967296,4294967296] {}", "overflows"),
+        ("f32[" + "1," * 64 + "1] 1", "limit of 64"),
+        ("(" * 65 + ")" * 65, "limit of 64"),
+        ("f32[] 1 /* open", "found '/'"),
+        ("f32[] \0", "byte 0x00"),
     ],
 )
 def test_bad_text(text, message):
@@ -104,7 +166,10 @@ def test_a_cut_is_always_noticed(n):
 def test_tuples_and_tokens_are_not_arrays():
     deep = from_text("(" * 64 + ")" * 64)
     assert ps.Literal.from_proto(deep.to_proto()).to_text() == deep.to_text()
-    for text, shape in [("(f32[] 1, s8[1] {2})", r"\(f32\[\], s8\[1\]\{0\}\)"), ("token", r"token\[\]")]:
+    for text, shape in [
+        ("(f32[] 1, s8[1] {2})", r"\(f32\[\], s8\[1\]\{0\}\)"),
+        ("token", r"token\[\]"),
+    ]:
         with pytest.raises(TypeError, match=f"^Unsupported literal type: {shape}$"):
             ps.from_literal(from_text(text))
     with pytest.raises(TypeError, match="XLA has no element type for complex32"):

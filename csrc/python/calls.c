@@ -94,10 +94,11 @@ bool parse_cast(PyObject *const options[3], ps_overflow fallback, ps_cast *cast)
     *cast = (ps_cast){(ps_rounding)rounding, (ps_overflow)overflow, 0};
     if (is_given(options[2])) return parse_seed(options[2], &cast->seed);
     if (rounding != PS_STOCHASTIC) return true;
-    PyObject *fresh = call_python("secrets", "randbits", "(i)", 64);
-    bool ok = fresh && parse_seed(fresh, &cast->seed);
+    PyObject *fresh = call_python("os", "urandom", "(i)", 8);
+    const char *bytes = fresh && PyBytes_Size(fresh) == 8 ? PyBytes_AS_STRING(fresh) : NULL;
+    if (bytes) cast->seed = ps_load_bits(bytes, 3);
     Py_XDECREF(fresh);
-    return ok;
+    return !PyErr_Occurred();
 }
 
 int cast_converter(PyObject *options, void *cast) {
