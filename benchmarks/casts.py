@@ -43,7 +43,8 @@ def _table(title: str, cases: Iterator[tuple[str, np.ndarray, str]]) -> None:
 
     print_table(title, ["case", "pyscalar", *PEERS, "copy", "lead", "/ copy"], rows())
     print(
-        f"\nLead over the fastest peer: geometric mean {geometric_mean(leads):.2f}, least {min(leads):.2f}."
+        f"\nLead over the fastest peer: geometric mean {geometric_mean(leads):.2f}, "
+        f"least {min(leads):.2f}."
     )
 
 
@@ -163,7 +164,8 @@ def all_pairs(plots: Path | None) -> None:
     print_table("All pairs at 256 x 256: the least leads over NumPy", ["pair", "lead"], rows)
     known = leads[~np.isnan(leads)]
     print(
-        f"\n{known.size} pairs that NumPy can cast: geometric mean {geometric_mean(known):.1f}, {(known < 1 / 1.1).sum()} slower by over 10%."
+        f"\n{known.size} pairs that NumPy can cast: geometric mean {geometric_mean(known):.1f}, "
+        f"{(known < 1 / 1.1).sum()} slower by over 10%."
     )
     if plots:
         from plots import plot_pairs
@@ -186,7 +188,8 @@ def sweep(plots: Path | None) -> None:
         [
             f"2^{n.bit_length() - 1}",
             *(
-                f"{duration(c['pyscalar'][n])} ({min(c[p][n] for p in PEERS) / c['pyscalar'][n]:.1f})"
+                f"{duration(c['pyscalar'][n])} "
+                f"({min(c[p][n] for p in PEERS) / c['pyscalar'][n]:.1f})"
                 for c in curves.values()
             ),
         ]

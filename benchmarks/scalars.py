@@ -51,6 +51,6 @@ def _rows() -> Iterator[list[object]]:
 
 def scalars() -> None:
     print_table("Scalar calls", ["pyscalar", "time", "peer", "time", "lead"], _rows())
-    code = "import numpy, time; t = time.perf_counter(); import pyscalar; print(time.perf_counter() - t)"
+    code = "import numpy; from time import time; t = time(); import pyscalar; print(time() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     print(f"\n`import pyscalar` after NumPy takes {duration(statistics.median(times))}.")

@@ -72,4 +72,5 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{model[1] if model else platform.machine()}, Python {platform.python_version()}, {ps.config()}"
+    processor = model[1] if model else platform.machine()
+    return f"{processor}, Python {platform.python_version()}, {ps.config()}"

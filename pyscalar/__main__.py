@@ -44,7 +44,7 @@ def _save_numpy(arrays: dict[str, Tensor], path: Path) -> None:
     if path.suffix == ".npz":
         np.savez(path, **{name: t.numpy() for name, t in arrays.items()})  # type: ignore[arg-type]
     elif len(arrays) == 1:
-        np.save(path, *(t.numpy() for t in arrays.values()))
+        np.save(path, next(iter(arrays.values())).numpy())
     else:
         raise ValueError(f".npy holds one array, but there are {len(arrays)}; use .npz")
 
@@ -58,7 +58,7 @@ def _save_safetensors(arrays: dict[str, Tensor], path: Path) -> None:
     specs, buffers = {}, []
     for name, t in arrays.items():
         dtype, shape = t.dtype.name, list(t.shape)
-        data = np.frombuffer(t.tobytes(packed=True) if t.dtype.bits < 8 else t, np.uint8)
+        data = np.frombuffer(t.tobytes(packed=True), np.uint8)
         if t.dtype is _core.float4_e2m1fn and shape and shape[-1] % 2 == 0:
             dtype, shape[-1] = "float4_e2m1fn_x2", shape[-1] // 2
         try:

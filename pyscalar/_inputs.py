@@ -122,7 +122,7 @@ def _declared_size(x: Any) -> int | None:
 def item(x: Any) -> Any:
     for plain in _PLAIN:
         if isinstance(x, plain):
-            return plain(x)
+            return plain(x)  # type: ignore[arg-type]
     if isinstance(x, list | tuple) and len(x) == 1 and type(x[0]) is int:
         return x[0]
     size = _declared_size(x)

@@ -43,6 +43,7 @@ def test_no_optional_library_is_imported():
     code = """
         import sys, pyscalar as ps
         ps.item(ps.from_literal([ps.scalar_to_tensor(1.5, "cpu").item()], "bfloat16"))
-        print(sorted({"torch", "jax", "scipy", "dask", "ml_dtypes", "google.protobuf"} & set(sys.modules)))
+        optional = {"torch", "jax", "scipy", "dask", "ml_dtypes", "google.protobuf"}
+        print(sorted(optional & set(sys.modules)))
     """
     assert run_python(code).stdout == "[]\n"

@@ -146,7 +146,7 @@ def test_scalar_fill_writes_only_the_view(name):
     for index in (np.s_[::3, ::-2], np.s_[1:2, 1:2], np.s_[30:], np.s_[:0]):
         view = x[index]
         assert ps.scalar_fill(view, 1, overflow="default") is view
-        expected[index] = np.ones(1).astype(name)
+        expected[index] = np.ones(1, int).astype(name)
     assert_same(x, expected)
 
 

@@ -84,7 +84,8 @@ def test_jaxs_own_dumps(form, tmp_path):
         b"\xef\xbb\xbfu8[2] {1, 2}\r\n",
         literal(6, [2]) + field(3, b"\1\2"),
         field(3, b"\1\2") + literal(6, [2]),
-        b'\xef\xbb\xbf# note\r\nshape: { element_type: U8 dimensions: [2] layout { minor_to_major: 0 } }\r\nu8s: "\\001\\002"',
+        b"\xef\xbb\xbf# note\r\nshape: { element_type: U8 dimensions: [2]"
+        b' layout { minor_to_major: 0 } }\r\nu8s: "\\001\\002"',
         struct.pack("<Q", len(shape(6, [2]))) + shape(6, [2]) + b"\1\2",
     ],
 )

@@ -68,8 +68,8 @@ def run(*command, cwd=ROOT, quiet=False, **environment):
         raise SystemExit(f"failed with status {done.returncode}: {' '.join(map(str, command))}")
 
 
-def together(*calls):
-    with ThreadPoolExecutor(JOBS) as pool:
+def together(*calls, jobs=JOBS):
+    with ThreadPoolExecutor(jobs) as pool:
         for future in [pool.submit(*call) for call in calls]:
             future.result()
 
@@ -136,7 +136,8 @@ def sanitizers(long):
         *((run, program, NATIVE_SETS[-1], 1000) for program in programs),
         (run, *native("tsan", "check_threads")),
     )
-    flags = "-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all -DPS_FAULT_INJECTION -fvisibility=default"
+    flags = "-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
+    flags += " -DPS_FAULT_INJECTION -fvisibility=default"
     runtime = subprocess.check_output(
         ["clang", "-print-file-name=libclang_rt.asan-x86_64.so"], text=True
     )
@@ -191,7 +192,7 @@ def fuzz(long):
             limit = "-max_total_time=600" if long else f"-runs={quick_runs}"
             run(*commands[name], corpus, "-seed=1", "-timeout=20", limit, cwd=BUILD, quiet=True)
 
-    together((one, "text", 100_000), (one, "plan", 2000), (one, "python", 30_000))
+    together((one, "text", 100_000), (one, "plan", 2000), (one, "python", 30_000), jobs=3)
 
 
 def stress(long):
