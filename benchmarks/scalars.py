@@ -1,8 +1,12 @@
-"""The calls that take nanoseconds, and the import."""
+"""The calls that take nanoseconds, and other delays that a user would notice."""
 
+import os
+import signal
 import statistics
 import subprocess
 import sys
+import threading
+import time
 import timeit
 from collections.abc import Iterator
 
@@ -49,8 +53,30 @@ def _rows() -> Iterator[list[object]]:
         yield [f"`{ours}`", duration(mine), f"`{theirs}`", duration(peer), f"{peer / mine:.2f}"]
 
 
+def _interrupt_delay() -> float:
+    out, sent = np.zeros(10**9, np.float32), []
+
+    def interrupt() -> None:
+        sent.append(time.perf_counter())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.1, interrupt).start()
+    try:
+        ps.from_literal(np.broadcast_to(1, out.shape), out=out, rounding="stochastic")
+    except KeyboardInterrupt:
+        return time.perf_counter() - sent[0]
+    raise AssertionError("the conversion was not interrupted")
+
+
 def scalars() -> None:
     print_table("Scalar calls", ["pyscalar", "time", "peer", "time", "lead"], _rows())
     code = "import numpy; from time import time; t = time(); import pyscalar; print(time() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     print(f"\n`import pyscalar` after NumPy takes {duration(statistics.median(times))}.")
+    print(
+        f"Ctrl-C stops a conversion after at most {duration(max(_interrupt_delay() for _ in range(5)))}."
+    )
+    show = ps.as_tensor(np.random.default_rng(0).random((8192, 8192), np.float32))._repr_html_
+    seconds = statistics.median(timeit.repeat(show, number=1))
+    print(f"The heat map of 8192² elements takes {duration(seconds)} and {len(show()) // 1000} kB.")

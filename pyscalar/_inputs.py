@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._core import Tensor
 from ._hollow import dense, on_host
-from ._numbers import from_nested
+from ._numbers import flatten, from_nested
 from ._sparse import from_scipy
 from ._xla.literal import Literal
 
@@ -123,8 +123,8 @@ def item(x: Any) -> Any:
     for plain in _PLAIN:
         if isinstance(x, plain):
             return plain(x)  # type: ignore[arg-type]
-    if isinstance(x, list | tuple) and len(x) == 1 and type(x[0]) is int:
-        return x[0]
+    if isinstance(x, list | tuple) and len(numbers := flatten(x)[0]) == 1:
+        return _core.item(numbers[0])
     size = _declared_size(x)
     if size not in (1, None):
         raise ValueError(f"a Tensor with {size} elements cannot be converted to Scalar")

@@ -32,7 +32,7 @@ def _opened(x: object) -> Any:
     return x if isinstance(x, (*_NUMBERS, list, tuple)) else dense(x).numpy()[()]
 
 
-def _flatten(nested: object) -> tuple[tuple[Any, ...], list[int], list[np.dtype[Any]]]:
+def flatten(nested: object) -> tuple[tuple[Any, ...], list[int], list[np.dtype[Any]]]:
     """The numbers in row-major order, the shape, and the dtypes of the arrays on the way."""
     shape: list[int] = []
     first = _opened(nested)
@@ -65,7 +65,7 @@ def _flatten(nested: object) -> tuple[tuple[Any, ...], list[int], list[np.dtype[
 
 def from_nested(nested: object, dtype: object, options: _Options) -> _core.Tensor:
     """Converts each element of a list from its own exact value."""
-    numbers, shape, array_dtypes = _flatten(nested)
+    numbers, shape, array_dtypes = flatten(nested)
     if dtype is None:
         dtype = (
             np.result_type(*array_dtypes)

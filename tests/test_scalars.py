@@ -57,7 +57,7 @@ def test_item_checks_the_count_before_it_asks_for_data():
 
 @pytest.mark.parametrize("value", [True, 3, 2**100, -0.0, 1j])
 def test_item_of_a_python_number(value):
-    assert repr(ps.item(value)) == repr(ps.item([value])) == repr(value)
+    assert repr(ps.item(value)) == repr(ps.item([[value]])) == repr(value)
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ extern atomic_long ps_live_allocations;
 int ps_cpu_count(void);
 int64_t ps_clock_ns(void);
 void ps_thread_yield(void);
+bool ps_is_main_thread(void);
 /* The CPU that this thread is on, or -1 if the system does not say. */
 int ps_current_cpu(void);
 /* Moves this thread off `cpu` if it is there, without binding it anywhere. */

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,6 +31,7 @@ int64_t ps_clock_ns(void) {
 void ps_thread_yield(void) { sched_yield(); }
 
 #ifdef __linux__
+bool ps_is_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
 int ps_current_cpu(void) { return sched_getcpu(); }
 
 void ps_thread_leave_cpu(int cpu) {
@@ -41,6 +43,7 @@ void ps_thread_leave_cpu(int cpu) {
         sched_setaffinity(0, sizeof allowed, &allowed);
 }
 #else
+bool ps_is_main_thread(void) { return pthread_main_np(); }
 int ps_current_cpu(void) { return -1; }
 void ps_thread_leave_cpu(PS_UNUSED int cpu) {}
 #endif

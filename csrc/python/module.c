@@ -6,7 +6,10 @@
 #include "../core/promote.h"
 #include "../kernels/kernels.h"
 
+/* Only the main thread runs signal handlers. Python may also end any other thread that asks for
+ * the GIL at exit, which must not happen while workers are still using its job. */
 static bool signal_raised(void) {
+    if (!ps_is_main_thread()) return false;
     PyGILState_STATE state = PyGILState_Ensure();
     bool raised = PyErr_CheckSignals() < 0;
     PyGILState_Release(state);
