@@ -74,9 +74,8 @@ def scalars() -> None:
     code = "import numpy; from time import time; t = time(); import pyscalar; print(time() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     print(f"\n`import pyscalar` after NumPy takes {duration(statistics.median(times))}.")
-    print(
-        f"Ctrl-C stops a conversion after at most {duration(max(_interrupt_delay() for _ in range(5)))}."
-    )
+    slowest = max(_interrupt_delay() for _ in range(5))
+    print(f"Ctrl-C stops a conversion after at most {duration(slowest)}.")
     show = ps.as_tensor(np.random.default_rng(0).random((8192, 8192), np.float32))._repr_html_
     seconds = statistics.median(timeit.repeat(show, number=1))
     print(f"The heat map of 8192² elements takes {duration(seconds)} and {len(show()) // 1000} kB.")

@@ -71,6 +71,7 @@ def test_dynamic_dimensions():
         (field(1, field(2, U8)) + field(3, b"x"), "bad layout"),
         (literal(22, [2], layout=field(7, 4)) + field(22, b"xy"), "element_size_in_bits"),
         (literal(U8, [1], layout=field(9, [1])), "sparse"),
+        (literal(S32, [1]) + b"\x25abcd", "wrong wire type"),
         (literal(U8, [-1]), "negative"),
         (literal(U8, [1] * 65), "limit of 64"),
         (literal(U8, [0, 2**62, 2**62]), "overflows"),

@@ -26,8 +26,8 @@ _BY_NUMBER = {number: dtype for (_, number, _), dtype in XLA_DTYPES.items()}
 _T = TypeVar("_T")
 
 
-class _UnpackedNumbersError(Exception):
-    """A writer put numbers one to a record, where the bulk schema does not see them."""
+class _UnpackedNumbersError(ValueError):
+    """Data that the bulk schema does not see: numbers one to a record, or else something wrong."""
 
 
 def check_size(n_bytes: int) -> None:
@@ -112,7 +112,7 @@ def _elements_of(message: Any, dtype: _core.dtype) -> object:
     data, count = getattr(message, f"{name}s"), math.prod(message.shape.dimensions)
     if name in NUMBERS:
         if any(field.field_number == number for field in UnknownFieldSet(message)):
-            raise _UnpackedNumbersError
+            raise _UnpackedNumbersError(f"the {name} data has a record of the wrong wire type")
         data = b"".join(data)
     smallest = count if name in VARINTS else count * dtype.itemsize
     if len(data) < smallest or (len(data) > smallest and name not in VARINTS):
