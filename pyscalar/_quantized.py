@@ -107,7 +107,7 @@ def quantized_tensor(
 def quantize(
     x: object, dtype: object, scale: object, zero_point: object = 0, *, axis: int | None = None
 ) -> QuantizedTensor:
-    """Quantize as torch does: round(x * (1 / scale)) + zero_point in float32, clamped to `dtype`.
+    """Quantize as torch does: round(x * (1 / scale) + zero_point) in float32, clamped to `dtype`.
 
     NaN gives the zero point. A small-float `dtype` is rounded to nearest and saturates.
     """

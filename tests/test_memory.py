@@ -59,13 +59,15 @@ def test_each_allocation_fails_in_turn():
         ctypes.c_long.in_dll(LIBRARY, f"ps_{name}")
         for name in ("fault_countdown", "live_allocations")
     )
-    stretched, fresh = np.broadcast_to(np.ones(99), (999, 99)), np.ones(9, "float8_e3m4")
+    stretched = np.broadcast_to(np.ones(99), (999, 99))
     calls = {**WORKING, "broadcast": lambda: ps.astype(stretched, "int8")}
-    countdown.value = 1  # a cast table is allocated only once
-    with pytest.raises(MemoryError):
-        ps.from_literal(
-            fresh, out=np.zeros(9, np.uint16), rounding="nearest_away", overflow="saturate"
-        )
+    # A cast table is allocated only once in a process.
+    code = """
+        import ctypes, ml_dtypes, numpy as np, pyscalar as ps
+        ctypes.c_long.in_dll(ctypes.CDLL(ps._core.__file__), "ps_fault_countdown").value = 1
+        ps.from_literal(np.ones(9, "float8_e3m4"), out=np.zeros(9, np.uint16))
+    """
+    assert "MemoryError" in run_python(code, check=False).stderr
     failures = 0
     for name, call in calls.items():
         call()

@@ -115,7 +115,7 @@ def test_jaxlib_reads_what_we_write_and_writes_what_we_read(name):
     x = random_array(name, (2, 3, 4))
     x[
         ~(np.abs(ps.astype(x, "complex128")) < 1e38)
-        | (ps.astype(x, "uint8") == 0) & (name == "float8_e8m0fnu")
+        | (np.abs(ps.astype(x, "complex128")) < 1e-38) & (name == "float8_e8m0fnu")
     ] = 1
     ours = ps.Literal.from_array(x, (0, 2, 1))
     shape, values = ours.to_text().split(" ", 1)

@@ -96,7 +96,7 @@ def pytest(python, names, *options, cwd=ROOT / "tests", **environment):
         "-m",
         "pytest",
         "-q",
-        "-rN",
+        "--tb=short",
         "-p",
         "no:cacheprovider",
         *options,

@@ -86,20 +86,19 @@ typedef struct {
     _Alignas(64) char same_zero[8 * MAX_SCALES]; /* where there is only one */
 } affine;
 
-static void invert(void *scales, size_t n, bool wide) {
-    for (size_t i = 0; wide && i < n; i++) ((double *)scales)[i] = 1 / (float)((double *)scales)[i];
-    for (size_t i = 0; !wide && i < n; i++) ((float *)scales)[i] = 1 / ((float *)scales)[i];
+static void invert(float *scales, size_t n) {
+    for (size_t i = 0; i < n; i++) scales[i] = 1 / scales[i];
 }
 
 static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_t index) {
     const ps_tensor *scale = a->q->scale, *zero = a->q->zero_point;
-    _Alignas(64) double scales[MAX_SCALES], zeros[MAX_SCALES];
+    _Alignas(64) float scales[2 * MAX_SCALES], zeros[2 * MAX_SCALES]; /* or doubles */
     while (n) {
         ps_stretch s = ps_stretch_at(&a->scales, index, n);
         s.count = PS_MIN(s.count, MAX_SCALES);
         ps_route_run(&a->scale, (char *)scales, scale->data + (s.first << scale->dtype->width),
                      s.count, 0);
-        if (a->inverts) invert(scales, s.count, a->wide);
+        if (a->inverts) invert(scales, s.count);
         if (zero->size > 1)
             ps_route_run(&a->zero, (char *)zeros, zero->data + (s.first << zero->dtype->width),
                          s.count, 0);
@@ -189,11 +188,13 @@ ps_status ps_quantize(const ps_quantized *q, const ps_tensor *src) {
     if (ps_is_complex(src->dtype))
         return ps_fail(PS_TYPE_ERROR, "cannot quantize %s", src->dtype->name);
     affine a;
-    a.q = q, a.inverts = true, a.wide = type->bits > 16;
-    a.variant = ps_is_float(type)   ? PS_UNROUNDED
-                : has_float_zero(q) ? PS_SHIFT_THEN_ROUND
-                                    : PS_ROUND_THEN_SHIFT;
-    a.kernel = ps_active.quantize[a.wide];
+    a.q = q, a.inverts = true, a.wide = false;
+    /* torch has a kernel for each of these cases, and they round in different places. */
+    a.variant = ps_is_float(type)                ? PS_UNROUNDED
+                : q->axis >= 0 || type->bits > 8 ? PS_UNFUSED
+                : type->bits == 8                ? PS_FUSED
+                                                 : PS_SHIFT_LAST;
+    a.kernel = ps_active.quantize;
     const ps_cast saturating = {PS_NATURAL_ROUNDING, PS_SATURATE, 0};
     PS_TRY(ps_route_init(&a.in, PS_TYPE(FLOAT32), false, src->dtype, src->swapped, PS_PLAIN_CAST));
     PS_TRY(ps_route_init(&a.out, type, false, hub_of(&a), false, &saturating));

@@ -101,9 +101,10 @@ typedef enum {
 
 /* How x, the reciprocal r of the scale, and the zero point z give a value to clamp. */
 typedef enum {
-    PS_ROUND_THEN_SHIFT, /* rint(x * r) + z */
-    PS_SHIFT_THEN_ROUND, /* rint(x * r + z) */
-    PS_UNROUNDED,        /* x * r */
+    PS_FUSED,      /* rint(fma(x, r, z)) */
+    PS_UNFUSED,    /* rint(x * r + z) */
+    PS_SHIFT_LAST, /* rint(x * r) + z */
+    PS_UNROUNDED,  /* x * r */
 } ps_quantizing;
 
 /* Kernels that take `scale` and `zero` use each of their `count` entries for `repeat` elements.
@@ -158,7 +159,7 @@ typedef struct {
 
     /* Quantization. */
     ps_affine_kernel *dequantize[2]; /* to float32; `variant` is a ps_scaling */
-    ps_affine_kernel *quantize[2];   /* from float32; `variant` is a ps_quantizing */
+    ps_affine_kernel *quantize;      /* all in float32; `variant` is a ps_quantizing */
     ps_affine_kernel *rescale[2];    /* x * s, and never zero unless x is; reads no `zero` */
     /* The largest magnitude in each of `count` groups of `repeat` elements; NaN is largest. */
     void (*largest[2])(void *restrict dst, const void *restrict src, size_t count, size_t repeat);

@@ -68,10 +68,10 @@ static void check_scaling(size_t count, size_t repeat, size_t placement) {
         const size_t size = (size_t)4 << wide;
         const char *x = place(2, n * size, placement != 0),
                    *s = place(3, count * size, placement != 0);
-        const char *narrow = place(2, n * 4, placement != 0);
+
         for (int variant = 0; variant <= PS_SCALE_EXACT; variant++) {
             REQUIRE_TWINS(n * 4, dequantize[wide](dst, x, s, s, count, repeat, variant));
-            REQUIRE_TWINS(n * size, quantize[wide](dst, narrow, s, s, count, repeat, variant));
+            if (!wide) REQUIRE_TWINS(n * 4, quantize(dst, x, s, s, count, repeat, variant));
         }
         REQUIRE_TWINS(n * size, rescale[wide](dst, x, s, NULL, count, repeat, 0));
         REQUIRE_TWINS(count * size, largest[wide](dst, x, count, repeat));

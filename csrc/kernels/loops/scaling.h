@@ -49,18 +49,20 @@ AFFINE_KERNEL(dequantize_f64) {
 
 PS_INLINE float nan_to_zero(float x) { return x == x ? x : 0; }
 
+AFFINE_KERNEL(quantize_f32) {
+    const f32 *x = src, *r = scale, *z = zero;
+    f32 *out = dst;
+    if (variant == PS_FUSED)
+        FOR_EACH_REPEAT(out[i] = rintf(fmaf(nan_to_zero(x[i]), r[j], z[j])));
+    else if (variant == PS_UNFUSED)
+        FOR_EACH_REPEAT(out[i] = rintf(nan_to_zero(x[i]) * r[j] + z[j]));
+    else if (variant == PS_SHIFT_LAST)
+        FOR_EACH_REPEAT(out[i] = rintf(nan_to_zero(x[i]) * r[j]) + z[j]);
+    else
+        FOR_EACH_REPEAT(out[i] = x[i] * r[j]);
+}
+
 #define DEFINE_SCALING(type, bits)                                                                 \
-    AFFINE_KERNEL(quantize_##type) {                                                               \
-        const f32 *x = src;                                                                        \
-        const type *r = scale, *z = zero;                                                          \
-        type *out = dst;                                                                           \
-        if (variant == PS_ROUND_THEN_SHIFT)                                                        \
-            FOR_EACH_REPEAT(out[i] = rintf(nan_to_zero(x[i] * (float)r[j])) + z[j]);               \
-        else if (variant == PS_SHIFT_THEN_ROUND)                                                   \
-            FOR_EACH_REPEAT(out[i] = rintf(nan_to_zero(x[i] * (float)r[j]) + (float)z[j]));        \
-        else                                                                                       \
-            FOR_EACH_REPEAT(out[i] = x[i] * (float)r[j]);                                          \
-    }                                                                                              \
     PS_INLINE u##bits sticky_product_##type(type x, type s) {                                      \
         type product = x * s;                                                                      \
         return type##_bits(product) | ((product == 0) & (x != 0));                                 \
@@ -90,11 +92,12 @@ DEFINE_SCALING(f32, 32)
 DEFINE_SCALING(f64, 64)
 
 #define INSTALL_SCALING(wide, type)                                                                \
-    table->dequantize[wide] = dequantize_##type, table->quantize[wide] = quantize_##type,          \
-    table->rescale[wide] = rescale_##type, table->largest[wide] = largest_##type,                  \
+    table->dequantize[wide] = dequantize_##type, table->rescale[wide] = rescale_##type,            \
+    table->largest[wide] = largest_##type,                                                         \
     table->accumulate_largest[wide] = accumulate_largest_##type
 
 static void install_scaling(ps_kernels *table) {
     INSTALL_SCALING(0, f32);
     INSTALL_SCALING(1, f64);
+    table->quantize = quantize_f32;
 }
