@@ -170,5 +170,5 @@ PyMethodDef conversion_functions[] = {
                    "that is possible."),
     {"convert", convert, METH_VARARGS,
      "Convert between dense Tensors, perhaps a chunk at a corner of a larger shape."},
-    {NULL},
+    {0},
 };

@@ -190,5 +190,5 @@ int acquire_from_torch(PyObject *object, operand *x, bool briefly) {
 PyMethodDef dlpack_functions[] = {
     {"from_dlpack", from_dlpack, METH_O, "A Tensor from a DLPack capsule, which it uses up."},
     {"register_torch", register_torch, METH_VARARGS, "Let plain torch tensors be read from C."},
-    {NULL},
+    {0},
 };

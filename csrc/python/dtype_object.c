@@ -152,10 +152,10 @@ static PyGetSetDef dtype_getters[] = {
     {"_part", get_part, .doc = NULL},
     {"_mantissa_bits", get_mantissa_bits, .doc = NULL},
     {"_xla", get_xla, .doc = NULL},
-    {NULL},
+    {0},
 };
 
-static PyMethodDef dtype_methods[] = {{"__reduce__", dtype_reduce, METH_NOARGS, NULL}, {NULL}};
+static PyMethodDef dtype_methods[] = {{"__reduce__", dtype_reduce, METH_NOARGS, NULL}, {0}};
 
 static PyTypeObject DTypeType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.dtype",

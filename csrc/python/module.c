@@ -72,7 +72,7 @@ static PyMethodDef configuration_functions[] = {
     {"config", config, METH_NOARGS,
      "config()\n--\n\nA dict of the instruction set in use ('isa'), the thread limit ('threads'),\n"
      "and whether this is the mobile build ('mobile')."},
-    {NULL},
+    {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyscalar._core", "The C core of pyscalar.",

@@ -268,5 +268,5 @@ PyMethodDef number_functions[] = {
         "Convert `value` once, write it to every element of `x`, and return `x`.\n\n"
         "Raises ValueError if `x` cannot be written in place. An error leaves `x` untouched."),
     {"from_numbers", from_numbers, METH_VARARGS, "A Tensor from a flat tuple of numbers."},
-    {NULL},
+    {0},
 };

@@ -67,5 +67,5 @@ PyMethodDef promotion_functions[] = {
         "The promoted dtype of tensor-likes, dtypes and numbers under 'torch', 'numpy' or\n"
         "'jax' rules. A wrapped Tensor counts as a Python number, and a 0-d one does not.\n"
         "Raises TypeError where that library refuses."),
-    {NULL},
+    {0},
 };

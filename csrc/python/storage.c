@@ -100,5 +100,5 @@ PyMethodDef storage_functions[] = {
     {"reinterpret", reinterpret, METH_VARARGS, "A view with another dtype of the same size."},
     {"permute", permute, METH_VARARGS, "A view with the axes in another order."},
     {"row_major", row_major, METH_VARARGS, "The Tensor itself if it is row-major, or else a copy."},
-    {NULL},
+    {0},
 };

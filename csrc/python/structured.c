@@ -171,5 +171,5 @@ PyMethodDef structured_functions[] = {
     {"quantize_affine", quantize, METH_VARARGS, "Fill a quantized tensor's data."},
     {"quantize_blocks", quantize_mx, METH_VARARGS, "Fill a microscaling tensor's data and scales."},
     {"ulp_distance", ulp_distance, METH_VARARGS, "The steps between two row-major Tensors."},
-    {NULL},
+    {0},
 };

@@ -214,7 +214,7 @@ static PyMethodDef tensor_methods[] = {
     {"__reduce_ex__", tensor_reduce, METH_O, NULL},
     {"_repr_html_", tensor_html, METH_NOARGS,
      "The notebook display: a scalar's bits, or a heat map."},
-    {NULL},
+    {0},
 };
 
 #define GETTER(name, expression)                                                                   \
@@ -245,7 +245,7 @@ static PyGetSetDef tensor_getters[] = {
     {"is_quantized", get_no, .doc = "Whether its data is scaled."},
     {"_readonly", get_readonly, .doc = NULL},
     {"_origin", get_origin, .doc = NULL},
-    {NULL},
+    {0},
 };
 
 PyTypeObject TensorType = {

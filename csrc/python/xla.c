@@ -77,5 +77,5 @@ PyMethodDef xla_functions[] = {
     {"print_values", print_values, METH_VARARGS, "A row-major Tensor's values in XLA's braces."},
     {"decode_varints", decode_varints, METH_VARARGS, "Fill a Tensor from a packed field."},
     {"encode_varints", encode_varints, METH_VARARGS, "A Tensor as a packed field."},
-    {NULL},
+    {0},
 };
