@@ -93,7 +93,9 @@ def test_an_integer_that_fits_nothing(value):
         ps.scalar_to_tensor(value)
 
 
-@pytest.mark.parametrize("value", ["1", None, [1], np.ones(1), np.longdouble(1), np.timedelta64(1)])
+@pytest.mark.parametrize(
+    "value", ["1", None, [1], np.ones(1), np.longdouble(1), np.timedelta64(1, "s")]
+)
 def test_what_is_not_a_number(value):
     with pytest.raises(TypeError):
         ps.scalar_to_tensor(value)

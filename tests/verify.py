@@ -227,7 +227,7 @@ def installs(long):
                     **environment,
                 )
                 (source,) = folder.glob("*.whl")
-            tools = ["pytest", "hypothesis", "protobuf"] if tests is not None else []
+            tools = ["pytest", "hypothesis", "protobuf", "safetensors"] if tests is not None else []
             run(
                 python,
                 "-m",
