@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ._core import Tensor, as_tensor, convert, from_literal
+from ._core import Tensor, as_tensor, convert, from_literal, scalar_to_tensor
 
 if TYPE_CHECKING:
     from ._core import _Options
@@ -40,7 +40,7 @@ class HollowTensor(Tensor):
 
 def dense(x: object) -> Tensor:
     """The values of any tensor-like in CPU memory, copied only if they are not there already."""
-    t = as_tensor(x)
+    t = scalar_to_tensor(x) if type(x) in (int, float) else as_tensor(x)
     return t._values() if isinstance(t, HollowTensor) else t
 
 

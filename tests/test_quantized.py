@@ -88,6 +88,38 @@ def test_block_products_are_exact_and_round_once(name, scale_name, shape, block,
     assert_same_values(t.dequantize(), np.reshape(expected, shape))
 
 
+@pytest.mark.parametrize(
+    "shape", [(700, 3, 1), (2, 5, 7), (300, 1, 1), (9, 255, 1), (3, 4, 64), (2, 17_000, 2)]
+)
+@pytest.mark.parametrize("name", ["uint8", "int32"])
+@pytest.mark.parametrize("one_zero", [False, True])
+def test_each_channel_meets_its_own_scale(shape, name, one_zero):
+    rng = np.random.default_rng(0)
+    scale = rng.uniform(0.01, 0.3, (shape[1], 1))
+    zero = rng.integers(1, 200, 1 if one_zero else scale.shape)
+    x = rng.standard_normal(shape, np.float32)
+    q = ps.quantize(x, name, scale.ravel(), zero.ravel(), axis=1)
+    data = np.rint(x * (1 / scale.astype(np.float32)) + zero.astype(np.float32))
+    data = data.clip(np.iinfo(name).min, np.iinfo(name).max).astype(name)
+    assert_same(q.data, data)
+    assert_same(q.dequantize(), ((data - zero) * scale).astype(np.float32))
+
+
+@pytest.mark.parametrize("place", [0, 1023, 1024, 2499])
+@pytest.mark.parametrize(
+    ("scale", "zero", "message"),
+    [
+        *((bad, 0, "positive and finite") for bad in (0.0, -1.0, np.nan, np.inf)),
+        *((1.0, bad, f"zero point {bad} is out of range") for bad in (128, -129, 2**62)),
+    ],
+)
+def test_one_bad_channel_among_many(place, scale, zero, message):
+    scales, zeros = np.ones(2500), np.zeros(2500, np.int64)
+    scales[place], zeros[place] = scale, zero
+    with pytest.raises(ValueError, match=message):
+        ps.quantized_tensor(np.ones(2500, np.int8), scales, zeros, axis=0)
+
+
 def test_a_product_beside_a_tie():
     scale = np.nextafter((1 + 2.0**-24) / 3, 1)
     exact = oracle.cast(3 * Fraction(scale), "float32")[0]

@@ -17,6 +17,8 @@ def test_distance_counts_the_values_between(name):
     expected = np.abs(ranks[i] - ranks[j]).astype(np.uint64)
     expected[nan[i] != nan[j]] = 2**64 - 1
     np.testing.assert_array_equal(ulp_distance(x[i], x[j]), expected, strict=True)
+    numbers = ~(nan[i] | nan[j])
+    np.testing.assert_array_equal(ulp_distance(x[i][numbers], x[j][numbers]), expected[numbers])
 
 
 @pytest.mark.parametrize(

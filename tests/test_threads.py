@@ -103,6 +103,21 @@ def test_ctrl_c_stops_a_conversion_part_way():
     assert run_python(PRELUDE + code).stdout == "1.0 0.0\n"
 
 
+def test_ctrl_c_stops_the_check_of_an_interleaved_target():
+    code = """
+        memory = np.zeros(250_000_000, np.uint8)
+        out = np.lib.stride_tricks.as_strided(memory, (2, 100_000_000), (3, 2))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        source = np.broadcast_to(1, out.shape)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            ps.from_literal(source, out=out)
+        except KeyboardInterrupt:
+            print(memory[0])
+    """
+    assert run_python(PRELUDE + code).stdout == "0\n"
+
+
 def test_a_free_threaded_python_keeps_its_gil_off():
     if not sysconfig.get_config_var("Py_GIL_DISABLED"):
         pytest.skip("this Python has a GIL")

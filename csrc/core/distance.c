@@ -3,7 +3,7 @@
 #include "../kernels/kernels.h"
 #include "pool.h"
 
-enum { BLOCK = 256 };
+enum { BLOCK = 512 };
 
 typedef struct {
     uint64_t *dst;

@@ -5,7 +5,12 @@
 #include "pool.h"
 #include "route.h"
 
-enum { PATCH = 1024, SCALE_BIAS = 127, NAN_SCALE = 255 };
+enum {
+    PATCH = 1024,
+    MAX_ITEM = 1 << 25, /* elements, unless one block has more; Ctrl-C waits for a work item */
+    SCALE_BIAS = 127,
+    NAN_SCALE = 255,
+};
 
 typedef struct {
     const ps_tensor *data, *scale, *src;
@@ -138,7 +143,8 @@ ps_status ps_quantize_mx(const ps_tensor *data, const ps_tensor *scale, const ps
     PS_TRY(ps_route_init(&j.narrow, type, false, hub, false, &saturating));
 
     const size_t blocks_per_row = s->inner > 1 ? s->inner : s->n_blocks;
-    j.blocks_per_patch = PS_MIN(s->inner > 1 ? PATCH : PS_MAX(PATCH / s->block, 1), blocks_per_row);
+    const size_t wanted = s->inner > 1 ? PS_MIN(PATCH, MAX_ITEM / s->block) : PATCH / s->block;
+    j.blocks_per_patch = PS_MIN(PS_MAX(wanted, 1), blocks_per_row);
     j.patches_per_row = (blocks_per_row - 1) / j.blocks_per_patch + 1;
     return ps_parallel_for(ps_count_scales(s) / blocks_per_row * j.patches_per_row,
                            j.blocks_per_patch * s->block * (j.widen.work + j.narrow.work),

@@ -5,7 +5,6 @@
 enum {
     WORK_PER_THREAD = PS_SMALL_JOB / 2,
     WORK_WORTH_WAKING = 3 << 20,
-    MIN_CHUNK = 32 << 10,
     MAX_CHUNK = 1 << 20,
     WORK_BETWEEN_CLOCKS = 4 << 20,
     SPIN_NS = 100000,
@@ -27,6 +26,7 @@ typedef struct {
     size_t scratch_bytes;
     share *shares;
     int n_threads;
+    bool small; /* each share is one chunk, and every thread was awake */
     atomic_int n_joined;
     atomic_bool stopped;
 } job;
@@ -69,20 +69,29 @@ static bool interrupted(poller *p, size_t work) {
     return ps_should_stop();
 }
 
-/* Thread 0 is the caller. */
-static void work_on(job *j, int thread) {
+static void work_through(job *j, share *s, int thread, poller *p) {
     char *scratch = j->scratch ? j->scratch + (size_t)thread * j->scratch_bytes : NULL;
+    const size_t end = s->end;
+    for (size_t stop = 0; stop < end && !atomic_load_explicit(&j->stopped, memory_order_relaxed);) {
+        size_t begin = atomic_fetch_add_explicit(&s->next, j->chunk, memory_order_relaxed);
+        if (begin >= end) return;
+        stop = PS_MIN(begin + j->chunk, end);
+        ps_float_state saved = ps_float_enter();
+        j->task(j->context, begin, stop, scratch);
+        ps_float_leave(saved);
+        if (thread == 0 && interrupted(p, j->chunk_work)) atomic_store(&j->stopped, true);
+    }
+}
+
+/* Thread 0 is the caller. In a small job, every cache line that passes between cores shows in
+ * the time, so a thread writes to another's share only if there is work in it. */
+static void work_on(job *j, int thread) {
     poller p = {0};
-    for (int i = 0; i < j->n_threads; i++) {
+    work_through(j, &j->shares[thread], thread, &p);
+    for (int i = 1; i < j->n_threads && (thread == 0 || !j->small); i++) {
         share *s = &j->shares[(thread + i) % j->n_threads];
-        while (!atomic_load_explicit(&j->stopped, memory_order_relaxed)) {
-            size_t begin = atomic_fetch_add_explicit(&s->next, j->chunk, memory_order_relaxed);
-            if (begin >= s->end) break;
-            ps_float_state saved = ps_float_enter();
-            j->task(j->context, begin, PS_MIN(begin + j->chunk, s->end), scratch);
-            ps_float_leave(saved);
-            if (thread == 0 && interrupted(&p, j->chunk_work)) atomic_store(&j->stopped, true);
-        }
+        if (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end)
+            work_through(j, s, thread, &p);
     }
 }
 
@@ -133,8 +142,10 @@ static int recruit(int *wanted, size_t work) {
 
 static void run_with_workers(job *j, size_t n_items, size_t work) {
     const unsigned forks_before = atomic_load(&n_forks);
-    atomic_store(&pool.caller_cpu, ps_current_cpu());
+    const int cpu = ps_current_cpu();
+    if (atomic_load(&pool.caller_cpu) != cpu) atomic_store(&pool.caller_cpu, cpu);
     int n_helpers = j->n_threads - 1, n_needed = recruit(&n_helpers, work);
+    const int n_awake = pool.n_workers - atomic_load(&pool.n_asleep);
     j->n_threads = n_helpers + 1;
     j->shares = pool.shares;
     size_t each = n_items / (size_t)j->n_threads, extra = n_items % (size_t)j->n_threads;
@@ -142,6 +153,7 @@ static void run_with_workers(job *j, size_t n_items, size_t work) {
         atomic_store_explicit(&j->shares[i].next, begin, memory_order_relaxed);
         j->shares[i].end = begin += each + (i < extra);
     }
+    j->small = j->chunk >= each + (extra > 0) && n_helpers <= n_awake;
     if (n_helpers) {
         atomic_store(&pool.current, j);
         atomic_fetch_add(&pool.generation, 1);
@@ -169,14 +181,16 @@ ps_status ps_parallel_for(size_t n_items, size_t work_per_item, size_t scratch_b
     size_t n_threads =
         PS_MIN(PS_MIN(work / WORK_PER_THREAD, n_items), (size_t)ps_get_num_threads());
     n_threads = PS_MAX(n_threads, 1);
-    size_t chunk_work = n_threads == 1 ? MAX_CHUNK : work / n_threads / 4;
-    chunk_work = PS_MIN(PS_MAX(chunk_work, MIN_CHUNK), MAX_CHUNK);
+    /* A small share is one chunk: moving part of it to another core's cache would cost more than
+     * the help is worth. */
+    const size_t chunk =
+        PS_MIN((n_items - 1) / n_threads + 1, PS_MAX(MAX_CHUNK / work_per_item, 1));
 
     share all = {.end = n_items};
     job j = {.task = task,
              .context = context,
-             .chunk = PS_MAX(chunk_work / work_per_item, 1),
-             .chunk_work = PS_MAX(chunk_work, work_per_item),
+             .chunk = chunk,
+             .chunk_work = chunk * work_per_item,
              .scratch_bytes = (scratch_bytes + 63) / 64 * 64,
              .shares = &all,
              .n_threads = (int)n_threads,

@@ -5,7 +5,14 @@
 #include "route.h"
 #include "walk.h"
 
-enum { BLOCK = 1024, MAX_SCALES = 256 };
+#include <float.h>
+
+enum {
+    BLOCK = 1024,
+    MAX_STRETCH = 512,       /* scales that are widened at a time */
+    MAX_PREPARED = 16 << 10, /* scales that are all widened before the job starts */
+    SHORT_ROW = 256, /* elements; with fewer, calling the kernel costs more than running it */
+};
 
 static ps_status check_scale_shape(const ps_quantized *q) {
     const ps_tensor *data = q->data, *scale = q->scale;
@@ -45,15 +52,37 @@ static bool has_float_zero(const ps_quantized *q) {
     return q->axis >= 0 && !q->block && ps_is_float(q->zero_point->dtype);
 }
 
+/* A quick answer for a row-major tensor. False may be wrong. */
+static bool surely_within(const ps_tensor *t, double low, double high) {
+    ps_route widen;
+    if (t->size < 4 || ps_route_init_widening(&widen, PS_TYPE(FLOAT64), t->dtype, false))
+        return false;
+    bool within = true;
+    ps_float_state saved = ps_float_enter();
+    for (size_t done = 0; within && done < (size_t)t->size; done += BLOCK) {
+        _Alignas(64) double values[BLOCK];
+        const size_t n = PS_MIN(BLOCK, (size_t)t->size - done);
+        ps_route_run(&widen, (char *)values, t->data + (done << t->dtype->width), n, 0);
+        within = ps_active.all_within(values, n, low, high);
+    }
+    ps_float_leave(saved);
+    return within;
+}
+
 ps_status ps_quantized_check_values(const ps_quantized *q) {
     const ps_dtype *type = q->data->dtype, *scale = q->scale->dtype, *zero = q->zero_point->dtype;
-    for (ptrdiff_t i = 0; !q->block && i < q->scale->size; i++) {
+    const bool good_scales = q->block || surely_within(q->scale, DBL_MIN, DBL_MAX);
+    for (ptrdiff_t i = 0; !good_scales && i < q->scale->size; i++) {
         const char *element = q->scale->data + (i << scale->width);
         ps_real value = ps_read_number(scale, element).real;
         if (value.category != PS_FINITE || value.negative)
             return ps_fail(PS_VALUE_ERROR, "a scale must be positive and finite, not %s",
                            ps_element_label(scale, element).text);
     }
+    if (ps_is_integer(type) && ps_is_integer(zero) && type->bits <= 32 &&
+        surely_within(q->zero_point, (double)-(int64_t)ps_sign_bit(type),
+                      (double)ps_max_code(type)))
+        return PS_OK;
     for (ptrdiff_t i = 0; i < q->zero_point->size; i++) {
         const char *element = q->zero_point->data + (i << zero->width);
         ps_real value = ps_read_number(zero, element).real;
@@ -75,7 +104,7 @@ ps_status ps_quantized_check_values(const ps_quantized *q) {
 }
 
 /* Either direction: elements come in by one route, meet their scales in one kernel, and go out by
- * another. Scales and zero points are widened a stretch at a time. */
+ * another. */
 typedef struct {
     const ps_quantized *q;
     ps_scales scales;
@@ -83,27 +112,83 @@ typedef struct {
     ps_affine_kernel *kernel;
     int variant;
     bool wide, inverts;
-    _Alignas(64) char same_zero[8 * MAX_SCALES]; /* where there is only one */
+    /* As the kernel takes them, or NULL where they are widened a stretch at a time. */
+    char *all_scales, *all_zeros;
 } affine;
 
-static void invert(float *scales, size_t n) {
-    for (size_t i = 0; i < n; i++) scales[i] = 1 / scales[i];
+static const ps_dtype *hub_of(const affine *a) {
+    return a->wide ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32);
+}
+
+static void repeat_first(char *entries, int width, size_t count) {
+    const ptrdiff_t size = 1 << width;
+    ps_active.copy_strided[width](entries + size, size, entries, 0, count - 1);
+}
+
+static void widen_scales(const affine *a, void *dst, size_t first, size_t count) {
+    const ps_tensor *scale = a->q->scale;
+    ps_route_run(&a->scale, dst, scale->data + (first << scale->dtype->width), count, 0);
+    for (size_t i = 0; a->inverts && i < count; i++) ((float *)dst)[i] = 1 / ((float *)dst)[i];
+}
+
+static void widen_zeros(const affine *a, void *dst, size_t first, size_t count) {
+    const ps_tensor *zero = a->q->zero_point;
+    if (zero->size > 1) {
+        ps_route_run(&a->zero, dst, zero->data + (first << zero->dtype->width), count, 0);
+    } else {
+        ps_route_run(&a->zero, dst, zero->data, 1, 0);
+        repeat_first(dst, hub_of(a)->width, count);
+    }
+}
+
+/* Gives each element of `n_rows` rows an entry of its own, in place. */
+static void spread_entries(char *entries, int width, const ps_scales *s, size_t n_rows) {
+    const size_t row_bytes = s->length * s->inner << width;
+    for (size_t channel = s->length; channel--;) {
+        char *place = entries + (channel * s->inner << width);
+        memmove(place, entries + (channel << width), (size_t)1 << width);
+        repeat_first(place, width, s->inner);
+    }
+    for (size_t row = 1; row < n_rows; row++) memcpy(entries + row * row_bytes, entries, row_bytes);
+}
+
+/* Widens the scales once, unless there are very many. Several short rows count as one long one. */
+static ps_status prepare_entries(affine *a) {
+    ps_scales *s = &a->scales;
+    const size_t count = ps_count_scales(s), row = s->length * s->inner;
+    const int width = hub_of(a)->width;
+    a->all_scales = a->all_zeros = NULL;
+    if (count > MAX_PREPARED) return PS_OK;
+    const bool spreads = s->scheme == PS_PER_CHANNEL && row < SHORT_ROW;
+    const size_t n_rows = spreads ? PS_MIN(s->outer, BLOCK / row) : 1;
+    const size_t room = spreads ? n_rows * row : count;
+    if (!(a->all_scales = ps_alloc_or_fail(2 * room << width))) return PS_MEMORY_ERROR;
+    a->all_zeros = a->all_scales + (room << width);
+    ps_float_state saved = ps_float_enter();
+    widen_scales(a, a->all_scales, 0, count);
+    widen_zeros(a, a->all_zeros, 0, count);
+    ps_float_leave(saved);
+    if (!spreads) return PS_OK;
+    spread_entries(a->all_scales, width, s, n_rows);
+    spread_entries(a->all_zeros, width, s, n_rows);
+    s->length = s->n_blocks = room, s->inner = 1;
+    return PS_OK;
 }
 
 static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_t index) {
-    const ps_tensor *scale = a->q->scale, *zero = a->q->zero_point;
-    _Alignas(64) float scales[2 * MAX_SCALES], zeros[2 * MAX_SCALES]; /* or doubles */
+    const int width = hub_of(a)->width;
+    _Alignas(64) float scales[2 * MAX_STRETCH], zeros[2 * MAX_STRETCH]; /* or doubles */
     while (n) {
         ps_stretch s = ps_stretch_at(&a->scales, index, n);
-        s.count = PS_MIN(s.count, MAX_SCALES);
-        ps_route_run(&a->scale, (char *)scales, scale->data + (s.first << scale->dtype->width),
-                     s.count, 0);
-        if (a->inverts) invert(scales, s.count);
-        if (zero->size > 1)
-            ps_route_run(&a->zero, (char *)zeros, zero->data + (s.first << zero->dtype->width),
-                         s.count, 0);
-        a->kernel(dst, src, scales, zero->size > 1 ? (const void *)zeros : a->same_zero, s.count,
-                  s.repeat, a->variant);
+        if (a->all_scales) {
+            a->kernel(dst, src, a->all_scales + (s.first << width),
+                      a->all_zeros + (s.first << width), s.count, s.repeat, a->variant);
+        } else {
+            s.count = PS_MIN(s.count, MAX_STRETCH);
+            widen_scales(a, scales, s.first, s.count);
+            widen_zeros(a, zeros, s.first, s.count);
+            a->kernel(dst, src, scales, zeros, s.count, s.repeat, a->variant);
+        }
         size_t done = s.count * s.repeat;
         dst += done << a->out.from->width, src += done << a->in.to->width;
         index += done, n -= done;
@@ -113,7 +198,7 @@ static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_
 static void affine_run(const void *context, char *dst, const char *src, size_t n, uint64_t index) {
     const affine *a = context;
     _Alignas(64) float before[BLOCK], after[BLOCK];
-    const size_t block = BLOCK >> a->wide;
+    const size_t block = BLOCK >> (a->in.to->width - 2);
     for (size_t done = 0; done < n; done += block) {
         size_t count = PS_MIN(block, n - done);
         const char *in = src + (done << a->in.from->width);
@@ -128,24 +213,17 @@ static void affine_run(const void *context, char *dst, const char *src, size_t n
     }
 }
 
-static const ps_dtype *hub_of(const affine *a) {
-    return a->wide ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32);
-}
-
 static ps_status run_affine(affine *a, const ps_tensor *dst, const ps_tensor *src) {
     const ps_quantized *q = a->q;
+    if (!src->size) return PS_OK;
     a->scales = ps_scales_of(q->data, q->axis, q->block);
     PS_TRY(ps_route_init_widening(&a->scale, hub_of(a), q->scale->dtype, false));
     PS_TRY(ps_route_init_widening(&a->zero, hub_of(a), q->zero_point->dtype, false));
-    if (q->zero_point->size == 1) {
-        char zero[8];
-        ps_cast_element(hub_of(a), zero, q->zero_point->dtype, q->zero_point->data, PS_PLAIN_CAST,
-                        0);
-        ps_active.copy_strided[hub_of(a)->width](a->same_zero, hub_of(a)->itemsize, zero, 0,
-                                                 MAX_SCALES);
-    }
+    PS_TRY(prepare_entries(a));
     const ps_frame whole = {src->ndim, src->shape, 0};
-    return ps_walk(dst, src, &whole, a->in.work + a->out.work, affine_run, a);
+    ps_status status = ps_walk(dst, src, &whole, a->in.work + a->out.work, affine_run, a);
+    ps_free(a->all_scales);
+    return status;
 }
 
 static ps_status dequantize_apart(const ps_tensor *dst, const ps_quantized *q,
@@ -162,7 +240,8 @@ static ps_status dequantize_apart(const ps_tensor *dst, const ps_quantized *q,
     a.wide =
         q->data->dtype->bits > 16 || !(rounds_scale || ps_holds(PS_TYPE(FLOAT32), q->scale->dtype));
     a.kernel = ps_active.dequantize[a.wide];
-    PS_TRY(ps_route_init_widening(&a.in, hub_of(&a), q->data->dtype, q->data->swapped));
+    const ps_dtype *hub = a.variant == PS_SCALE_DOUBLE_SMALL ? PS_TYPE(FLOAT32) : hub_of(&a);
+    PS_TRY(ps_route_init_widening(&a.in, hub, q->data->dtype, q->data->swapped));
     PS_TRY(ps_route_init(&a.out, dst->dtype, dst->swapped, PS_TYPE(FLOAT32), false, cast));
     return run_affine(&a, dst, q->data);
 }

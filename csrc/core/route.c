@@ -34,9 +34,20 @@ static void add_rounding(ps_route *r, ps_kernel *kernel, int out_width, int work
     add(r, kernel, out_width, work);
 }
 
-static void add_resize(ps_route *r, int from_width, int to_width, bool is_signed) {
-    if (from_width != to_width)
-        add(r, ps_active.resize[from_width][to_width][is_signed], to_width, 0);
+static ps_narrow narrow_of(int width, char kind) {
+    return kind == 'b' ? PS_BOOL8 : (ps_narrow)(PS_U8 + 2 * width + (kind == 'i'));
+}
+
+/* Keeps the low bits of an integer of this width and kind, or extends it. */
+static void add_resize(ps_route *r, int width, char kind, int to_width) {
+    if (to_width == width) return;
+    const ps_narrow from = narrow_of(PS_MIN(width, 2), kind);
+    add(r,
+        to_width < width ? ps_active.low_bits[width][to_width]
+        : to_width == 1  ? ps_active.byte_to_16[from]
+        : to_width == 4  ? ps_active.pad_64
+                         : ps_active.widen[from][to_width == 2 ? PS_32 : PS_64],
+        to_width, 0);
 }
 
 static void add_mask(ps_route *r, const ps_dtype *to) {
@@ -93,7 +104,8 @@ static void set_encoding(ps_route *r, const ps_dtype *to) {
     if (to->specials == PS_SPECIALS_FNU) e->limit[1] = saturate ? 0 : e->nan;
 }
 
-/* Looks up a small float. Signed ones decode by arithmetic where the target holds them all. */
+/* Looks up a source of one byte. Signed floats decode by arithmetic where the target holds them
+ * all. */
 static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *from,
                             const ps_cast *cast) {
     if (!ps_sign_bit(from) && to == PS_TYPE(FLOAT32)) {
@@ -113,7 +125,7 @@ static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *fro
         .nan = (uint32_t)ps_nan_code(from),
         .scale = ldexpf(1, 15 - from->bias),
     };
-    add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->width, LIGHT);
+    add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->width, HEAVY);
     return PS_OK;
 }
 
@@ -140,35 +152,33 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
             add_rounding(r, ps_active.narrow_f64[to->width], to->width, 8 * HEAVY);
         } else {
             ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
-            add_rounding(r, kernel, to->width, to->width ? LIGHT : HEAVY);
+            const bool light = to->width && r->cast.rounding == PS_NEAREST_EVEN;
+            add_rounding(r, kernel, to->width, light ? LIGHT : HEAVY);
         }
     }
     add_saturation(r, to);
 }
 
 static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    const bool is_complex = ps_is_complex(from);
+    from = from->part;
     const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
-    if (truncates && from->width < 3 && to == PS_TYPE(UINT32)) {
-        widen(r, from, PS_TYPE(FLOAT32));
-        add(r, ps_active.f32_to_uint32, 2, HEAVY);
-        return;
-    }
-    const int width = ps_max_code(to) > INT32_MAX ? 3 : to->width;
-    from = widen(r, from, truncates && width < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
+    from = widen(r, from, truncates && to->width < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
     if (!truncates) {
         set_nudges(&r->params.encode, r->cast.rounding);
         add_rounding(r, ps_active.round_f64, 3, HEAVY);
     }
     r->params.low = (int64_t)-ps_sign_bit(to);
     r->params.high = ps_max_code(to);
-    add(r, (from->width == 2 ? ps_active.f32_to_int : ps_active.f64_to_int)[width], width, HEAVY);
-    add_resize(r, width, to->width, false);
+    if (to->width == 3)
+        add(r, ps_active.f64_to_int64, 3, HEAVY);
+    else
+        add(r, ps_active.float_to_int[is_complex][from->width == 3][to->width], to->width, LIGHT);
     add_mask(r, to);
 }
 
-/* Makes a boolean or a sub-byte integer fill its byte. */
+/* Makes a sub-byte integer fill its byte. */
 static void add_extension(ps_route *r, const ps_dtype *from) {
-    if (from->kind == 'b') add(r, ps_active.bool_to_int[0], 0, 0);
     if (from->bits >= 8) return;
     r->params.source_mask = ps_value_mask(from);
     r->params.source_sign = (uint8_t)ps_sign_bit(from);
@@ -176,18 +186,17 @@ static void add_extension(ps_route *r, const ps_dtype *from) {
 }
 
 static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    if (from->kind == 'b' && ps_max_code(to)) {
-        add(r, ps_active.bool_to_int[to->width], to->width, 0);
-        return;
-    }
-    if (from->kind == 'b' || from->bits < to->bits || saturates(r)) add_extension(r, from);
+    if (from->kind == 'b' && to->width == 0)
+        add(r, ps_active.bool_to_byte, 0, 0);
+    else if (from->bits < to->bits || saturates(r))
+        add_extension(r, from);
     if (saturates(r) &&
         (ps_sign_bit(to) < ps_sign_bit(from) || ps_max_code(to) < ps_max_code(from))) {
         r->params.low = (int64_t)-PS_MIN(ps_sign_bit(to), ps_sign_bit(from));
         r->params.high = PS_MIN(ps_max_code(to), ps_max_code(from));
         add(r, ps_active.clamp[from->width][from->kind == 'i'], from->width, LIGHT);
     }
-    add_resize(r, from->width, to->width, from->kind == 'i');
+    add_resize(r, from->width, from->kind, to->width);
     if (from->kind == 'i' || (from->kind == 'u' && from->bits >= to->bits)) add_mask(r, to);
 }
 
@@ -200,14 +209,14 @@ static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     }
     add_extension(r, from);
     const ps_dtype *hub = PS_TYPE(FLOAT64);
-    if (to->width < 3 && (from->width < 2 || (from->width == 2 && to->width == 2 && nearest))) {
+    if (to->width < 3 && (from->width < 2 || (from->width == 2 && to->width == 2 && nearest)))
         hub = PS_TYPE(FLOAT32);
-        add(r, ps_active.int_to_f32[from->width][is_signed], 2, 0);
-    } else if (from->width == 3 && to != hub) {
-        add(r, ps_active.int64_to_odd[is_signed], 3, 2 * HEAVY);
-    } else {
-        add(r, ps_active.int_to_f64[from->width][is_signed], 3, LIGHT);
-    }
+    if (from->width < 3)
+        add(r,
+            ps_active.widen[narrow_of(from->width, from->kind)][hub->width == 2 ? PS_F32 : PS_F64],
+            hub->width, 0);
+    else
+        add(r, (to == hub ? ps_active.int64_to_f64 : ps_active.int64_to_odd)[is_signed], 3, HEAVY);
     if (hub != to) float_to_float(r, to, hub);
 }
 
@@ -222,6 +231,8 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         PS_TRY(add_lookup(r, PS_TYPE(FLOAT32), from, PS_PLAIN_CAST));
         from = PS_TYPE(FLOAT32);
     }
+    if (from->width == 0 && to->specials == PS_SPECIALS_FNU && r->cast.rounding != PS_STOCHASTIC)
+        return add_lookup(r, to, from, &r->cast);
     if (to->kind == 'b' && from != to)
         add_nonzero(r, from);
     else if (ps_is_float(from))
@@ -229,6 +240,30 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
     else
         (ps_is_float(to) ? integer_to_float : integer_to_integer)(r, to, from);
     return PS_OK;
+}
+
+/* Between a real type and complex64 or complex128, the usual casts have a kernel of their own.
+ * Returns whether this is one. */
+static bool add_direct_complex(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    const ps_dtype *both = ps_is_complex(from) ? from : to;
+    if (ps_is_complex(from) == ps_is_complex(to) || both->width < 3) return false;
+    if (ps_is_integer(to)) {
+        if (to->width == 3 || r->cast.rounding != PS_TOWARD_ZERO) return false;
+        float_to_integer(r, to, from);
+        return true;
+    }
+    if (r->cast.rounding != PS_NEAREST_EVEN || saturates(r)) return false;
+    if (!ps_is_float(from->part)) {
+        if (from->width == 3) return false;
+        add_extension(r, from);
+        add(r,
+            ps_active.widen[narrow_of(from->width, from->kind)][to->width == 3 ? PS_C64 : PS_C128],
+            to->width, 0);
+        return true;
+    }
+    if (to->part == from->part || to->part->width < 2 || from->part->width < 2) return false;
+    add(r, ps_active.recast_part[ps_is_complex(from)][from->part->width == 3], to->width, 0);
+    return true;
 }
 
 static void add_swap(ps_route *r, const ps_dtype *type) {
@@ -254,12 +289,12 @@ ps_status ps_route_init(ps_route *r, const ps_dtype *to, bool swap_to, const ps_
     begin(r, to, from, swap_from, cast);
     if (ps_is_complex(from) && to->kind == 'b') {
         add_nonzero(r, from);
-        return PS_OK;
+    } else if (!add_direct_complex(r, to, from)) {
+        /* The real part is a complex number's low half, and a zero part has no bit set. */
+        if (!is_paired(r)) add_resize(r, from->width, 'u', from->part->width);
+        PS_TRY(add_real_steps(r, to->part, from->part));
+        if (!is_paired(r)) add_resize(r, to->part->width, 'u', to->width);
     }
-    /* The real part is a complex number's low half, and a zero part has no bit set. */
-    if (!is_paired(r)) add_resize(r, from->width, from->part->width, false);
-    PS_TRY(add_real_steps(r, to->part, from->part));
-    if (!is_paired(r)) add_resize(r, to->part->width, to->width, false);
     if ((r->swap_to = swap_to)) add_swap(r, to);
     if (r->by_reference) {
         r->work = REFERENCE;
@@ -273,7 +308,7 @@ ps_status ps_route_init_widening(ps_route *r, const ps_dtype *to, const ps_dtype
     if (!ps_is_integer(from) || from->width < 3 || to->width < 3)
         return ps_route_init(r, to, false, from, swap_from, PS_PLAIN_CAST);
     begin(r, to, from, swap_from, PS_PLAIN_CAST);
-    add(r, ps_active.int64_to_odd[from->kind == 'i'], 3, 2 * HEAVY);
+    add(r, ps_active.int64_to_odd[from->kind == 'i'], 3, HEAVY);
     return PS_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "tensor.h"
 
+#include "pool.h"
+
 #include <stdlib.h>
 
 ps_status ps_count_elements(const ptrdiff_t *shape, int ndim, int itemsize, ptrdiff_t *size) {
@@ -94,7 +96,9 @@ ps_status ps_check_distinct_elements(const ps_tensor *t) {
         uint8_t *seen = ps_alloc_or_fail(span / 8 + 1);
         if (!seen) return PS_MEMORY_ERROR;
         memset(seen, 0, span / 8 + 1);
-        for (uint64_t index = 0; !shared && index < (uint64_t)t->size; index++) {
+        ps_status status = PS_OK;
+        for (uint64_t index = 0; !shared && !status && index < (uint64_t)t->size; index++) {
+            if ((index + 1) % PS_SMALL_JOB == 0) status = ps_poll();
             size_t first = (uintptr_t)ps_element_at(t, index) - range.begin;
             for (size_t byte = first; byte < first + itemsize; byte++) {
                 shared |= seen[byte / 8] >> byte % 8 & 1;
@@ -102,6 +106,7 @@ ps_status ps_check_distinct_elements(const ps_tensor *t) {
             }
         }
         ps_free(seen);
+        PS_TRY(status);
     }
     if (!shared) return PS_OK;
     return ps_fail(PS_VALUE_ERROR, "the target overlaps itself: shape %s has strides %s",

@@ -15,12 +15,13 @@ typedef struct {
 enum { ROWS_AHEAD = 8, PREFETCH_FROM_BYTES = 4 << 20 };
 
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
-    for (size_t at = 0; at < n_bytes; at += 64)
-        PS_PREFETCH((const void *)((uintptr_t)row + (uintptr_t)offset + at));
+    const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
+    for (uintptr_t line = start - start % 64; line < start + n_bytes; line += 64)
+        PS_PREFETCH((const void *)line);
 }
 
 static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *extent,
-                     char *scratch) {
+                     ptrdiff_t ahead, char *scratch) {
     const ps_plan *p = &w->plan;
     char *const home[2] = {w->src + offset[PS_SRC], w->dst ? w->dst + offset[PS_DST] : NULL};
     if (!w->run && !(p->transposes && p->stage_bytes[PS_DST])) {
@@ -43,8 +44,7 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
         if (a < p->run_axes) n *= (size_t)extent[a];
     }
     for (;;) {
-        if (w->prefetches)
-            prefetch(src + from, ROWS_AHEAD * src_step[p->run_axes], n << p->width[PS_SRC]);
+        if (ahead) prefetch(src + from, ahead, n << p->width[PS_SRC]);
         if (w->run)
             w->run(w->context, dst ? dst + to : NULL, src + from, n, (uint64_t)index);
         else
@@ -63,21 +63,40 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
                     p->width[PS_DST]);
 }
 
+/* Finds a tile, or `count` of them along the only axis. */
+static void locate(const ps_plan *p, size_t number, size_t count, ptrdiff_t *offset,
+                   ptrdiff_t *extent) {
+    ptrdiff_t rest = (ptrdiff_t)number;
+    for (ps_side side = PS_SRC; side <= PS_INDEX; side++) offset[side] = p->start[side];
+    for (int i = 0; i < p->rank; i++) {
+        int a = p->tile_order[i];
+        ptrdiff_t along = (p->size[a] - 1) / p->tile[a] + 1, first = rest % along * p->tile[a];
+        rest /= along;
+        extent[a] = PS_MIN(p->tile[a] * (ptrdiff_t)count, p->size[a] - first);
+        for (ps_side side = PS_SRC; side <= PS_INDEX; side++)
+            offset[side] += first * p->step[side][a];
+    }
+}
+
+/* How far from a source row to prefetch: a few rows on where those continue into the next tile,
+ * and otherwise the same row of the next tile. */
+static ptrdiff_t distance_ahead(const ps_plan *p, size_t number, const ptrdiff_t *offset) {
+    if (p->tile_order[0] == p->run_axes && p->tile[p->run_axes] < p->size[p->run_axes])
+        return ROWS_AHEAD * p->step[PS_SRC][p->run_axes];
+    ptrdiff_t next[PS_INDEX + 1], extent[PS_MAX_RANK];
+    locate(p, number + 1, 1, next, extent);
+    return next[PS_SRC] - offset[PS_SRC];
+}
+
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
-    for (size_t number = begin; number < end; number++) {
-        ptrdiff_t offset[] = {p->start[PS_SRC], p->start[PS_DST], p->start[PS_INDEX]};
-        ptrdiff_t extent[PS_MAX_RANK], rest = (ptrdiff_t)number;
-        for (int i = 0; i < p->rank; i++) {
-            int a = p->tile_order[i];
-            ptrdiff_t count = (p->size[a] - 1) / p->tile[a] + 1, first = rest % count * p->tile[a];
-            rest /= count;
-            extent[a] = PS_MIN(p->tile[a], p->size[a] - first);
-            for (ps_side side = PS_SRC; side <= PS_INDEX; side++)
-                offset[side] += first * p->step[side][a];
-        }
-        run_tile(w, offset, extent, scratch);
+    /* The tiles of one unbroken run go together. */
+    const size_t count = p->rank == 1 && !scratch ? end - begin : 1;
+    for (size_t number = begin; number < end; number += count) {
+        ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK];
+        locate(p, number, count, offset, extent);
+        run_tile(w, offset, extent, w->prefetches ? distance_ahead(p, number, offset) : 0, scratch);
     }
 }
 

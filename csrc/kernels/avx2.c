@@ -10,7 +10,7 @@
 PS_TARGET_BEGIN("avx2,f16c,fma")
 
 #define VECTOR_BYTES 32
-#include "vector.h"
+#include "vector/operations.h"
 
 #define BINARY(intrinsic, a, b) ((vec)_mm256_##intrinsic((__m256i)(a), (__m256i)(b)))
 
@@ -27,6 +27,12 @@ PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
     return (vec)_mm256_blendv_ps((__m256)positive, (__m256)negative, (__m256)x);
 }
 
+PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed) {
+    const __m128i x = size == 1 ? _mm_loadl_epi64(src) : _mm_loadu_si128(src);
+    if (size == 1) return (vec)(is_signed ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
+    return (vec)(is_signed ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
+}
+
 PS_INLINE half load_i8(const void *src) { return (half)_mm_cvtepi8_epi16(_mm_loadl_epi64(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm256_cvtepu16_epi32((__m128i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm256_cvtph_ps((__m128i)x); }
@@ -36,9 +42,19 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
 }
 
-PS_INLINE vec pack_u16(vec a, vec b) {
-    return (vec)_mm256_permute4x64_epi64((__m256i)BINARY(packus_epi32, a, b), 0xd8);
+PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm256_cvttps_epi32((__m256)x); }
+
+PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {
+    return (vec)_mm256_set_m128i(_mm256_cvttpd_epi32((__m256d)second),
+                                 _mm256_cvttpd_epi32((__m256d)first));
 }
+
+PS_INLINE vec order_halves(vec packed) {
+    return (vec)_mm256_permute4x64_epi64((__m256i)packed, 0xd8);
+}
+PS_INLINE vec order_for_zip(vec x) { return order_halves(x); }
+PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
+PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
 
 PS_INLINE vec pack_u8(const vec x[4]) {
     return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
@@ -63,15 +79,16 @@ PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
                  : BINARY(side##_epi64, a, b))
 PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
 PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
+PS_INLINE vec even_lanes(vec a, vec b) {
+    return (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
+}
 
 #include "loops/loops.h"
-#include "vector_floats.h"
-#include "vector_transpose.h"
+#include "vector/vector.h"
 
 void ps_install_avx2(ps_kernels *table) {
     install_loops(table);
-    install_vector_floats(table);
-    install_vector_transposes(table);
+    install_vector_kernels(table);
 }
 
 PS_TARGET_END

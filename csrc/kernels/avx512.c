@@ -11,7 +11,7 @@ PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 
 #define VECTOR_BYTES 64
-#include "vector.h"
+#include "vector/operations.h"
 
 #define BINARY(intrinsic, a, b) ((vec)_mm512_##intrinsic((__m512i)(a), (__m512i)(b)))
 
@@ -28,6 +28,15 @@ PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
     return choose((vec)((vec_i32)x >> 31), negative, positive);
 }
 
+PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed) {
+    if (size == 1) {
+        const __m128i x = _mm_loadu_si128(src);
+        return (vec)(is_signed ? _mm512_cvtepi8_epi32(x) : _mm512_cvtepu8_epi32(x));
+    }
+    const __m256i x = _mm256_loadu_si256(src);
+    return (vec)(is_signed ? _mm512_cvtepi16_epi32(x) : _mm512_cvtepu16_epi32(x));
+}
+
 PS_INLINE half load_i8(const void *src) { return (half)_mm256_cvtepi8_epi16(_mm_loadu_si128(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm512_cvtepu16_epi32((__m256i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm512_cvtph_ps((__m256i)x); }
@@ -38,10 +47,25 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm512_insertf32x8(low, _mm512_cvtpd_ps((__m512d)second), 1);
 }
 
-PS_INLINE vec pack_u16(vec a, vec b) {
-    const vec_u64 order = {0, 2, 4, 6, 1, 3, 5, 7};
-    return BINARY(permutexvar_epi64, order, BINARY(packus_epi32, a, b));
+PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm512_cvttps_epi32((__m512)x); }
+
+PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {
+    __m512i low = _mm512_castsi256_si512(_mm512_cvttpd_epi32((__m512d)first));
+    return (vec)_mm512_inserti64x4(low, _mm512_cvttpd_epi32((__m512d)second), 1);
 }
+
+PS_INLINE vec order_halves(vec packed) {
+    const vec_u64 order = {0, 2, 4, 6, 1, 3, 5, 7};
+    return BINARY(permutexvar_epi64, order, packed);
+}
+
+PS_INLINE vec order_for_zip(vec x) {
+    const vec_u64 order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return BINARY(permutexvar_epi64, order, x);
+}
+
+PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
+PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
 
 PS_INLINE vec pack_u8(const vec x[4]) {
     return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
@@ -70,14 +94,13 @@ PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
                  : BINARY(side##_epi64, a, b))
 PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
 PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
-
-#include "vector_floats.h"
-#include "vector_transpose.h"
-
-void ps_install_avx512(ps_kernels *table) {
-    install_vector_floats(table);
-    install_vector_transposes(table);
+PS_INLINE vec even_lanes(vec a, vec b) {
+    return (vec)_mm512_shuffle_ps((__m512)a, (__m512)b, 0x88);
 }
+
+#include "vector/vector.h"
+
+void ps_install_avx512(ps_kernels *table) { install_vector_kernels(table); }
 
 #ifndef PS_EMULATE_AVX512
 PS_TARGET_END

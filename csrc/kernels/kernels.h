@@ -86,6 +86,28 @@ typedef enum {
     X(f64, F64, f16, F16) X(f64, F64, bf16, BF16) X(f64, F64, f32, F32) PS_BYTE_PAIRS(X)
 /* clang-format on */
 
+/* The sources and targets of `widen`. A complex target gets a zero imaginary part. */
+typedef enum { PS_BOOL8, PS_U8, PS_I8, PS_U16, PS_I16, PS_U32, PS_I32, PS_NARROW_TYPES } ps_narrow;
+typedef enum { PS_32, PS_64, PS_F32, PS_F64, PS_C64, PS_C128, PS_WIDE_TYPES } ps_wide;
+
+PS_INLINE size_t ps_narrow_size(ps_narrow type) {
+    return type >= PS_U32 ? 4 : type >= PS_U16 ? 2 : 1;
+}
+PS_INLINE size_t ps_wide_size(ps_wide type) {
+    return type == PS_C128 ? 16 : type == PS_32 || type == PS_F32 ? 4 : 8;
+}
+
+/* clang-format off */
+#define PS_PAST_INT32(X, from) X(from, 64) X(from, F32) X(from, F64) X(from, C64) X(from, C128)
+#define PS_TO_ANY_WIDE(X, from) X(from, 32) PS_PAST_INT32(X, from)
+#define PS_WIDENINGS(X)                                                                            \
+    PS_TO_ANY_WIDE(X, BOOL8) PS_TO_ANY_WIDE(X, U8) PS_TO_ANY_WIDE(X, I8) PS_TO_ANY_WIDE(X, U16)    \
+    PS_TO_ANY_WIDE(X, I16) PS_PAST_INT32(X, U32) PS_PAST_INT32(X, I32)
+/* clang-format on */
+
+/* The sources of `float_to_int`: a name, the type of a part, and the slot's first two indices. */
+#define PS_TRUNCATED(X) X(f32, f32, 0, 0) X(f64, f64, 0, 1) X(c64, f32, 1, 0) X(c128, f64, 1, 1)
+
 /* Keeps 13 significant bits of a float64 and a sticky last bit: float32 holds that exactly down
  * to 2^-137, and rounding it to nearest again at 11 bits or fewer equals rounding once. */
 #define PS_STICKY_BITS ((UINT64_C(1) << 40) - 1)
@@ -94,8 +116,8 @@ typedef enum {
 typedef enum {
     PS_SCALE_SINGLE,       /* f32(x - z) * f32(s) */
     PS_SCALE_DOUBLE,       /* f32(f64(f32(x) - f32(z)) * s) */
+    PS_SCALE_DOUBLE_SMALL, /* f32((x - z) * s), from an x that is stored as float32 */
     PS_SCALE_SINGLE_ZERO,  /* (f32(x) - f32(z)) * f32(s) */
-    PS_SCALE_DOUBLE_SMALL, /* f32((x - z) * s): the second, where float32 holds x - z */
     PS_SCALE_EXACT,        /* (x - z) * s, rounded once */
 } ps_scaling;
 
@@ -124,26 +146,32 @@ typedef struct {
 typedef struct {
     const char *name;
 
-    /* Integers. A second index of two is whether the source is signed. */
-    ps_kernel *resize[5][5][2]; /* extends or truncates, [source][target] */
+    /* Integers. An index of two is whether the source is signed. */
+    ps_kernel *widen[PS_NARROW_TYPES][PS_WIDE_TYPES]; /* to nearest */
+    ps_kernel *byte_to_16[PS_I8 + 1];
+    ps_kernel *pad_64;         /* with 64 zero bits */
+    ps_kernel *low_bits[5][4]; /* [source][target] */
     ps_kernel *clamp[4][2];
+    ps_kernel *bool_to_byte;
     ps_kernel *extend; /* sub-byte integer to byte */
     ps_kernel *mask;   /* byte to sub-byte */
     ps_kernel *nonzero[5];
-    ps_kernel *bool_to_int[4];
-    ps_kernel *int_to_f32[3][2]; /* to nearest */
-    ps_kernel *int_to_f64[4][2]; /* to nearest */
-    ps_kernel *int64_to_odd[2];  /* to float64 with a sticky last bit */
+    ps_kernel *int64_to_f64[2]; /* to nearest */
+    ps_kernel *int64_to_odd[2]; /* to float64 with a sticky last bit */
 
     /* Floats. */
     ps_kernel *convert[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS]; /* from float64, nearest-even only */
     ps_kernel *narrow_f64[3];                               /* any mode */
     ps_kernel *f64_to_power_of_two, *power_of_two_to_f32;
+    /* Between float32 and float64, to nearest, and between real and complex. The indices are
+     * whether the source is complex, and whether its parts are float64. */
+    ps_kernel *recast_part[2][2];
     ps_kernel *clamp_infinity[4];
-    ps_kernel *round_f64;     /* to a whole number */
-    ps_kernel *f32_to_int[3]; /* truncates and clamps; within int32's range */
-    ps_kernel *f32_to_uint32;
-    ps_kernel *f64_to_int[4]; /* the same; width 3 takes any range */
+    ps_kernel *round_f64; /* to a whole number */
+    /* These truncate and clamp. The indices are whether the source is complex, whether its parts
+     * are float64, and the target's width. An int32 or uint32 target has its full range. */
+    ps_kernel *float_to_int[2][2][3];
+    ps_kernel *f64_to_int64;
 
     /* Moving elements. */
     ps_kernel *lookup[4];
@@ -174,11 +202,16 @@ typedef struct {
 } ps_kernels;
 
 /* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to a nudge. */
-PS_INLINE uint32_t ps_noise_at(uint32_t counter, uint64_t key) {
-    uint32_t x = counter * 0x9e3779b9u + (uint32_t)key;
+#define PS_NOISE_STEP 0x9e3779b9u
+PS_INLINE uint32_t ps_noise_from(uint32_t scaled_counter, uint64_t key) {
+    uint32_t x = scaled_counter + (uint32_t)key;
     x = (x ^ (x >> 16)) * 0x7feb352du + (uint32_t)(key >> 32);
     x = (x ^ (x >> 15)) * 0x846ca68bu;
     return x >> 1;
+}
+
+PS_INLINE uint32_t ps_noise_at(uint32_t counter, uint64_t key) {
+    return ps_noise_from(counter * PS_NOISE_STEP, key);
 }
 
 /* Each instruction set's file overwrites the slots in which it does better. */

@@ -1,4 +1,4 @@
-/* The kernels for any processor: the plain loops, and the twins of those in vector_floats.h. */
+/* The kernels for any processor: the plain loops, and the twins of those in vector/floats.h. */
 #include <math.h>
 #include <string.h>
 

@@ -21,6 +21,7 @@
 #define PS_LOOSE __attribute__((aligned(1), may_alias))
 /* Marks a SIMD type, on which the arithmetic operators work lane by lane. */
 #define PS_VECTOR(bytes) __attribute__((vector_size(bytes)))
+#define PS_CONVERT_LANES(vector, type) __builtin_convertvector(vector, type)
 
 #define PS_PRAGMA(text) _Pragma(#text)
 #define PS_UNROLL PS_PRAGMA(GCC unroll 16)

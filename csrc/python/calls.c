@@ -29,10 +29,15 @@ PyObject *call_python(const char *module, const char *function, const char *form
 }
 
 static int find_name(PyObject *name, const char *const *names) {
-    const Py_UCS4 first = PyUnicode_GET_LENGTH(name) ? PyUnicode_READ_CHAR(name, 0) : 0;
-    for (int i = 0; names[i]; i++)
-        if (first == (Py_UCS4)*names[i] && PyUnicode_CompareWithASCIIString(name, names[i]) == 0)
-            return i;
+    if (!PyUnicode_IS_ASCII(name)) return -1;
+    const char *text = PyUnicode_DATA(name);
+    const Py_ssize_t length = PyUnicode_GET_LENGTH(name);
+    /* On words this short, a call to strcmp costs as much as the rest of result_type. */
+    for (int i = 0; names[i]; i++) {
+        Py_ssize_t at = 0;
+        while (names[i][at] && names[i][at] == text[at]) at++;
+        if (!names[i][at] && at == length) return i;
+    }
     return -1;
 }
 
@@ -84,9 +89,16 @@ static bool parse_seed(PyObject *seed, uint64_t *value) {
 
 bool parse_cast(PyObject *const options[3], ps_overflow fallback, ps_cast *cast) {
     static const char *const roundings[] = {
-        "nearest_even",    "nearest_away", "toward_zero", "toward_positive",
-        "toward_negative", "stochastic",   NULL};
-    static const char *const policies[] = {"default", "saturate", "raise", NULL};
+        [PS_NEAREST_EVEN] = "nearest_even",
+        [PS_NEAREST_AWAY] = "nearest_away",
+        [PS_TOWARD_ZERO] = "toward_zero",
+        [PS_TOWARD_POSITIVE] = "toward_positive",
+        [PS_TOWARD_NEGATIVE] = "toward_negative",
+        [PS_STOCHASTIC] = "stochastic",
+        NULL,
+    };
+    static const char *const policies[] = {
+        [PS_OVERFLOW_DEFAULT] = "default", [PS_SATURATE] = "saturate", [PS_RAISE] = "raise", NULL};
     int rounding = PS_NATURAL_ROUNDING, overflow = (int)fallback;
     if (is_given(options[0]) && (rounding = parse_choice("rounding", options[0], roundings)) < 0)
         return false;

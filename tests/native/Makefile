@@ -16,10 +16,10 @@ FLAGS_neon := -static
 FLAGS_asan := -O1 $(SANITIZE)
 FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
 FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
-LINK_fuzz := -fsanitize=fuzzer
+LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
 COMPILE := $(CC_$(BUILD)) -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
-	-pthread -Wall -Wextra -Wshadow -Werror -MMD $(FLAGS_$(BUILD))
+	-pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(wildcard ../../csrc/*/*.c))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
 PROGRAMS := $(basename $(wildcard *.c))
@@ -30,6 +30,10 @@ $(PROGRAMS): %: $(OUT)/%.bin
 
 $(OUT)/%.bin: %.c $(OBJECTS)
 	$(COMPILE) $(LINK_$(BUILD)) $< $(OBJECTS) -lm -o $@
+
+# Tracing each element's comparisons would only slow the fuzzers down.
+../../build/fuzz/kernels/%.o: COMPILE += -fno-sanitize=fuzzer-no-link
+../../build/fuzz/core/reference.o: COMPILE += -fno-sanitize=fuzzer-no-link
 
 # SIMDe maps each operation onto AVX2 where it can.
 ../../build/emulated/kernels/avx512.o: COMPILE += -mavx2 -mf16c

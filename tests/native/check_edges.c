@@ -1,25 +1,29 @@
-/* check_edges ISA: every kernel with its buffers against unreadable pages, at every length past
- * two of the widest groups. Ending at a page, the lengths also give every misalignment that whole
- * elements can; a second pass shifts the buffers by single bytes. */
+/* check_edges ISA [SHIFTS]: every kernel with its buffers against unreadable pages, at every length
+ * past two of the widest groups. Ending at a page, the lengths also give every misalignment that
+ * whole elements can; at each length, SHIFTS more passes shift the buffers by single bytes. 65
+ * takes every offset within a cache line. */
 #include "harness.h"
 
 enum { LONGEST = 134, ROOM = 1 << 17 };
 static fenced fences[4];
 static uint64_t n_calls;
+static size_t n_shifts;
 
 /* Placement 0 ends at the fence, 1 starts at it, and the others start a few bytes after it. */
 static char *place(int which, size_t n_bytes, size_t placement) {
     return placement ? fences[which].begin + placement - 1 : fences[which].end - n_bytes;
 }
 
-static void check_route(const ps_dtype *to, const ps_dtype *from, const ps_cast *cast, bool swap) {
+/* Fence 0 holds any bits, and fence 2 small finite floats, which the kernels take the short way. */
+static void check_route(const ps_dtype *to, const ps_dtype *from, const ps_cast *cast, bool swap,
+                        int fence) {
     ps_route route;
     REQUIRE(!ps_route_init(&route, to, swap, from, swap, cast), "%s", ps_error_message());
     /* Only the first and last kernels meet the fences, so each also runs by itself below. */
     for (size_t n = 0; n <= LONGEST; n++)
-        for (size_t turn = 0; turn < 2; turn++, n_calls++) {
-            size_t placement = turn ? 1 + n % 65 : 0;
-            char *src = place(0, n << from->width, placement),
+        for (size_t turn = 0; turn <= n_shifts; turn++, n_calls++) {
+            size_t placement = turn ? 1 + (n + turn) % 65 : 0;
+            char *src = place(fence, n << from->width, placement),
                  *dst = place(1, n << to->width, placement);
             if (turn) dst[n << to->width] = 0x5a;
             ps_route_run(&route, dst, src, n, 0);
@@ -110,20 +114,22 @@ static void check_moves(size_t rows, size_t columns, int width, size_t placement
 
 int main(int argc, char **argv) {
     REQUIRE(argc > 1 && use_isa(argv[1]), "no such instruction set here");
+    n_shifts = argc > 2 ? (size_t)atol(argv[2]) : 1;
     for (int i = 0; i < 4; i++) {
         fences[i] = new_fenced(ROOM);
         fill_randomly(fences[i].begin, ROOM);
         for (size_t at = 3; i >= 2 && at < ROOM; at += 4) fences[i].begin[at] &= (char)0xbf;
     }
     EACH_DTYPE(from) EACH_DTYPE(to) {
-        check_route(to, from, PS_PLAIN_CAST, false);
+        check_route(to, from, PS_PLAIN_CAST, false, 0);
+        if (from->width > 1) check_route(to, from, PS_PLAIN_CAST, false, 2);
         check_route(to, from,
-                    &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1},
-                    false);
-        if (from == to) check_route(to, from, PS_PLAIN_CAST, true);
+                    &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1}, false,
+                    0);
+        if (from == to) check_route(to, from, PS_PLAIN_CAST, true, 0);
     }
     for (size_t n = 0; n <= LONGEST; n++)
-        for (size_t placement = 0; placement < 3; placement++) {
+        for (size_t placement = 0; placement < 2 + n_shifts; placement++) {
             check_inner_kernels(n, placement);
             check_distance(n, placement);
             check_scaling(n, 1, placement), check_scaling(3, n, placement),

@@ -1,4 +1,5 @@
-/* check_exhaustive STRIDE ISA...: float32, int32 and uint32 to every narrower float.
+/* check_exhaustive STRIDE ISA...: float32, int32 and uint32 to every narrower float, and
+ * float32 to every narrower integer.
  *
  * With a stride of 1 it takes all 2^32 inputs, and otherwise every STRIDE-th block of them.
  * Rounding is monotonic, so the reference runs only as often as it takes to find, by bisection,
@@ -61,12 +62,13 @@ int main(int argc, char **argv) {
     const ps_dtype *const sources[] = {PS_TYPE(FLOAT32), PS_TYPE(INT32), PS_TYPE(UINT32)};
     uint64_t checked = 0, n_casts = 0;
     for (size_t i = 0; i < PS_COUNT(sources); i++) EACH_DTYPE(to) {
-            const bool every_mode = i == 0 && (to->bits == 16 || to == PS_TYPE(E4M3FN));
-            for (int mode = 0;
-                 ps_is_float(to) && to->width < 2 && mode < (every_mode ? 2 * PS_STOCHASTIC : 1);
-                 mode++) {
+            const bool every_mode =
+                i == 0 && ps_is_float(to) && (to->bits == 16 || to == PS_TYPE(E4M3FN));
+            if (to->width > 1 || !(ps_is_float(to) || (i == 0 && ps_is_integer(to)))) continue;
+            for (int mode = 0; mode < (every_mode ? 2 * PS_STOCHASTIC : 1); mode++) {
                 t.to = to, t.from = sources[i];
-                t.cast = (ps_cast){(ps_rounding)(mode / 2), (ps_overflow)(mode % 2), 0};
+                t.cast = every_mode ? (ps_cast){(ps_rounding)(mode / 2), (ps_overflow)(mode % 2), 0}
+                                    : *PS_PLAIN_CAST;
                 checked += check(&t, (uint64_t)atol(argv[1]), argv + 2, argc - 2), n_casts++;
             }
         }

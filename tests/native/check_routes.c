@@ -65,6 +65,34 @@ static void add_ordinary(const ps_dtype *from) {
     }
 }
 
+/* Where a kernel's short way may end. */
+static void add_powers_of_two(const ps_dtype *from) {
+    for (int i = 0; i < 2 * 65; i++) {
+        const ps_real value = ps_real_from(i % 2, 1, i / 2);
+        add_around(from, &value);
+    }
+}
+
+/* One hard value sends its neighbours the long way too, so each input also fills a group alone. */
+static void check_alone(const ps_dtype *to, const ps_dtype *from) {
+    const size_t n =
+        strcmp(ps_active.name, "avx512") ? strcmp(ps_active.name, "avx2") ? 16 : 32 : 64;
+    ps_route route;
+    REQUIRE(!ps_route_init(&route, to, false, from, false, PS_PLAIN_CAST), "%s",
+            ps_error_message());
+    for (size_t i = 0; i < n_inputs >> ps_is_complex(from); i++) {
+        char group[64 * 16];
+        ps_active.copy_strided[from->width](group, from->itemsize, inputs + (i << from->width), 0,
+                                            n);
+        const ps_float_state saved = ps_float_enter();
+        ps_route_run(&route, outputs, group, n, 0);
+        ps_float_leave(saved);
+        require_reference(to, outputs, from, group, 1, PS_PLAIN_CAST, 0);
+        REQUIRE(!memcmp(outputs, outputs + to->itemsize, (n - 1) << to->width),
+                "%s to %s: the lanes differ", from->name, to->name);
+    }
+}
+
 static uint64_t control_register(uint64_t set) {
 #if defined(__x86_64__)
     if (set) __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
@@ -115,8 +143,10 @@ int main(int argc, char **argv) {
         n_inputs = 0;
         add_ordinary(from->part);
         add_codes(from->part, from->part);
+        if (from->part->width > 1) add_powers_of_two(from->part);
         if (from->part->width > (effort ? 0 : 1) && to->part != from->part)
             add_codes(from->part, to->part);
+        if (from->width) check_alone(to, from);
         for (ps_rounding rounding = 0; rounding <= PS_STOCHASTIC; rounding++)
             for (ps_overflow overflow = 0; overflow <= PS_RAISE; overflow++) {
                 check_cast(to, from, &(ps_cast){rounding, overflow, random_bits()});

@@ -43,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                      .size = 1,
                      shape,
                      strides[0]};
-    for (ptrdiff_t axis = 0, room = MOST_ELEMENTS; axis < src.ndim; axis++) {
+    ptrdiff_t room = choose(&c, 4) ? MOST_ELEMENTS / 32 : MOST_ELEMENTS;
+    for (int axis = 0; axis < src.ndim; axis++) {
         ptrdiff_t length = 1 + choose(&c, 256);
         length = (ptrdiff_t[]){length % 5, 1 + length % 20, length, 5 * length}[choose(&c, 4)];
         src.size *= shape[axis] = PS_MIN(length, room);

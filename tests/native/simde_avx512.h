@@ -1,4 +1,4 @@
-/* AVX-512 for a processor without it, from SIMDe. It lacks four conversions, which are put
+/* AVX-512 for a processor without it, from SIMDe. It lacks some conversions, which are put
  * together here from the two 256-bit halves that it has. */
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
@@ -33,7 +33,15 @@ BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer
 BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
 BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, TO_NEAREST)
 BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
+BY_HALVES(cvtepi16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
+BY_HALVES(cvttps_epi32, 512, simde__m512, float, 512, simde__m512i, integer, )
+BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 
+#define _mm512_cvtepi8_epi32(x) emulated_cvtepi16_epi32(simde_mm256_cvtepi8_epi16(x))
+#define _mm512_cvtepu8_epi32(x) emulated_cvtepi16_epi32(simde_mm256_cvtepu8_epi16(x))
+#define _mm512_cvtepi16_epi32 emulated_cvtepi16_epi32
+#define _mm512_cvttps_epi32 emulated_cvttps_epi32
+#define _mm512_cvttpd_epi32 emulated_cvttpd_epi32
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)

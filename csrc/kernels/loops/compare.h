@@ -1,12 +1,14 @@
 /* Loops that compare values. */
 #include "elements.h"
 
-/* A value's rank counts the representable values below it, with the two zeros as one. All NaNs get
- * one rank, and a NaN beside a number then sets every bit of the distance. */
+/* A value's rank counts the representable values below it, with the two zeros as one. The rare
+ * block that may have a NaN is done again, with one rank for all NaNs. A NaN beside a number then
+ * sets every bit. No two floats are that far apart, so adding 1 before widening, and taking it off
+ * after, sets the upper bits too. */
 #define DEFINE_DISTANCE(type)                                                                      \
-    PS_INLINE type rank_##type(type x, type mask, type sign) {                                     \
-        type code = x & mask & (type)~sign;                                                        \
-        return (type)(x & sign ? sign - code : sign + code);                                       \
+    PS_INLINE type rank_##type(type x, type code_mask, type sign) {                                \
+        type negative = (type) - ((type)(x & sign) != 0);                                          \
+        return (type)(((x & code_mask) ^ negative) - negative + sign);                             \
     }                                                                                              \
     PS_INLINE type difference_##type(type a, type b) {                                             \
         return (type)(PS_MAX(a, b) - PS_MIN(a, b));                                                \
@@ -17,14 +19,25 @@
         const type above = (type)order->nan_above, code = mask & (type)~sign;                      \
         const type nan = order->nan ? (type)order->nan : (type) - 1;                               \
         const type nan_mask = order->nan ? mask : 0;                                               \
-        for (size_t i = 0; !order->is_float && i < n; i++)                                         \
-            dst[i] = difference_##type((x[i] & mask) ^ sign, (y[i] & mask) ^ sign);                \
-        for (size_t i = 0; order->is_float && i < n; i++) {                                        \
+        if (!order->is_float) {                                                                    \
+            for (size_t i = 0; i < n; i++)                                                         \
+                dst[i] = difference_##type((x[i] & mask) ^ sign, (y[i] & mask) ^ sign);            \
+            return;                                                                                \
+        }                                                                                          \
+        type most = 0;                                                                             \
+        for (size_t i = 0; !nan_mask && i < n; i++) {                                              \
+            const type larger = PS_MAX((type)(x[i] & code), (type)(y[i] & code));                  \
+            most = PS_MAX(most, larger);                                                           \
+            dst[i] =                                                                               \
+                difference_##type(rank_##type(x[i], code, sign), rank_##type(y[i], code, sign));   \
+        }                                                                                          \
+        if (!nan_mask && most <= above) return;                                                    \
+        for (size_t i = 0; i < n; i++) {                                                           \
             type x_nan = (type) - (((type)(x[i] & code) > above) | ((x[i] & nan_mask) == nan));    \
             type y_nan = (type) - (((type)(y[i] & code) > above) | ((y[i] & nan_mask) == nan));    \
-            type steps = difference_##type(rank_##type(x[i], mask, sign) | x_nan,                  \
-                                           rank_##type(y[i], mask, sign) | y_nan);                 \
-            dst[i] = steps | -(uint64_t)((x_nan ^ y_nan) & 1);                                     \
+            type steps = difference_##type(rank_##type(x[i], code, sign) | x_nan,                  \
+                                           rank_##type(y[i], code, sign) | y_nan);                 \
+            dst[i] = (uint64_t)(type)((steps | (x_nan ^ y_nan)) + 1) - 1;                          \
         }                                                                                          \
     }
 DEFINE_DISTANCE(u8)

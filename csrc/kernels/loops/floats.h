@@ -1,4 +1,4 @@
-/* Loops that read floats. */
+/* Loops from floats to floats. */
 #include "elements.h"
 
 /* Rounds an IEEE float of `bits` bits to the format `e`, in integer arithmetic.
@@ -68,78 +68,20 @@ MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0
 #endif
 
 MAP(f32_to_f64, f32, f64, x)
+MAP(f64_to_c64, f64, u64, f32_bits((float)x))
+MAP(c64_to_f64, u64, f64, f32_from_bits((uint32_t)x))
+
+PS_KERNEL(f32_to_c128) {
+    for (size_t i = 0; i < n; i++)
+        ((f64 *)dst)[2 * i] = ((const f32 *)src)[i], ((f64 *)dst)[2 * i + 1] = 0;
+}
+
+PS_KERNEL(c128_to_f32) {
+    for (size_t i = 0; i < n; i++) ((f32 *)dst)[i] = (float)((const f64 *)src)[2 * i];
+}
 MAP(clamp_infinity_16, u16, u16, (u16)(x - ((u16)(x & 0x7fff) == (u16)p.infinity)))
 MAP(clamp_infinity_32, u32, u32, x - ((x & INT32_MAX) == (u32)p.infinity))
 MAP(clamp_infinity_64, u64, u64, x - ((x & INT64_MAX) == p.infinity))
-
-PS_INLINE double round_by_nudge(double x, int32_t nudge) {
-    double whole = trunc(fabs(x)), fraction = fabs(x) - whole;
-    return copysign(whole + (fraction >= 1 - nudge * 0x1p-31 ? 1.0 : 0.0), x);
-}
-
-PS_KERNEL(round_f64) {
-    const f64 *in = src;
-    f64 *out = dst;
-    const int32_t up = (int32_t)params->encode.nudge[0], down = (int32_t)params->encode.nudge[1];
-    if (noise)
-        for (size_t i = 0; i < n; i++) out[i] = round_by_nudge(in[i], (int32_t)noise[i]);
-    else if (params->encode.nearest_even)
-        for (size_t i = 0; i < n; i++) out[i] = rint(in[i]);
-    else if (up == down)
-        for (size_t i = 0; i < n; i++) out[i] = round_by_nudge(in[i], up);
-    else if (up)
-        for (size_t i = 0; i < n; i++) out[i] = ceil(in[i]);
-    else
-        for (size_t i = 0; i < n; i++) out[i] = floor(in[i]);
-}
-
-/* NaN is masked to zero last: with a branch for it, compilers vectorize this badly. */
-#define DEFINE_TRUNCATE(type, bits)                                                                \
-    PS_INLINE int32_t truncate_##type(type x, type low, type high) {                               \
-        type clamped = x > low ? x : low;                                                          \
-        clamped = clamped < high ? clamped : high;                                                 \
-        return (int32_t)type##_from_bits(type##_bits(clamped) & -(u##bits)(x == x));               \
-    }
-DEFINE_TRUNCATE(f32, 32)
-DEFINE_TRUNCATE(f64, 64)
-
-MAP(f32_to_int8, f32, u8, (u8)truncate_f32(x, (float)p.low, (float)p.high))
-MAP(f32_to_int16, f32, u16, (u16)truncate_f32(x, (float)p.low, (float)p.high))
-/* The last float32 below 2^31 is 127 short of the largest int32. */
-MAP(f32_to_int32, f32, i32, truncate_f32(x, -0x1p31f, 0x1p31f - 128) | (x >= 0x1p31f ? 127 : 0))
-/* From 2^31 up, a float32 is even, so its half converts exactly. */
-MAP(f32_to_uint32, f32, u32,
-    (u32)truncate_f32(x < 0x1p31f ? x : x / 2, 0, 0x1p31f - 128) << (x >= 0x1p31f) |
-        (x >= 0x1p32f ? 255 : 0))
-MAP(f64_to_int8, f64, u8, (u8)truncate_f64(x, (double)p.low, (double)p.high))
-MAP(f64_to_int16, f64, u16, (u16)truncate_f64(x, (double)p.low, (double)p.high))
-MAP(f64_to_int32, f64, i32, truncate_f64(x, (double)p.low, (double)p.high))
-
-/* Adding 1.5 * 2^52 to a whole number below 2^51 leaves its two's complement in the mantissa.
- * That vectorizes; the rare block with a larger number or a NaN is then done again. */
-PS_KERNEL(f64_to_int64) {
-    const f64 *in = src;
-    u64 *out = dst;
-    const double low = (double)params->low, high = (double)params->high, magic = 0x1.8p52;
-    uint64_t changed = 0;
-    for (size_t i = 0; i < n; i++) {
-        double x = low > in[i] ? low : in[i];
-        uint64_t bits = f64_bits(trunc(high < x ? high : x) + magic);
-        changed |= bits ^ f64_bits(magic);
-        out[i] = bits - f64_bits(magic);
-    }
-    for (size_t i = 0; changed >> 52 && i < n; i++) {
-        double x = in[i];
-        if (x >= high)
-            out[i] = params->high;
-        else if (x <= low)
-            out[i] = (uint64_t)params->low;
-        else if (x >= 0x1p63)
-            out[i] = (uint64_t)x;
-        else
-            out[i] = x == x ? (uint64_t)(int64_t)x : 0;
-    }
-}
 
 static void install_floats(ps_kernels *table) {
 #ifndef PS_MOBILE
@@ -150,16 +92,11 @@ static void install_floats(ps_kernels *table) {
     table->narrow_f64[1] = narrow_f64_16;
     table->narrow_f64[2] = narrow_f64_32;
     table->convert[PS_AS_F32][PS_AS_F64] = f32_to_f64;
+    table->recast_part[0][0] = f32_to_c128;
+    table->recast_part[0][1] = f64_to_c64;
+    table->recast_part[1][0] = c64_to_f64;
+    table->recast_part[1][1] = c128_to_f32;
     table->clamp_infinity[1] = clamp_infinity_16;
     table->clamp_infinity[2] = clamp_infinity_32;
     table->clamp_infinity[3] = clamp_infinity_64;
-    table->round_f64 = round_f64;
-    table->f32_to_int[0] = f32_to_int8;
-    table->f32_to_int[1] = f32_to_int16;
-    table->f32_to_int[2] = f32_to_int32;
-    table->f32_to_uint32 = f32_to_uint32;
-    table->f64_to_int[0] = f64_to_int8;
-    table->f64_to_int[1] = f64_to_int16;
-    table->f64_to_int[2] = f64_to_int32;
-    table->f64_to_int[3] = f64_to_int64;
 }

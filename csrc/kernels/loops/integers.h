@@ -1,24 +1,21 @@
 /* Loops that read integers. */
 #include "elements.h"
 
-/* Each pair of widths extends two ways and truncates one. */
 #define WIDTH_PAIRS(X)                                                                             \
-    X(8, 0, 16, 1) X(8, 0, 32, 2) X(8, 0, 64, 3) X(16, 1, 32, 2) X(16, 1, 64, 3) X(32, 2, 64, 3)
+    X(16, 1, 8, 0) X(32, 2, 8, 0) X(64, 3, 8, 0) X(32, 2, 16, 1) X(64, 3, 16, 1) X(64, 3, 32, 2)
 
-#define DEFINE_RESIZES(narrow, narrow_width, wide, wide_width)                                     \
-    MAP(extend_u##narrow##_##wide, u##narrow, u##wide, x)                                          \
-    MAP(extend_i##narrow##_##wide, i##narrow, i##wide, x)                                          \
-    MAP(truncate_##wide##_##narrow, u##wide, u##narrow, (u##narrow)x)
-WIDTH_PAIRS(DEFINE_RESIZES)
+#define DEFINE_LOW_BITS(from, from_width, to, to_width)                                            \
+    MAP(low_##to##_of_##from, u##from, u##to, (u##to)x)
+WIDTH_PAIRS(DEFINE_LOW_BITS)
 
-PS_KERNEL(extend_u64_128) {
+PS_KERNEL(pad_64) {
     for (size_t i = 0; i < n; i++) {
         ((u64 *)dst)[2 * i] = ((const u64 *)src)[i];
         ((u64 *)dst)[2 * i + 1] = 0;
     }
 }
 
-PS_KERNEL(truncate_128_64) {
+PS_KERNEL(low_64_of_128) {
     for (size_t i = 0; i < n; i++) ((u64 *)dst)[i] = ((const u64 *)src)[2 * i];
 }
 
@@ -28,7 +25,6 @@ PS_KERNEL(truncate_128_64) {
     MAP(clamp_u##bits, u##bits, u##bits, PS_MIN(x, (u##bits)p.high))                               \
     MAP(clamp_i##bits, i##bits, i##bits,                                                           \
         PS_MAX((i##bits)PS_MIN(x, (i##bits)p.high), (i##bits)p.low))                               \
-    MAP(bool_to_u##bits, u8, u##bits, (u8)PS_MIN(x, 1))                                            \
     MAP(nonzero_##bits, u##bits, u8, (u##bits)(x & (u##bits)p.source_mask) != 0)
 WIDTHS(DEFINE_BY_WIDTH)
 
@@ -38,8 +34,44 @@ PS_KERNEL(nonzero_128) {
     for (size_t i = 0; i < n; i++) ((u8 *)dst)[i] = ((in[2 * i] | in[2 * i + 1]) & mask) != 0;
 }
 
+MAP(bool_to_byte, u8, u8, (u8)PS_MIN(x, 1))
+MAP(bool_to_16, u8, u16, (u8)PS_MIN(x, 1))
+MAP(u8_to_16, u8, u16, x)
+MAP(i8_to_16, i8, i16, x)
 MAP(extend_sub_byte, u8, u8, (u8)(((x & (u8)p.source_mask) ^ p.source_sign) - p.source_sign))
 MAP(mask_sub_byte, u8, u8, (u8)(p.target_mask & x))
+
+PS_INLINE int32_t narrow_at(const void *src, size_t i, ps_narrow from) {
+    switch (from) {
+    case PS_BOOL8: return (u8)PS_MIN(((const u8 *)src)[i], 1);
+    case PS_U8: return ((const u8 *)src)[i];
+    case PS_I8: return ((const i8 *)src)[i];
+    case PS_U16: return ((const u16 *)src)[i];
+    case PS_I16: return ((const i16 *)src)[i];
+    default: return ((const i32 *)src)[i];
+    }
+}
+
+PS_INLINE void widen_each(ps_narrow from, ps_wide to, void *restrict dst, const void *restrict src,
+                          size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        const int32_t x = narrow_at(src, i, from);
+        const uint32_t u = (uint32_t)x;
+        const float single =
+            from == PS_U32 ? (float)(int32_t)(u >> 16) * 65536.0f + (float)(x & 0xffff) : (float)x;
+        const double exact = from == PS_U32 ? f64_from_bits(u | f64_bits(0x1p52)) - 0x1p52 : x;
+        if (to == PS_32) ((i32 *)dst)[i] = x;
+        if (to == PS_64) ((i64 *)dst)[i] = from == PS_U32 ? (int64_t)u : x;
+        if (to == PS_F32) ((f32 *)dst)[i] = single;
+        if (to == PS_F64) ((f64 *)dst)[i] = exact;
+        if (to == PS_C64) ((u64 *)dst)[i] = f32_bits(single);
+        if (to == PS_C128) ((f64 *)dst)[2 * i] = exact, ((f64 *)dst)[2 * i + 1] = 0;
+    }
+}
+
+#define DEFINE_WIDEN(from, to)                                                                     \
+    PS_KERNEL(widen_##from##_##to) { widen_each(PS_##from, PS_##to, dst, src, n); }
+PS_WIDENINGS(DEFINE_WIDEN)
 
 /* Below AVX-512 only int32 converts to a float in hardware. The wider integers are written into
  * the mantissas of two doubles, 32 bits each, so that the one addition is the only rounding. */
@@ -58,47 +90,46 @@ PS_INLINE uint64_t sticky_53(uint64_t x, bool is_signed) {
     return (x | ((x & dropped) + dropped)) & ~dropped;
 }
 
-MAP(u8_to_f32, u8, f32, (float)x)
-MAP(i8_to_f32, i8, f32, (float)x)
-MAP(u16_to_f32, u16, f32, (float)x)
-MAP(i16_to_f32, i16, f32, (float)x)
-MAP(u32_to_f32, u32, f32, (float)(int32_t)(x >> 16) * 65536.0f + (float)(int32_t)(x & 0xffff))
-MAP(i32_to_f32, i32, f32, (float)x)
-MAP(u8_to_f64, u8, f64, (double)x)
-MAP(i8_to_f64, i8, f64, (double)x)
-MAP(u16_to_f64, u16, f64, (double)x)
-MAP(i16_to_f64, i16, f64, (double)x)
-MAP(u32_to_f64, u32, f64, f64_from_bits(x | f64_bits(0x1p52)) - 0x1p52)
-MAP(i32_to_f64, i32, f64, (double)x)
 MAP(u64_to_f64, u64, f64, sum_of_halves(x, false))
 MAP(i64_to_f64, u64, f64, sum_of_halves(x, true))
-MAP(u64_to_odd, u64, f64, sum_of_halves(sticky_53(x, false), false))
-MAP(i64_to_odd, u64, f64, sum_of_halves(sticky_53(x, true), true))
+
+/* Most 64-bit integers are below 2^51, and adding one to the bits of 1.5 * 2^52 adds it to the
+ * value. The rare block with a larger one is then done again. */
+PS_INLINE void to_odd(f64 *restrict out, const u64 *restrict in, size_t n, bool is_signed) {
+    const double magic = 0x1.8p52;
+    uint64_t large = 0;
+    for (size_t i = 0; i < n; i++) {
+        uint64_t bits = in[i] + f64_bits(magic);
+        large |= is_signed ? bits ^ f64_bits(magic) : in[i] | in[i] << 1;
+        out[i] = f64_from_bits(bits) - magic;
+    }
+    for (size_t i = 0; large >> 52 && i < n; i++)
+        out[i] = sum_of_halves(sticky_53(in[i], is_signed), is_signed);
+}
+PS_KERNEL(u64_to_odd) { to_odd(dst, src, n, false); }
+PS_KERNEL(i64_to_odd) { to_odd(dst, src, n, true); }
 
 #define INSTALL_SIGNS(slot, if_unsigned, if_signed) (slot)[0] = if_unsigned, (slot)[1] = if_signed
-
-#define INSTALL_RESIZES(narrow, narrow_width, wide, wide_width)                                    \
-    INSTALL_SIGNS(table->resize[narrow_width][wide_width], extend_u##narrow##_##wide,              \
-                  extend_i##narrow##_##wide);                                                      \
-    INSTALL_SIGNS(table->resize[wide_width][narrow_width], truncate_##wide##_##narrow,             \
-                  truncate_##wide##_##narrow);
-
+#define INSTALL_WIDEN(from, to) table->widen[PS_##from][PS_##to] = widen_##from##_##to;
+#define INSTALL_LOW_BITS(from, from_width, to, to_width)                                           \
+    table->low_bits[from_width][to_width] = low_##to##_of_##from;
 #define INSTALL_BY_WIDTH(bits, width)                                                              \
     INSTALL_SIGNS(table->clamp[width], clamp_u##bits, clamp_i##bits);                              \
-    INSTALL_SIGNS(table->int_to_f64[width], u##bits##_to_f64, i##bits##_to_f64);                   \
-    table->bool_to_int[width] = bool_to_u##bits;                                                   \
     table->nonzero[width] = nonzero_##bits;
 
 static void install_integers(ps_kernels *table) {
-    WIDTH_PAIRS(INSTALL_RESIZES)
+    PS_WIDENINGS(INSTALL_WIDEN)
+    WIDTH_PAIRS(INSTALL_LOW_BITS)
     WIDTHS(INSTALL_BY_WIDTH)
-    table->resize[3][4][0] = extend_u64_128;
-    table->resize[4][3][0] = truncate_128_64;
+    table->byte_to_16[PS_BOOL8] = bool_to_16;
+    table->byte_to_16[PS_U8] = u8_to_16;
+    table->byte_to_16[PS_I8] = i8_to_16;
+    table->pad_64 = pad_64;
+    table->low_bits[4][3] = low_64_of_128;
     table->nonzero[4] = nonzero_128;
+    table->bool_to_byte = bool_to_byte;
     table->extend = extend_sub_byte;
     table->mask = mask_sub_byte;
-    INSTALL_SIGNS(table->int_to_f32[0], u8_to_f32, i8_to_f32);
-    INSTALL_SIGNS(table->int_to_f32[1], u16_to_f32, i16_to_f32);
-    INSTALL_SIGNS(table->int_to_f32[2], u32_to_f32, i32_to_f32);
+    INSTALL_SIGNS(table->int64_to_f64, u64_to_f64, i64_to_f64);
     INSTALL_SIGNS(table->int64_to_odd, u64_to_odd, i64_to_odd);
 }

@@ -6,14 +6,18 @@
 #include "integers.h"
 #include "moves.h"
 #include "scaling.h"
+#include "whole.h"
 
 static void fill_noise(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n) {
-    for (size_t i = 0; i < n; i++) dst[i] = ps_noise_at(counter++, key);
+    uint32_t scaled = counter * PS_NOISE_STEP;
+    PS_UNROLL_VECTORIZED for (size_t i = 0; i < n; i++, scaled += PS_NOISE_STEP) dst[i] =
+        ps_noise_from(scaled, key);
 }
 
 static void install_loops(ps_kernels *table) {
     install_integers(table);
     install_floats(table);
+    install_whole(table);
     install_moves(table);
     install_scaling(table);
     install_compare(table);

@@ -6,17 +6,18 @@
                      PS_UNUSED const void *restrict zero, size_t count, size_t repeat,             \
                      PS_UNUSED int variant)
 
-/* Runs `statement` for element `i` and entry `j`. The usual block gets a loop of fixed length. */
+/* Runs `statement` for element `i` and entry `j`. Loops of the usual block's length are unrolled.
+ */
 #define FOR_EACH_REPEAT(statement)                                                                 \
     do {                                                                                           \
         if (repeat == 1)                                                                           \
             for (size_t i = 0, j = 0; i < count; i++, j++) statement;                              \
-        else if (repeat == 32)                                                                     \
-            for (size_t j = 0; j < count; j++)                                                     \
-                for (size_t k = 0, i = j * 32; k < 32; k++, i++) statement;                        \
         else                                                                                       \
-            for (size_t j = 0; j < count; j++)                                                     \
-                for (size_t i = j * repeat; i < (j + 1) * repeat; i++) statement;                  \
+            for (size_t j = 0, i = 0, end = repeat; j < count; j++, end += repeat) {               \
+                while (i + 32 <= end)                                                              \
+                    for (size_t k = 0; k < 32; k++, i++) statement;                                \
+                for (; i < end; i++) statement;                                                    \
+            }                                                                                      \
     } while (0)
 
 AFFINE_KERNEL(dequantize_f32) {
@@ -40,14 +41,14 @@ AFFINE_KERNEL(dequantize_f64) {
     else if (variant == PS_SCALE_DOUBLE)
         FOR_EACH_REPEAT(out[i] = (float)(((float)x[i] - (float)z[j]) * s[j]));
     else if (variant == PS_SCALE_DOUBLE_SMALL)
-        FOR_EACH_REPEAT(out[i] = (float)((x[i] - z[j]) * s[j]));
+        FOR_EACH_REPEAT(out[i] = (float)((((const f32 *)src)[i] - z[j]) * s[j]));
     else if (variant == PS_SCALE_SINGLE_ZERO)
         FOR_EACH_REPEAT(out[i] = ((float)x[i] - (float)z[j]) * (float)s[j]);
     else
         FOR_EACH_REPEAT(out[i] = (float)odd_product(x[i] - z[j], s[j]));
 }
 
-PS_INLINE float nan_to_zero(float x) { return x == x ? x : 0; }
+PS_INLINE float nan_to_zero(float x) { return f32_from_bits(f32_bits(x) & -(uint32_t)(x == x)); }
 
 AFFINE_KERNEL(quantize_f32) {
     const f32 *x = src, *r = scale, *z = zero;

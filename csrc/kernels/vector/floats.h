@@ -1,11 +1,9 @@
-/* Float-to-float kernels, written once over the operations of vector.h.
+/* Float-to-float kernels.
  *
  * Each reads a group of four vectors as float32 and writes it in the target's layout. A group
  * with a value that the short way cannot handle takes a longer one. */
 
-enum { GROUP = 4 * LANES, F32_INFINITY = 0x7f800000, F32_QUIET = 0x400000 };
-
-#define EACH(k) PS_UNROLL for (int k = 0; k < 4; k++)
+enum { F32_INFINITY = 0x7f800000, F32_QUIET = 0x400000 };
 
 typedef enum { NEAREST, NUDGED, NOISY } rounding_style;
 
@@ -199,8 +197,10 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
     }
 }
 
-PS_INLINE void convert_floats(ps_layout from, ps_layout to, char *dst, const char *src, size_t n,
-                              const ps_params *params, const uint32_t *noise) {
+/* A tail is done by `self`, as one more group that overlaps the last. */
+PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, char *dst,
+                              const char *src, size_t n, const ps_params *params,
+                              const uint32_t *noise) {
     size_t whole = n - n % GROUP;
     if (from == PS_AS_BYTE && params->decode.bits == 8)
         decode_groups(to, true, dst, src, whole, params);
@@ -212,15 +212,17 @@ PS_INLINE void convert_floats(ps_layout from, ps_layout to, char *dst, const cha
         convert_groups(from, to, NOISY, dst, src, whole, params, noise);
     else
         convert_groups(from, to, NUDGED, dst, src, whole, params, NULL);
-    if (whole < n)
-        ps_portable.convert[from][to](dst + whole * layout_size(to),
-                                      src + whole * layout_size(from), n - whole, params,
-                                      noise ? noise + whole : NULL);
+    if (whole == n) return;
+    const size_t at = whole ? n - GROUP : 0;
+    (whole ? self : ps_portable.convert[from][to])(dst + at * layout_size(to),
+                                                   src + at * layout_size(from), n - at, params,
+                                                   noise ? noise + at : NULL);
 }
 
 #define DEFINE_PAIR(from, FROM, to, TO)                                                            \
     PS_KERNEL(vector_##from##_to_##to) {                                                           \
-        convert_floats(PS_AS_##FROM, PS_AS_##TO, dst, src, n, params, noise);                      \
+        convert_floats(vector_##from##_to_##to, PS_AS_##FROM, PS_AS_##TO, dst, src, n, params,     \
+                       noise);                                                                     \
     }
 PS_FLOAT_PAIRS(DEFINE_PAIR)
 

@@ -1,4 +1,4 @@
-/* Transposes, written once over the operations of vector.h. */
+/* Transposes. */
 
 /* Transposes a vector's worth of rows by 16 bytes of columns. Each 16 bytes of the `side`
  * registers is a square, and log2(side) perfect shuffles transpose all the squares at once. */
@@ -33,15 +33,12 @@ PS_INLINE void transpose_blocks(char *dst, ptrdiff_t dst_pitch, const char *src,
     }
 }
 
-/* The slots as this set found them. They take what is smaller than a block. */
-static ps_kernels narrower;
-
 #define DEFINE_TRANSPOSE(width)                                                                    \
     static void vector_transpose_##width(char *restrict dst, ptrdiff_t dst_pitch,                  \
                                          const char *restrict src, ptrdiff_t src_pitch,            \
                                          size_t rows, size_t columns) {                            \
         if (rows << width < VECTOR_BYTES || columns << width < 16)                                 \
-            narrower.transpose[width](dst, dst_pitch, src, src_pitch, rows, columns);              \
+            inherited.transpose[width](dst, dst_pitch, src, src_pitch, rows, columns);             \
         else                                                                                       \
             transpose_blocks(dst, dst_pitch, src, src_pitch, (ptrdiff_t)rows, (ptrdiff_t)columns,  \
                              1 << width);                                                          \
@@ -52,7 +49,6 @@ DEFINE_TRANSPOSE(2)
 DEFINE_TRANSPOSE(3)
 
 static void install_vector_transposes(ps_kernels *table) {
-    narrower = *table;
     table->transpose[0] = vector_transpose_0;
     table->transpose[1] = vector_transpose_1;
     table->transpose[2] = vector_transpose_2;
