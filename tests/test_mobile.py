@@ -1,5 +1,7 @@
 """The one test file that a build with PYSCALAR_MOBILE=1 must pass."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import NAMES, SMALL_FLOATS, assert_same
@@ -23,16 +25,16 @@ def test_all_of_them_convert():
             assert_same(ps.astype(x.astype(source), target), x.astype(target))
 
 
-@pytest.mark.parametrize("name", SMALL_FLOATS if MOBILE else [])
-def test_a_small_float_names_the_build(name):
+@pytest.mark.skipif(not MOBILE, reason="needs a build with PYSCALAR_MOBILE=1")
+def test_a_small_float_names_the_build():
     uses = [
-        lambda: ps.dtype(name),
-        lambda: ps.from_literal([1.0], getattr(ps, name)),
-        lambda: ps.item(np.ones(1, name)),
-        lambda: ps.quantize_mx([1.0], name),
-        lambda: ps.Literal.from_text("f8e5m2[] 1"),
-        lambda: ps.Literal.from_proto(bytes.fromhex("0a0410132a009a01013c")),
+        ps.dtype,
+        lambda name: ps.from_literal([1.0], getattr(ps, name)),
+        lambda name: ps.item(np.ones(1, name)),
+        lambda name: ps.quantize_mx([1.0], name),
+        lambda _: ps.Literal.from_text("f8e5m2[] 1"),
+        lambda _: ps.Literal.from_proto(bytes.fromhex("0a0410132a009a01013c")),
     ]
-    for use in uses:
+    for use, name in itertools.product(uses, SMALL_FLOATS):
         with pytest.raises(TypeError, match="PYSCALAR_MOBILE"):
-            use()
+            use(name)

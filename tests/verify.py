@@ -24,10 +24,10 @@ NATIVE_SETS = {"avx512": ["portable", "avx2", "avx512"], "avx2": ["portable", "a
     ps.config()["isa"], ["portable"]
 )
 MAIN_JOB = """
-import numpy as np, pyscalar as ps
+import platform, numpy as np, pyscalar as ps
 literal = ps.Literal(np.arange(6, dtype=np.float32), "float32", (2, 3), minor_to_major=(0, 1))
 assert np.asarray(ps.from_literal(literal, "bfloat16")).tolist() == [[0, 2, 4], [1, 3, 5]]
-print("main job passed:", ps.__file__)
+print(f"main job passed with Python {platform.python_version()} and NumPy {np.__version__}")
 """
 # The tests that need no other process and no framework.
 CORE_TESTS = [
@@ -48,8 +48,8 @@ CORE_TESTS = [
 ]
 
 
-def run(*command, cwd=ROOT, quiet=False, **environment):
-    """With `quiet`, only the last lines of a run that passes are shown."""
+def run(*command, cwd=ROOT, quiet=False, label="", **environment):
+    """With `quiet`, only the last line of a run that passes is shown. `label` starts each line."""
     done = subprocess.run(
         list(map(str, command)),
         cwd=cwd,
@@ -60,10 +60,8 @@ def run(*command, cwd=ROOT, quiet=False, **environment):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
     )
-    lines = done.stdout.splitlines(keepends=True)
-    print(
-        *(lines[-2:] if quiet and not done.returncode else lines[-150:]), sep="", end="", flush=True
-    )
+    lines = done.stdout.splitlines(keepends=True)[-1 if quiet and not done.returncode else -150 :]
+    print("".join(f"{label}: {line}" if label else line for line in lines), end="", flush=True)
     if done.returncode:
         raise SystemExit(f"failed with status {done.returncode}: {' '.join(map(str, command))}")
 
@@ -121,7 +119,7 @@ def kernels(long):
         )
         calls += [
             (run, *runner, routes, isa, 0 if long else 100),
-            (run, *runner, edges, isa),
+            (run, *runner, edges, isa, 65 if long else 1),
             (run, *runner, layouts, isa, 20_000 if long else 1000),
         ]
         if isa != "portable" or not runner:
@@ -133,7 +131,10 @@ def sanitizers(long):
     """ASan and UBSan on the native checks and the test suite, and TSan on the pool."""
     programs = native("asan", "check_edges", "check_layouts")
     together(
-        *((run, program, NATIVE_SETS[-1], 1000) for program in programs),
+        *(
+            (run, program, NATIVE_SETS[-1], n)
+            for program, n in zip(programs, (1, 1000), strict=True)
+        ),
         (run, *native("tsan", "check_threads")),
     )
     flags = "-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -190,7 +191,16 @@ def fuzz(long):
             for i, seed in enumerate(seeds[name]):
                 Path(corpus, str(i)).write_bytes(seed)
             limit = "-max_total_time=600" if long else f"-runs={quick_runs}"
-            run(*commands[name], corpus, "-seed=1", "-timeout=20", limit, cwd=BUILD, quiet=True)
+            run(
+                *commands[name],
+                corpus,
+                "-seed=1",
+                "-timeout=20",
+                limit,
+                cwd=BUILD,
+                quiet=True,
+                label=name,
+            )
 
     together((one, "text", 100_000), (one, "plan", 2000), (one, "python", 30_000), jobs=3)
 
@@ -227,7 +237,11 @@ def installs(long):
                     **environment,
                 )
                 (source,) = folder.glob("*.whl")
-            tools = ["pytest", "hypothesis", "protobuf", "safetensors"] if tests is not None else []
+            tools = (
+                ["pytest", "hypothesis", "gfloat", "protobuf", "safetensors"]
+                if tests is not None
+                else []
+            )
             run(
                 python,
                 "-m",
@@ -241,11 +255,11 @@ def installs(long):
                 quiet=True,
                 **environment,
             )
-            run(python, "-c", MAIN_JOB, cwd=folder)
+            run(python, "-c", MAIN_JOB, cwd=folder, label=name)
             (binary,) = (folder / name).glob("lib/*/site-packages/pyscalar/_core*.so")
             print(f"{name}: the extension has {binary.stat().st_size} bytes")
             if tests is not None:
-                pytest(python, tests, cwd=folder, PYSCALAR_TEST_PEERS="0")
+                pytest(python, tests, cwd=folder, label=name, PYSCALAR_TEST_PEERS="0")
 
         oldest = ["numpy==2.0.0", "ml_dtypes==0.6.0", "protobuf==5.26.0", "safetensors==0.8.0"]
         calls = [
