@@ -148,6 +148,32 @@ def test_viewed_memory_cannot_be_resized_or_closed(view):
         view(mapped)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        "ps.as_tensor(x).numpy()",
+        "np.asarray(ps.as_tensor(x))",
+        "ps.as_tensor(ps.as_tensor(x).__dlpack__(max_version=(1, 0)))",
+        "ps.as_tensor(ps.Literal(x, 'float64', (3,)))",
+    ],
+)
+def test_a_long_chain_of_views_is_freed_whole(view):
+    code = f"""
+        import threading, weakref, numpy as np, pyscalar as ps
+        def chain():
+            x = np.ones(3)
+            root = weakref.ref(x)
+            for _ in range(30_000):
+                x = {view}
+            print(np.sum(x), root() is None, end=" ")
+            del x
+            print(root() is None)
+        threading.stack_size(512 << 10)
+        threading.Thread(target=chain).start()
+    """
+    assert run_python(code).stdout == "3.0 False True\n"
+
+
 @pytest.mark.skipif(
     "PYSCALAR_TEST_HUGE" not in os.environ, reason="needs 9 GB; set PYSCALAR_TEST_HUGE"
 )

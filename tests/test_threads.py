@@ -118,6 +118,25 @@ def test_ctrl_c_stops_the_check_of_an_interleaved_target():
     assert run_python(PRELUDE + code).stdout == "0\n"
 
 
+def test_ctrl_c_stops_a_sparse_conversion_part_way():
+    code = """
+        n = 3_000_000
+        sparse = ps.sparse_coo_tensor(np.arange(n)[None], np.ones(n, np.int8), (n,))
+        out = np.zeros(n, np.float32)
+        def interrupt(*_):
+            if out[0]:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        try:
+            ps.from_literal(sparse, out=out)
+        except KeyboardInterrupt:
+            print(out[0], out[-1])
+    """
+    assert run_python(PRELUDE + code).stdout == "1.0 0.0\n"
+
+
 def test_a_free_threaded_python_keeps_its_gil_off():
     if not sysconfig.get_config_var("Py_GIL_DISABLED"):
         pytest.skip("this Python has a GIL")

@@ -28,4 +28,9 @@ extern bool (*ps_should_stop)(void);
 /* Asks it now, for long work that does not go through ps_parallel_for. */
 ps_status ps_poll(void);
 
+/* The same, now and then, in a loop that is `done` slow steps along and about to take `n` more. */
+PS_INLINE ps_status ps_poll_at(size_t done, size_t n) {
+    return (done + n) >> 18 != done >> 18 ? ps_poll() : PS_OK;
+}
+
 #endif

@@ -1,11 +1,8 @@
 #include "quantized.h"
 
 #include "convert.h"
-#include "decimal.h"
 #include "route.h"
 #include "walk.h"
-
-#include <float.h>
 
 enum {
     BLOCK = 1024,
@@ -13,95 +10,6 @@ enum {
     MAX_PREPARED = 16 << 10, /* scales that are all widened before the job starts */
     SHORT_ROW = 256, /* elements; with fewer, calling the kernel costs more than running it */
 };
-
-static ps_status check_scale_shape(const ps_quantized *q) {
-    const ps_tensor *data = q->data, *scale = q->scale;
-    ptrdiff_t shape[PS_MAX_RANK] = {0};
-    ps_tensor wanted = {.ndim = q->axis < 0 ? 0 : q->block ? data->ndim : 1, .shape = shape};
-    for (int axis = 0; axis < wanted.ndim; axis++)
-        shape[axis] = data->shape[q->block ? axis : q->axis];
-    if (q->block && shape[q->axis]) shape[q->axis] = (shape[q->axis] - 1) / (ptrdiff_t)q->block + 1;
-    if (q->axis < 0 ? scale->size == 1 : ps_same_shape(scale, &wanted)) return PS_OK;
-    return ps_fail(PS_VALUE_ERROR, "scale has shape %s, but %s of data of shape %s needs %s",
-                   ps_tuple_label(scale->shape, scale->ndim).text,
-                   q->axis < 0 ? "one scale for all"
-                   : q->block  ? "a scale per block"
-                               : "a scale per channel",
-                   ps_tuple_label(data->shape, data->ndim).text,
-                   ps_tuple_label(shape, wanted.ndim).text);
-}
-
-ps_status ps_quantized_check_form(const ps_quantized *q) {
-    const ps_tensor *zero = q->zero_point;
-    const ps_dtype *type = q->data->dtype;
-    if (!ps_is_integer(type) && !ps_is_small_float(type))
-        return ps_fail(PS_TYPE_ERROR,
-                       "quantized data must be integers or floats of 8 bits or fewer, not %s",
-                       type->name);
-    if (ps_is_complex(q->scale->dtype) || ps_is_complex(zero->dtype))
-        return ps_fail(PS_TYPE_ERROR, "a scale or zero point cannot be complex");
-    PS_TRY(check_scale_shape(q));
-    if (zero->size == 1 || ps_same_shape(zero, q->scale)) return PS_OK;
-    return ps_fail(PS_VALUE_ERROR, "zero_point has shape %s, but scale has shape %s",
-                   ps_tuple_label(zero->shape, zero->ndim).text,
-                   ps_tuple_label(q->scale->shape, q->scale->ndim).text);
-}
-
-/* torch's scheme with fractional zero points, which exists per channel only. */
-static bool has_float_zero(const ps_quantized *q) {
-    return q->axis >= 0 && !q->block && ps_is_float(q->zero_point->dtype);
-}
-
-/* A quick answer for a row-major tensor. False may be wrong. */
-static bool surely_within(const ps_tensor *t, double low, double high) {
-    ps_route widen;
-    if (t->size < 4 || ps_route_init_widening(&widen, PS_TYPE(FLOAT64), t->dtype, false))
-        return false;
-    bool within = true;
-    ps_float_state saved = ps_float_enter();
-    for (size_t done = 0; within && done < (size_t)t->size; done += BLOCK) {
-        _Alignas(64) double values[BLOCK];
-        const size_t n = PS_MIN(BLOCK, (size_t)t->size - done);
-        ps_route_run(&widen, (char *)values, t->data + (done << t->dtype->width), n, 0);
-        within = ps_active.all_within(values, n, low, high);
-    }
-    ps_float_leave(saved);
-    return within;
-}
-
-ps_status ps_quantized_check_values(const ps_quantized *q) {
-    const ps_dtype *type = q->data->dtype, *scale = q->scale->dtype, *zero = q->zero_point->dtype;
-    const bool good_scales = q->block || surely_within(q->scale, DBL_MIN, DBL_MAX);
-    for (ptrdiff_t i = 0; !good_scales && i < q->scale->size; i++) {
-        const char *element = q->scale->data + (i << scale->width);
-        ps_real value = ps_read_number(scale, element).real;
-        if (value.category != PS_FINITE || value.negative)
-            return ps_fail(PS_VALUE_ERROR, "a scale must be positive and finite, not %s",
-                           ps_element_label(scale, element).text);
-    }
-    if (ps_is_integer(type) && ps_is_integer(zero) && type->bits <= 32 &&
-        surely_within(q->zero_point, (double)-(int64_t)ps_sign_bit(type),
-                      (double)ps_max_code(type)))
-        return PS_OK;
-    for (ptrdiff_t i = 0; i < q->zero_point->size; i++) {
-        const char *element = q->zero_point->data + (i << zero->width);
-        ps_real value = ps_read_number(zero, element).real;
-        uint64_t down, up;
-        const char *fault = NULL;
-        if (value.category == PS_ZERO) continue;
-        if (ps_is_float(type))
-            fault = "is not 0, as it must be for";
-        else if (!ps_encode(type, &value, PS_TOWARD_NEGATIVE, false, 0, &down) ||
-                 !ps_encode(type, &value, PS_TOWARD_POSITIVE, false, 0, &up))
-            fault = "is out of range for";
-        else if (down != up && !has_float_zero(q))
-            fault = "is not a whole number of";
-        if (fault)
-            return ps_fail(PS_VALUE_ERROR, "zero point %s %s %s",
-                           ps_element_label(zero, element).text, fault, type->name);
-    }
-    return PS_OK;
-}
 
 /* Either direction: elements come in by one route, meet their scales in one kernel, and go out by
  * another. */
@@ -232,7 +140,7 @@ static ps_status dequantize_apart(const ps_tensor *dst, const ps_quantized *q,
     a.q = q, a.inverts = false;
     a.variant = q->block                    ? PS_SCALE_EXACT
                 : q->axis < 0               ? PS_SCALE_SINGLE
-                : has_float_zero(q)         ? PS_SCALE_SINGLE_ZERO
+                : ps_has_float_zero(q)      ? PS_SCALE_SINGLE_ZERO
                 : q->data->dtype->bits > 16 ? PS_SCALE_DOUBLE
                                             : PS_SCALE_DOUBLE_SMALL;
     /* With exact float32 operands, every variant is one float32 product. */

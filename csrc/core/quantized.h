@@ -12,6 +12,11 @@ typedef struct {
     size_t block; /* 0 for one scale a channel */
 } ps_quantized;
 
+/* torch's scheme with fractional zero points, which exists per channel only. */
+PS_INLINE bool ps_has_float_zero(const ps_quantized *q) {
+    return q->axis >= 0 && !q->block && ps_is_float(q->zero_point->dtype);
+}
+
 /* Checks the dtypes and shapes, as the other functions need. */
 ps_status ps_quantized_check_form(const ps_quantized *q);
 /* Checks that the scales and zero points make sense. */

@@ -4,17 +4,11 @@
 #include "route.h"
 
 #include "table.h"
-#include "tensor.h"
 
 #include <math.h>
 
 /* Rough costs of a step, in bytes copied per element. */
 enum { LIGHT = 2, HEAVY = 8, REFERENCE = 1000 };
-
-/* Steps hand over through two buffers of this size, which stay in the L1 cache. */
-enum { HUB_BYTES = 4096, HUB_ELEMENTS = 1024 };
-
-static bool is_paired(const ps_route *r) { return ps_is_complex(r->from) && ps_is_complex(r->to); }
 
 static void add_scaled(ps_route *r, ps_kernel *kernel, int out_width, int per_element, int work) {
     r->steps[r->n_steps].kernel = kernel;
@@ -26,7 +20,7 @@ static void add_scaled(ps_route *r, ps_kernel *kernel, int out_width, int per_el
 
 /* From complex to complex, a real kernel takes both parts. */
 static void add(ps_route *r, ps_kernel *kernel, int out_width, int work) {
-    add_scaled(r, kernel, out_width, is_paired(r) ? 2 : 1, work);
+    add_scaled(r, kernel, out_width, ps_route_is_paired(r) ? 2 : 1, work);
 }
 
 static void add_rounding(ps_route *r, ps_kernel *kernel, int out_width, int work) {
@@ -291,9 +285,9 @@ ps_status ps_route_init(ps_route *r, const ps_dtype *to, bool swap_to, const ps_
         add_nonzero(r, from);
     } else if (!add_direct_complex(r, to, from)) {
         /* The real part is a complex number's low half, and a zero part has no bit set. */
-        if (!is_paired(r)) add_resize(r, from->width, 'u', from->part->width);
+        if (!ps_route_is_paired(r)) add_resize(r, from->width, 'u', from->part->width);
         PS_TRY(add_real_steps(r, to->part, from->part));
-        if (!is_paired(r)) add_resize(r, to->part->width, 'u', to->width);
+        if (!ps_route_is_paired(r)) add_resize(r, to->part->width, 'u', to->width);
     }
     if ((r->swap_to = swap_to)) add_swap(r, to);
     if (r->by_reference) {
@@ -310,54 +304,4 @@ ps_status ps_route_init_widening(ps_route *r, const ps_dtype *to, const ps_dtype
     begin(r, to, from, swap_from, PS_PLAIN_CAST);
     add(r, ps_active.int64_to_odd[from->kind == 'i'], 3, HEAVY);
     return PS_OK;
-}
-
-static void run_by_reference(const ps_route *r, char *dst, const char *src, size_t n,
-                             uint64_t index) {
-    const ps_tensor from = {.dtype = r->from, .swapped = r->swap_from};
-    const ps_tensor to = {.dtype = r->to, .swapped = r->swap_to};
-    for (size_t i = 0; i < n; i++, src += r->from->itemsize, dst += r->to->itemsize) {
-        char before[16], after[16];
-        ps_copy_element(&from, before, src);
-        ps_cast_element(r->to, after, r->from, before, &r->cast, index + i);
-        ps_copy_element(&to, dst, after);
-    }
-}
-
-static void fill_noise(uint32_t *noise, uint64_t seed, uint64_t counter, size_t n) {
-    size_t same_key = PS_MIN(n, (UINT64_C(1) << 32) - (uint32_t)counter);
-    ps_active.noise(noise, (uint32_t)counter, ps_noise_key(seed, counter), same_key);
-    if (same_key < n) fill_noise(noise + same_key, seed, counter + same_key, n - same_key);
-}
-
-static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *src, size_t n,
-                                      uint64_t index) {
-    _Alignas(64) char hubs[2][HUB_BYTES];
-    _Alignas(64) uint32_t noise[HUB_ELEMENTS];
-    const size_t parts = is_paired(r) ? 2 : 1;
-    const size_t block = PS_MIN((size_t)HUB_BYTES >> r->widest,
-                                ps_route_is_noisy(r) ? HUB_ELEMENTS / parts : SIZE_MAX);
-    for (size_t done = 0; done < n; done += block) {
-        size_t count = PS_MIN(block, n - done);
-        if (ps_route_is_noisy(r))
-            fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
-        const char *in = src + (done << r->from->width);
-        for (int s = 0; s < r->n_steps; s++) {
-            char *out = s + 1 < r->n_steps ? hubs[s % 2] : dst + (done << r->to->width);
-            r->steps[s].kernel(out, in, count * r->steps[s].per_element, &r->params,
-                               s == r->noisy_step ? noise : NULL);
-            in = out;
-        }
-    }
-}
-
-void ps_route_run(const ps_route *r, char *dst, const char *src, size_t n, uint64_t index) {
-    if (r->by_reference)
-        run_by_reference(r, dst, src, n, index);
-    else if (r->n_steps == 0)
-        memcpy(dst, src, n << r->from->width);
-    else if (r->n_steps > 1 || ps_route_is_noisy(r))
-        run_in_blocks(r, dst, src, n, index);
-    else
-        r->steps[0].kernel(dst, src, n * r->steps[0].per_element, &r->params, NULL);
 }

@@ -34,6 +34,10 @@ ps_status ps_route_init_widening(ps_route *route, const ps_dtype *to, const ps_d
 PS_INLINE bool ps_route_is_copy(const ps_route *r) { return !r->n_steps && !r->by_reference; }
 PS_INLINE bool ps_route_is_noisy(const ps_route *r) { return r->noisy_step >= 0; }
 
+PS_INLINE bool ps_route_is_paired(const ps_route *r) {
+    return ps_is_complex(r->from) && ps_is_complex(r->to);
+}
+
 /* Converts `n` contiguous elements, whose row-major indices run from `index`.
  * Call it between ps_float_enter and ps_float_leave. */
 void ps_route_run(const ps_route *route, char *dst, const char *src, size_t n, uint64_t index);

@@ -20,6 +20,7 @@ static size_t dense_size(const ps_sparse *t) {
 /* An entry's row-major index among the sparse axes. */
 static ps_status key_of(const ps_sparse *t, size_t entry, uint64_t *key) {
     *key = 0;
+    PS_TRY(ps_poll_at(entry, 1));
     for (int axis = 0; axis < sparse_axes(t); axis++) {
         uint64_t at = ps_load_bits(t->indices->data + 8 * ((size_t)axis * entries(t) + entry), 3);
         if (at >= (uint64_t)t->shape[axis])
@@ -92,11 +93,11 @@ enum { DIGIT_BITS = 8 };
 /* A radix sort. It leaves the result in `o`, and uses `spare` on the way. */
 static ps_status sort_entries(ordering *o, ordering spare, size_t n, uint64_t all_bits) {
     for (int shift = 0; shift < 64 && all_bits >> shift; shift += DIGIT_BITS) {
-        if (n > PS_SMALL_JOB) PS_TRY(ps_poll());
         size_t next[(1 << DIGIT_BITS) + 1] = {0};
         for (size_t i = 0; i < n; i++) next[(uint8_t)(o->keys[i] >> shift) + 1]++;
         for (int digit = 0; digit < 1 << DIGIT_BITS; digit++) next[digit + 1] += next[digit];
         for (size_t i = 0; i < n; i++) {
+            PS_TRY(ps_poll_at(i, 1));
             size_t at = next[(uint8_t)(o->keys[i] >> shift)]++;
             spare.keys[at] = o->keys[i], spare.rows[at] = o->rows[i];
         }
@@ -125,6 +126,7 @@ static ps_status merge(const ps_sparse *t, uint64_t *work, char *values, const u
     *keys = o.keys, *n_merged = 0;
     for (size_t first = 0, end; first < n; first = end, values += pitch) {
         for (end = first + 1; end < n && o.keys[end] == o.keys[first];) end++;
+        PS_TRY(ps_poll_at(first * dense_size(t), (end - first) * dense_size(t)));
         o.keys[(*n_merged)++] = o.keys[first];
         if (end - first == 1 && pitch)
             memcpy(values, t->values->data + o.rows[first] * pitch, pitch);
@@ -147,6 +149,7 @@ ps_status ps_sparse_coalesce(const ps_sparse *t, int64_t *indices, char *values,
     ps_status status = merge(t, work, values, &keys, n_entries);
     for (size_t i = 0; !status && i < *n_entries; i++) {
         ptrdiff_t position[PS_MAX_RANK];
+        status = ps_poll_at(i, 1);
         ps_unravel(t->shape, sparse_axes(t), keys[i], position);
         for (int axis = 0; axis < sparse_axes(t); axis++)
             indices[(size_t)axis * *n_entries + i] = position[axis];
@@ -172,6 +175,7 @@ static ps_status scatter(const ps_tensor *dst, const ps_sparse *t, const uint64_
         if (zero_fit && (i == n || keys[i] != i))
             return ps_refuse(zero_fit, dst->dtype, "0", &frame, i * size);
         if (i == n) break;
+        PS_TRY(ps_poll_at(i * size, size));
         entry.data = values + i * pitch, frame.origin = keys[i] * size;
         PS_TRY(ps_check_range(dst->dtype, &entry, cast, &frame));
     }
@@ -179,6 +183,7 @@ static ps_status scatter(const ps_tensor *dst, const ps_sparse *t, const uint64_
     for (size_t i = 0; i < n; i++) {
         entry.data = values + i * pitch, frame.origin = keys[i] * size;
         slice.data = ps_element_at(dst, frame.origin);
+        PS_TRY(ps_poll_at(i * size, size));
         PS_TRY(ps_convert(&slice, &entry, cast, &frame));
     }
     return PS_OK;

@@ -98,7 +98,7 @@ ps_status ps_check_distinct_elements(const ps_tensor *t) {
         memset(seen, 0, span / 8 + 1);
         ps_status status = PS_OK;
         for (uint64_t index = 0; !shared && !status && index < (uint64_t)t->size; index++) {
-            if ((index + 1) % PS_SMALL_JOB == 0) status = ps_poll();
+            status = ps_poll_at(index, 1);
             size_t first = (uintptr_t)ps_element_at(t, index) - range.begin;
             for (size_t byte = first; byte < first + itemsize; byte++) {
                 shared |= seen[byte / 8] >> byte % 8 & 1;

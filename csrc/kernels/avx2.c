@@ -12,10 +12,10 @@ PS_TARGET_BEGIN("avx2,f16c,fma")
 #define VECTOR_BYTES 32
 #include "vector/operations.h"
 
-#define BINARY(intrinsic, a, b) ((vec)_mm256_##intrinsic((__m256i)(a), (__m256i)(b)))
+#define INTRINSIC(name) _mm256_##name
+typedef __m256i integers;
+#include "x86.h"
 
-PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
-PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
 PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
 
 PS_INLINE bool any_nan(const vec x[4]) {
@@ -53,17 +53,6 @@ PS_INLINE vec order_halves(vec packed) {
     return (vec)_mm256_permute4x64_epi64((__m256i)packed, 0xd8);
 }
 PS_INLINE vec order_for_zip(vec x) { return order_halves(x); }
-PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
-PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
-
-PS_INLINE vec pack_u8(const vec x[4]) {
-    return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
-}
-
-PS_INLINE vec pack_i8(const vec x[4]) {
-    return BINARY(packs_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
-}
-
 PS_INLINE vec order_bytes(vec packed) {
     return BINARY(permutevar8x32_epi32, packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
@@ -72,13 +61,6 @@ PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
     return (vec)_mm256_loadu2_m128i((const void *)(src + pitch), (const void *)src);
 }
 
-#define ZIP(side)                                                                                  \
-    (size == 1   ? BINARY(side##_epi8, a, b)                                                       \
-     : size == 2 ? BINARY(side##_epi16, a, b)                                                      \
-     : size == 4 ? BINARY(side##_epi32, a, b)                                                      \
-                 : BINARY(side##_epi64, a, b))
-PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
-PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
 PS_INLINE vec even_lanes(vec a, vec b) {
     return (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
 }

@@ -13,10 +13,10 @@ PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #define VECTOR_BYTES 64
 #include "vector/operations.h"
 
-#define BINARY(intrinsic, a, b) ((vec)_mm512_##intrinsic((__m512i)(a), (__m512i)(b)))
+#define INTRINSIC(name) _mm512_##name
+typedef __m512i integers;
+#include "x86.h"
 
-PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
-PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
 PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 
 PS_INLINE bool any_nan(const vec x[4]) {
@@ -64,17 +64,6 @@ PS_INLINE vec order_for_zip(vec x) {
     return BINARY(permutexvar_epi64, order, x);
 }
 
-PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
-PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
-
-PS_INLINE vec pack_u8(const vec x[4]) {
-    return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
-}
-
-PS_INLINE vec pack_i8(const vec x[4]) {
-    return BINARY(packs_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
-}
-
 PS_INLINE vec order_bytes(vec packed) {
     const vec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return BINARY(permutexvar_epi32, order, packed);
@@ -87,13 +76,6 @@ PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
     return (vec)_mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + 3 * pitch)), 3);
 }
 
-#define ZIP(side)                                                                                  \
-    (size == 1   ? BINARY(side##_epi8, a, b)                                                       \
-     : size == 2 ? BINARY(side##_epi16, a, b)                                                      \
-     : size == 4 ? BINARY(side##_epi32, a, b)                                                      \
-                 : BINARY(side##_epi64, a, b))
-PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
-PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
 PS_INLINE vec even_lanes(vec a, vec b) {
     return (vec)_mm512_shuffle_ps((__m512)a, (__m512)b, 0x88);
 }

@@ -15,10 +15,12 @@
 #include <numpy/arrayobject.h>
 
 #include "../core/convert.h"
+#include "dlpack_abi.h"
 
 /* Each file lists its own functions. */
-extern PyMethodDef conversion_functions[], dlpack_functions[], number_functions[],
-    promotion_functions[], storage_functions[], structured_functions[], xla_functions[];
+extern PyMethodDef conversion_functions[], dlpack_functions[], item_functions[], number_functions[],
+    promotion_functions[], storage_functions[], structured_functions[], torch_functions[],
+    xla_functions[];
 
 #define FASTCALL(name)                                                                             \
     PyObject *name(PS_UNUSED PyObject *self, PyObject *const *args, Py_ssize_t nargs,              \
@@ -108,7 +110,7 @@ PS_INLINE const ps_dtype *dtype_from_descr(PyArray_Descr *descr) {
 
 /* ---- tensor_object.c ---- */
 
-typedef struct {
+typedef struct Tensor {
     PyObject_VAR_HEAD
     ps_tensor view;
     /* Sparse, quantized and device tensors are Python subclasses with no data here. */
@@ -117,6 +119,7 @@ typedef struct {
     PyObject *origin; /* the torch or JAX array that this stands for, if any */
     void *block;      /* owned data, from ps_alloc */
     PyObject *weak_references;
+    struct Tensor *next_waiting; /* see tensor_dealloc */
     _Alignas(16) char small[16]; /* owned data that fits */
     ptrdiff_t dims[];
 } Tensor;
@@ -124,6 +127,15 @@ typedef struct {
 extern PyTypeObject TensorType;
 PS_INLINE bool is_tensor(PyObject *object) { return PyObject_TypeCheck(object, &TensorType); }
 
+/* An "O&" converter to the ps_tensor pointer of a Tensor that has data. */
+int view_converter(PyObject *object, void *view);
+/* The same, for a row-major one. */
+int row_major_converter(PyObject *object, void *view);
+
+/* ---- tensor_memory.c ---- */
+
+PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *kwargs);
+void tensor_dealloc(PyObject *self);
 /* Row-major and uninitialized. */
 Tensor *new_tensor(const ps_dtype *type, int ndim, const ptrdiff_t *shape);
 /* Row-major, over a block from ps_alloc, which it frees even if it fails. */
@@ -131,10 +143,6 @@ Tensor *adopt_block(void *block, const ps_dtype *type, int ndim, const ptrdiff_t
 Tensor *new_view(const ps_tensor *view, PyObject *owner);
 /* A new row-major copy, in the machine's byte order. */
 Tensor *copy_of(const ps_tensor *view);
-/* An "O&" converter to the ps_tensor pointer of a Tensor that has data. */
-int view_converter(PyObject *object, void *view);
-/* The same, for a row-major one. */
-int row_major_converter(PyObject *object, void *view);
 
 /* ---- exports.c ---- */
 
@@ -173,15 +181,30 @@ bool acquire_target(PyObject *object, operand *x);
 bool release_target(operand *x, bool written);
 /* Takes what needs no help from Python. Returns 1, 0 for any other object, or -1. */
 int acquire_directly(PyObject *object, operand *x);
-/* dlpack_import.c: the same for a plain torch tensor. `briefly` means that the view is read at
- * once, before any Python code runs. */
-int acquire_from_torch(PyObject *object, operand *x, bool briefly);
 PyObject *tensor_from(PyObject *object);
 
-/* ---- numbers.c ---- */
+/* ---- dlpack_import.c ---- */
+
+/* Checks `t`, and fills in the view but not the holder. */
+ps_status describe_dlpack(const dl_tensor *t, operand *x);
+/* An object that calls the deleter of a dl_versioned or dl_legacy when it is freed. */
+PyObject *hold_dlpack(void *managed, bool versioned);
+
+/* ---- torch_import.c ---- */
+
+/* As acquire_directly, for a plain torch tensor. `briefly` means that the view is read at once,
+ * before any Python code runs. */
+int acquire_from_torch(PyObject *object, operand *x, bool briefly);
+
+/* ---- item.c ---- */
 
 PyObject *scalar_object(const ps_scalar *value);
 PyObject *item_of(PyObject *object);
+/* Returns 1 and the value of a NumPy scalar, 0 for any other object, or -1. */
+int read_numpy_scalar(PyObject *object, ps_scalar *value);
+
+/* ---- numbers.c ---- */
+
 PS_INLINE bool is_python_number(PyObject *object) {
     return PyFloat_Check(object) || PyLong_Check(object) || PyComplex_Check(object);
 }

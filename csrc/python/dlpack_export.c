@@ -1,8 +1,6 @@
 /* Tensor.__dlpack__. */
 #include "binding.h"
 
-#include "dlpack_abi.h"
-
 typedef struct {
     union {
         dl_legacy legacy;

@@ -1,8 +1,7 @@
-/* DLPack capsules, and torch's table of C functions. */
+/* From DLPack's tensors and capsules. */
 #include "binding.h"
 
 #include "../core/pack.h"
-#include "dlpack_abi.h"
 
 #define HELD_NAME "pyscalar.dltensor"
 
@@ -13,7 +12,7 @@ static const ps_dtype *find_dtype(const dl_tensor *t) {
     return NULL;
 }
 
-static ps_status describe(const dl_tensor *t, operand *x) {
+ps_status describe_dlpack(const dl_tensor *t, operand *x) {
     const ps_dtype *type = find_dtype(t);
     if (!type)
         return ps_fail(PS_TYPE_ERROR, "unknown DLPack type: code %d, %d bits, %d lanes", t->code,
@@ -87,7 +86,7 @@ static void release_held(PyObject *capsule) {
     PyErr_Restore(type, value, traceback);
 }
 
-static PyObject *hold(void *managed, bool versioned) {
+PyObject *hold_dlpack(void *managed, bool versioned) {
     PyObject *holder = PyCapsule_New(managed, HELD_NAME, release_held);
     if (holder && versioned) PyCapsule_SetContext(holder, managed);
     return holder;
@@ -109,7 +108,8 @@ static PyObject *from_dlpack(PS_UNUSED PyObject *self, PyObject *capsule) {
     const dl_tensor *tensor = versioned ? &header->tensor : &((dl_legacy *)managed)->tensor;
     const uint64_t flags = versioned ? header->flags : 0;
     operand x;
-    if (!succeeded(describe(tensor, &x)) || !(x.holder = hold(managed, versioned))) return NULL;
+    if (!succeeded(describe_dlpack(tensor, &x)) || !(x.holder = hold_dlpack(managed, versioned)))
+        return NULL;
     PyCapsule_SetName(capsule, versioned ? "used_" DL_VERSIONED_NAME : "used_" DL_LEGACY_NAME);
 
     const bool packed = tensor->bits < 8 && (tensor->lanes > 1 || !(flags & DL_SUBBYTE_PADDED));
@@ -122,73 +122,7 @@ static PyObject *from_dlpack(PS_UNUSED PyObject *self, PyObject *capsule) {
     return (PyObject *)t;
 }
 
-/* ---- torch ---- */
-
-typedef struct {
-    PyTypeObject *tensor_class, *parameter_class;
-    const dl_exchange *exchange;
-    PyObject *is_neg, *is_conj, *dtype, *shell_dtypes;
-} torch_facts;
-
-static _Atomic(const torch_facts *) torch;
-
-static PyObject *register_torch(PS_UNUSED PyObject *self, PyObject *args) {
-    torch_facts facts;
-    PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOO!O!", &PyType_Type, &facts.tensor_class, &PyType_Type,
-                          &facts.parameter_class, &capsule, &facts.is_neg, &facts.is_conj,
-                          &PyUnicode_Type, &facts.dtype, &PyFrozenSet_Type, &facts.shell_dtypes) ||
-        !(facts.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api")))
-        return NULL;
-    if (facts.exchange->major != DL_MAJOR || !facts.exchange->export_borrowed) Py_RETURN_NONE;
-    torch_facts *kept = PyMem_RawMalloc(sizeof *kept);
-    if (!kept) return PyErr_NoMemory();
-    *kept = facts;
-    Py_INCREF(args); /* for as long as the process lives */
-    atomic_store(&torch, kept);
-    Py_RETURN_NONE;
-}
-
-static bool answers_no(PyObject *method, PyObject *tensor) {
-    PyObject *answer = PyObject_CallOneArg(method, tensor);
-    Py_XDECREF(answer);
-    return answer == Py_False;
-}
-
-/* The table gives the wrong values for lazy views, and calls sub-byte integers 8-bit ones. */
-static bool is_as_described(const torch_facts *facts, PyObject *object, const ps_dtype *type) {
-    if (type->bits < 8 || !answers_no(facts->is_neg, object)) return false;
-    if (ps_is_complex(type)) return answers_no(facts->is_conj, object);
-    if (!ps_is_integer(type) || type->width) return true;
-    PyObject *dtype = PyObject_GetAttr(object, facts->dtype);
-    bool plain = dtype && PySet_Contains(facts->shell_dtypes, dtype) == 0;
-    Py_XDECREF(dtype);
-    return plain;
-}
-
-int acquire_from_torch(PyObject *object, operand *x, bool briefly) {
-    const torch_facts *facts = atomic_load_explicit(&torch, memory_order_acquire);
-    if (!facts ||
-        !(Py_IS_TYPE(object, facts->tensor_class) || Py_IS_TYPE(object, facts->parameter_class)))
-        return 0;
-    dl_tensor borrowed;
-    dl_versioned *owned = NULL;
-    x->holder = NULL;
-    if (briefly ? !facts->exchange->export_borrowed(object, &borrowed)
-                : !facts->exchange->export_owned(object, &owned))
-        x->holder = briefly ? Py_NewRef(object) : hold(owned, true);
-    if (x->holder && !describe(briefly ? &borrowed : &owned->tensor, x) &&
-        is_as_described(facts, object, x->view.dtype))
-        return 1;
-    /* pyscalar._torch takes the rest, and explains what it cannot. */
-    Py_CLEAR(x->holder);
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
-    PyErr_Clear();
-    return 0;
-}
-
 PyMethodDef dlpack_functions[] = {
     {"from_dlpack", from_dlpack, METH_O, "A Tensor from a DLPack capsule, which it uses up."},
-    {"register_torch", register_torch, METH_VARARGS, "Let plain torch tensors be read from C."},
     {0},
 };

@@ -82,9 +82,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (PyArray_ImportNumPyAPI() < 0 || !configure()) return NULL;
     init_numpy_types();
     ps_promote_init();
-    PyMethodDef *const tables[] = {conversion_functions, dlpack_functions,  number_functions,
-                                   promotion_functions,  storage_functions, structured_functions,
-                                   xla_functions};
+    PyMethodDef *const tables[] = {conversion_functions, dlpack_functions,    item_functions,
+                                   number_functions,     promotion_functions, storage_functions,
+                                   structured_functions, torch_functions,     xla_functions};
     PyObject *module = PyModule_Create(&definition);
     bool ok = module && add_dtypes(module) && PyModule_AddType(module, &TensorType) == 0;
     for (size_t i = 0; ok && i < PS_COUNT(tables); i++)

@@ -1,78 +1,9 @@
-/* Between Python numbers and elements: item, scalar_to_tensor and their kin. */
+/* From Python numbers to elements: scalar_to_tensor and its kin. */
 #include "binding.h"
 
 #include "../core/decimal.h"
+#include "../core/pool.h"
 #include "../core/range.h"
-
-PyObject *scalar_object(const ps_scalar *value) {
-    switch (value->type->kind) {
-    case 'f': return PyFloat_FromDouble(value->as.parts[0]);
-    case 'i': return PyLong_FromLongLong(value->as.signed_integer);
-    case 'u': return PyLong_FromUnsignedLongLong(value->as.unsigned_integer);
-    case 'b': return PyBool_FromLong(value->as.boolean);
-    default: return PyComplex_FromDoubles(value->as.parts[0], value->as.parts[1]);
-    }
-}
-
-/* ---- Tensor to number ---- */
-
-static PyObject *element_object(const ps_dtype *type, const char *element) {
-    ps_scalar value = ps_load_scalar(type, element);
-    return scalar_object(&value);
-}
-
-/* Returns 1 and the value of a NumPy scalar, 0 for any other object, or -1. */
-static int read_numpy_scalar(PyObject *object, ps_scalar *value) {
-    if (!PyArray_IsScalar(object, Generic)) return 0;
-    PyArray_Descr *descr = PyArray_DescrFromScalar(object);
-    const ps_dtype *type = descr ? dtype_from_descr(descr) : NULL;
-    _Alignas(16) char element[16];
-    bool ok = type && PyArray_Pack(descr, element, object) == 0;
-    Py_XDECREF(descr);
-    if (!ok) return -1;
-    *value = ps_load_scalar(type, element);
-    return 1;
-}
-
-static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
-    operand x;
-    ps_scalar value;
-    int taken = acquire_directly(object, &x);
-    if (!taken) taken = acquire_from_torch(object, &x, true);
-    if (taken > 0) {
-        PyObject *item = NULL;
-        if (succeeded(ps_require_one_element(x.view.size)))
-            item = is_hollow(&x) ? PyObject_CallMethod(object, "_item", NULL)
-                                 : (ps_item(&x.view, &value), scalar_object(&value));
-        Py_DECREF(x.holder);
-        return item;
-    }
-    if (!taken) taken = read_numpy_scalar(object, &value);
-    if (taken) return taken > 0 ? scalar_object(&value) : NULL;
-    return call_python("pyscalar._inputs", "item", "(O)", object);
-}
-
-PyObject *item_of(PyObject *object) {
-    if (PyArray_CheckExact(object)) {
-        PyArrayObject *array = (PyArrayObject *)object;
-        bool plain = !PyArray_ISBYTESWAPPED(array);
-        for (int axis = 0; axis < PyArray_NDIM(array); axis++)
-            plain &= PyArray_DIM(array, axis) == 1;
-        if (plain) {
-            const ps_dtype *type = dtype_from_descr(PyArray_DESCR(array));
-            return type ? element_object(type, PyArray_DATA(array)) : NULL;
-        }
-    } else if (Py_IS_TYPE(object, &TensorType) && ((Tensor *)object)->view.size == 1) {
-        return element_object(((Tensor *)object)->view.dtype, ((Tensor *)object)->view.data);
-    }
-    return item_of_any(object);
-}
-
-static FASTCALL(item) {
-    static const signature s = {"item", 1, 1, {"x"}};
-    PyObject *x = NULL;
-    return parse_arguments(&s, args, nargs, kwnames, &x) ? item_of(x) : NULL;
-}
 
 /* ---- Number to element ---- */
 
@@ -233,20 +164,15 @@ FUNCTION(from_numbers) {
     const ps_frame frame = {shape.ndim, shape.dims, 0};
     for (ptrdiff_t i = 0; t && i < t->view.size; i++) {
         PyObject *number = PyTuple_GetItem(numbers, i);
-        if (!number || !store_number(number, type, t->view.data + (i << type->width), &cast, &frame,
-                                     (uint64_t)i))
+        if (!number || !succeeded(ps_poll_at((size_t)i, 1)) ||
+            !store_number(number, type, t->view.data + (i << type->width), &cast, &frame,
+                          (uint64_t)i))
             Py_CLEAR(t);
     }
     return (PyObject *)t;
 }
 
 PyMethodDef number_functions[] = {
-    FASTCALL_ENTRY(
-        "item", item,
-        "item(x)\n--\n\n"
-        "The one element of a tensor-like, exactly, as a Python bool, int, float or complex.\n\n"
-        "A sparse tensor gives the sum of its entries, and a quantized one its dequantized\n"
-        "value. Any other number of elements raises ValueError."),
     FASTCALL_ENTRY(
         "scalar_to_tensor", scalar_to_tensor,
         "scalar_to_tensor(value, device='cpu')\n--\n\n"

@@ -1,0 +1,25 @@
+/* The operations that differ between AVX2 and AVX-512 only in the prefix of their intrinsics. */
+
+#define BINARY(name, a, b) ((vec)INTRINSIC(name)((integers)(a), (integers)(b)))
+
+PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
+PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
+
+PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
+PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
+
+PS_INLINE vec pack_u8(const vec x[4]) {
+    return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+PS_INLINE vec pack_i8(const vec x[4]) {
+    return BINARY(packs_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));
+}
+
+#define ZIP(side)                                                                                  \
+    (size == 1   ? BINARY(side##_epi8, a, b)                                                       \
+     : size == 2 ? BINARY(side##_epi16, a, b)                                                      \
+     : size == 4 ? BINARY(side##_epi32, a, b)                                                      \
+                 : BINARY(side##_epi64, a, b))
+PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
+PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }

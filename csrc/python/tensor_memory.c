@@ -1,0 +1,123 @@
+/* Making and freeing Tensors. */
+#include "binding.h"
+
+enum { TRACE_DOMAIN = 0x7073 }; /* tracemalloc's label for tensor data */
+enum { MAX_RELEASE_DEPTH = 16 };
+
+static Tensor *describe(Tensor *t, const ps_dtype *type, int ndim, const ptrdiff_t *shape,
+                        ptrdiff_t size) {
+    if (!t) return NULL;
+    t->view = (ps_tensor){.dtype = type, .ndim = ndim, .size = size, t->dims, t->dims + ndim};
+    t->hollow = false;
+    t->owner = t->origin = t->weak_references = t->block = NULL;
+    for (int axis = 0; axis < ndim; axis++) t->dims[axis] = shape[axis];
+    return t;
+}
+
+/* A row-major tensor whose data is still to be set. */
+static Tensor *new_row_major(const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
+    ptrdiff_t size = 1;
+    if (ndim && !succeeded(ps_count_elements(shape, ndim, type->itemsize, &size))) return NULL;
+    Tensor *t = describe(PyObject_NewVar(Tensor, &TensorType, 2 * ndim), type, ndim, shape, size);
+    if (t) ps_row_major_strides(shape, ndim, type->itemsize, t->view.strides);
+    return t;
+}
+
+static size_t data_bytes(const Tensor *t) { return (size_t)t->view.size << t->view.dtype->width; }
+
+static void own(Tensor *t, void *block) {
+    t->view.data = t->block = block;
+    PyTraceMalloc_Track(TRACE_DOMAIN, (uintptr_t)block, data_bytes(t));
+}
+
+Tensor *new_tensor(const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
+    Tensor *t = new_row_major(type, ndim, shape);
+    if (!t) return NULL;
+    t->view.data = t->small;
+    if (data_bytes(t) <= sizeof t->small) return t;
+    void *block = ps_alloc_or_fail(data_bytes(t));
+    if (block) return own(t, block), t;
+    Py_DECREF(t);
+    raise_status(PS_MEMORY_ERROR);
+    return NULL;
+}
+
+Tensor *adopt_block(void *block, const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
+    Tensor *t = new_row_major(type, ndim, shape);
+    if (t)
+        own(t, block);
+    else
+        ps_free(block);
+    return t;
+}
+
+Tensor *new_view(const ps_tensor *view, PyObject *owner) {
+    const int ndim = view->ndim;
+    Tensor *t = describe(PyObject_NewVar(Tensor, &TensorType, 2 * ndim), view->dtype, ndim,
+                         view->shape, view->size);
+    if (!t) return NULL;
+    for (int axis = 0; axis < ndim; axis++) t->view.strides[axis] = view->strides[axis];
+    t->view.data = view->size ? view->data : t->small;
+    t->view.readonly = view->readonly;
+    t->owner = Py_NewRef(owner);
+    return t;
+}
+
+Tensor *copy_of(const ps_tensor *view) {
+    Tensor *t = new_tensor(view->dtype, view->ndim, view->shape);
+    bool ok = t;
+    if (ok) RUN_CORE(ok, view->size, ps_convert(&t->view, view, PS_PLAIN_CAST, NULL));
+    if (!ok) Py_CLEAR(t);
+    return t;
+}
+
+/* For the subclasses: Tensor.__new__(cls, dtype, shape, wrapped). */
+PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kwargs) {
+    if (class == &TensorType)
+        return PyErr_Format(PyExc_TypeError,
+                            "use pyscalar.as_tensor or from_literal to make a Tensor");
+    const ps_dtype *type;
+    shape_argument shape;
+    int wrapped;
+    ptrdiff_t size;
+    if (!PyArg_ParseTuple(args, "O&O&p", dtype_converter, &type, shape_converter, &shape,
+                          &wrapped) ||
+        !succeeded(ps_count_elements(shape.dims, shape.ndim, 1, &size)))
+        return NULL;
+    Tensor *t = describe((Tensor *)class->tp_alloc(class, 2 * shape.ndim), type, shape.ndim,
+                         shape.dims, size);
+    if (t) t->hollow = true, t->view.wrapped = wrapped;
+    return (PyObject *)t;
+}
+
+static void release(Tensor *t) {
+    Py_XDECREF(t->owner);
+    Py_XDECREF(t->origin);
+    if (t->block) {
+        PyTraceMalloc_Untrack(TRACE_DOMAIN, (uintptr_t)t->block);
+        ps_free(t->block);
+    }
+    Py_TYPE(t)->tp_free(t);
+}
+
+/* A loop that views its own last result makes a chain of owners, and freeing a long one by
+ * recursion would overflow the stack. Past some depth, views wait in a list for the outermost call.
+ */
+void tensor_dealloc(PyObject *self) {
+    static _Thread_local int depth;
+    static _Thread_local Tensor *waiting;
+    Tensor *t = (Tensor *)self;
+    if (t->weak_references) PyObject_ClearWeakRefs(self);
+    if (!t->owner) {
+        release(t);
+        return;
+    }
+    if (depth == MAX_RELEASE_DEPTH) {
+        t->next_waiting = waiting, waiting = t;
+        return;
+    }
+    depth++;
+    release(t);
+    while (depth == 1 && (t = waiting)) waiting = t->next_waiting, release(t);
+    depth--;
+}
