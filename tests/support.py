@@ -63,7 +63,7 @@ def assert_same(actual, expected):
     """The same dtype, shape and bits."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes()
+    assert actual.ravel().tobytes() == expected.ravel().tobytes()
 
 
 def assert_same_values(actual, expected, message=""):

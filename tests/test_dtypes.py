@@ -61,6 +61,8 @@ def test_the_frameworks_dtypes(library):
         object,
         np.longdouble,
         np.floating,
+        np.integer,
+        np.complexfloating,
         np.dtype("U3"),
         np.dtype("M8[s]"),
         np.dtype("i4,i4"),

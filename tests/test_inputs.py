@@ -24,10 +24,11 @@ def test_memory_is_shared():
         memoryview(x),
         np.ma.array(x),
         ps.Literal(x, "int16", (3, 2), (0, 1)),
-        Offers(__dlpack__=x.__dlpack__),
         Offers(__array__=x.__array__),
         Offers(__array_interface__=x.__array_interface__),
     ]
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # an older capsule counts as read-only
+        offers.append(Offers(__dlpack__=x.__dlpack__))
     for offer in offers:
         t = ps.as_tensor(offer)
         assert (t.shape, t.strides, t.ndim, t.size, t.device) == ((3, 2), (2, 6), 2, 6, "cpu")

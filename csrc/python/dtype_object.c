@@ -37,12 +37,15 @@ static const ps_dtype *from_class(PyTypeObject *class) {
     if (class == &PyFloat_Type) return PS_TYPE(FLOAT64);
     if (class == &PyComplex_Type) return PS_TYPE(COMPLEX128);
     /* NumPy's scalar types have a descriptor, and JAX's have one as an attribute. */
-    PyObject *descr = PyType_IsSubtype(class, &PyGenericArrType_Type)
-                          ? (PyObject *)PyArray_DescrFromTypeObject((PyObject *)class)
-                          : PyObject_GetAttrString((PyObject *)class, "dtype");
+    const bool is_numpys = PyType_IsSubtype(class, &PyGenericArrType_Type);
+    PyObject *descr = is_numpys ? (PyObject *)PyArray_DescrFromTypeObject((PyObject *)class)
+                                : PyObject_GetAttrString((PyObject *)class, "dtype");
     if (!descr) PyErr_Clear();
-    const ps_dtype *type =
-        descr && PyArray_DescrCheck(descr) ? dtype_from_descr((PyArray_Descr *)descr) : NULL;
+    /* An older NumPy also gives one for an abstract class, such as np.floating. */
+    const bool concrete =
+        descr && PyArray_DescrCheck(descr) &&
+        (!is_numpys || PyType_IsSubtype(class, ((PyArray_Descr *)descr)->typeobj));
+    const ps_dtype *type = concrete ? dtype_from_descr((PyArray_Descr *)descr) : NULL;
     Py_XDECREF(descr);
     return type;
 }
