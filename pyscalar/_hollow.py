@@ -40,7 +40,7 @@ class HollowTensor(Tensor):
 
 def dense(x: object) -> Tensor:
     """The values of any tensor-like in CPU memory, copied only if they are not there already."""
-    t = scalar_to_tensor(x) if type(x) in (int, float) else as_tensor(x)
+    t = scalar_to_tensor(x) if type(x) is float or type(x) is int else as_tensor(x)
     return t._values() if isinstance(t, HollowTensor) else t
 
 

@@ -46,8 +46,9 @@ def test_numpy_files(run):
 
 
 def test_safetensors(run, tmp_path):
+    safetensors = need("safetensors")
     assert run(TUPLE, "-o", "a.safetensors") == (0, "")
-    saved = dict(need("safetensors").deserialize((tmp_path / "a.safetensors").read_bytes()))
+    saved = dict(safetensors.deserialize((tmp_path / "a.safetensors").read_bytes()))
     assert saved["literal.0"] == {
         "dtype": "BF16",
         "shape": [2, 2],
@@ -71,6 +72,8 @@ def test_safetensors(run, tmp_path):
     ],
 )
 def test_a_refusal_writes_nothing(run, tmp_path, text, arguments, message):
+    if "safetensors" in arguments:
+        need("safetensors")
     for name in ("old.npy", "old.safetensors"):
         (tmp_path / name).write_text("old")
     status, said = run(text, *arguments.split())

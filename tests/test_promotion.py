@@ -114,3 +114,9 @@ def test_bad_arguments():
     for operands in [(), ("f4",), (None,)]:
         with pytest.raises(TypeError):
             ps.result_type(*operands)
+
+
+@pytest.mark.parametrize(("rules", "expected"), [("numpy", "float64"), ("jax", "float32")])
+def test_rules_that_are_put_together_at_run_time(rules, expected):
+    options = {"".join("rules"): "".join(rules)}
+    assert ps.result_type("float32", "int64", **options) == expected

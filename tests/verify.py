@@ -89,20 +89,8 @@ def extension(name, flags, compiler="clang"):
 
 def pytest(python, names, *options, cwd=ROOT / "tests", **environment):
     files = [ROOT / f"tests/test_{name}.py" for name in names] or [ROOT / "tests"]
-    run(
-        python,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        *options,
-        *files,
-        cwd=cwd,
-        quiet=True,
-        **environment,
-    )
+    command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *options]
+    run(*command, *files, cwd=cwd, quiet=True, **environment)
 
 
 def kernels(long):
@@ -123,7 +111,8 @@ def kernels(long):
             (run, *runner, layouts, isa, 20_000 if long else 1000),
         ]
         if isa != "portable" or not runner:
-            calls += [(run, *runner, exhaustive, (61 if runner else 1) if long else 4099, isa)]
+            stride = (61 if runner else 1) if long else 4099  # QEMU would need five hours for all
+            calls += [(run, *runner, exhaustive, stride, isa)]
     together(*calls)
 
 
@@ -222,39 +211,15 @@ def installs(long):
         def install(name, source, python=sys.executable, packages=(), tests=None, **environment):
             run(python, "-m", "venv", folder / name)
             python = folder / name / "bin/python"
+
+            def pip(*arguments):
+                run(python, "-m", "pip", "-qq", *arguments, "--no-cache-dir", **environment)
+
             if name == "wheel":
-                run(
-                    python,
-                    "-m",
-                    "pip",
-                    "wheel",
-                    "-q",
-                    "--no-deps",
-                    "-w",
-                    folder,
-                    source,
-                    quiet=True,
-                    **environment,
-                )
+                pip("wheel", "--no-deps", "-w", folder, source)
                 (source,) = folder.glob("*.whl")
-            tools = (
-                ["pytest", "hypothesis", "gfloat", "protobuf", "safetensors"]
-                if tests is not None
-                else []
-            )
-            run(
-                python,
-                "-m",
-                "pip",
-                "install",
-                "-q",
-                "--no-cache-dir",
-                source,
-                *packages,
-                *tools,
-                quiet=True,
-                **environment,
-            )
+            tools = [] if tests is None else ["pytest", "hypothesis", "gfloat", "protobuf"]
+            pip("install", source, *packages, *tools)
             run(python, "-c", MAIN_JOB, cwd=folder, label=name)
             (binary,) = (folder / name).glob("lib/*/site-packages/pyscalar/_core*.so")
             print(f"{name}: the extension has {binary.stat().st_size} bytes")
@@ -272,6 +237,7 @@ def installs(long):
             lambda: install(
                 "wheel",
                 sdist,
+                packages=["safetensors"],
                 tests=[] if long else ["casts"],
                 CC="clang",
                 LDSHARED="clang -shared",

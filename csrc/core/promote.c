@@ -38,7 +38,7 @@ void ps_promote_init(void) {
 }
 
 static int highest_kind(dtype_set set) {
-    int kind = COMPLEX;
+    int kind = set ? COMPLEX : NO_KIND;
     while (kind > NO_KIND && !(set & of_kind[kind])) kind--;
     return kind;
 }

@@ -146,8 +146,7 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
             add_rounding(r, ps_active.narrow_f64[to->width], to->width, 8 * HEAVY);
         } else {
             ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
-            const bool light = to->width && r->cast.rounding == PS_NEAREST_EVEN;
-            add_rounding(r, kernel, to->width, light ? LIGHT : HEAVY);
+            add_rounding(r, kernel, to->width, to->width ? LIGHT : HEAVY);
         }
     }
     add_saturation(r, to);

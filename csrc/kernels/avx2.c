@@ -3,6 +3,7 @@
 
 #ifdef __x86_64__
 
+#include <fenv.h>
 #include <immintrin.h>
 #include <math.h>
 #include <string.h>
@@ -36,7 +37,9 @@ PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed) {
 PS_INLINE half load_i8(const void *src) { return (half)_mm_cvtepi8_epi16(_mm_loadl_epi64(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm256_cvtepu16_epi32((__m128i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm256_cvtph_ps((__m128i)x); }
-PS_INLINE half narrow_f16(vec x) { return (half)_mm256_cvtps_ph((__m256)x, 0); }
+PS_INLINE half narrow_f16(vec x) {
+    return (half)_mm256_cvtps_ph((__m256)x, _MM_FROUND_CUR_DIRECTION);
+}
 
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));

@@ -3,6 +3,8 @@
 
 #ifdef __x86_64__
 
+#include <fenv.h>
+
 #ifdef PS_EMULATE_AVX512
 #include PS_EMULATE_AVX512 /* names a header that defines the intrinsics for other processors */
 #else
@@ -40,7 +42,9 @@ PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed) {
 PS_INLINE half load_i8(const void *src) { return (half)_mm256_cvtepi8_epi16(_mm_loadu_si128(src)); }
 PS_INLINE vec widen_high(half x) { return (vec)_mm512_cvtepu16_epi32((__m256i)x) << 16; }
 PS_INLINE vec widen_f16(half x) { return (vec)_mm512_cvtph_ps((__m256i)x); }
-PS_INLINE half narrow_f16(vec x) { return (half)_mm512_cvtps_ph((__m512)x, 0); }
+PS_INLINE half narrow_f16(vec x) {
+    return (half)_mm512_cvtps_ph((__m512)x, _MM_FROUND_CUR_DIRECTION);
+}
 
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     __m512 low = _mm512_castps256_ps512(_mm512_cvtpd_ps((__m512d)first));

@@ -4,6 +4,7 @@
 #ifdef __aarch64__
 
 #include <arm_neon.h>
+#include <fenv.h>
 
 #define VECTOR_BYTES 16
 #include "vector/operations.h"

@@ -196,6 +196,10 @@ PyObject *hold_dlpack(void *managed, bool versioned);
  * before any Python code runs. */
 int acquire_from_torch(PyObject *object, operand *x, bool briefly);
 
+/* ---- promotion.c ---- */
+
+bool init_promotion(void);
+
 /* ---- item.c ---- */
 
 PyObject *scalar_object(const ps_scalar *value);

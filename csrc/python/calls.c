@@ -29,15 +29,10 @@ PyObject *call_python(const char *module, const char *function, const char *form
 }
 
 static int find_name(PyObject *name, const char *const *names) {
-    if (!PyUnicode_IS_ASCII(name)) return -1;
-    const char *text = PyUnicode_DATA(name);
-    const Py_ssize_t length = PyUnicode_GET_LENGTH(name);
-    /* On words this short, a call to strcmp costs as much as the rest of result_type. */
-    for (int i = 0; names[i]; i++) {
-        Py_ssize_t at = 0;
-        while (names[i][at] && names[i][at] == text[at]) at++;
-        if (!names[i][at] && at == length) return i;
-    }
+    const Py_UCS4 first = PyUnicode_GET_LENGTH(name) ? PyUnicode_READ_CHAR(name, 0) : 0;
+    for (int i = 0; names[i]; i++)
+        if (first == (Py_UCS4)*names[i] && PyUnicode_CompareWithASCIIString(name, names[i]) == 0)
+            return i;
     return -1;
 }
 

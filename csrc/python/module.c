@@ -3,7 +3,6 @@
 #include "binding.h"
 
 #include "../core/pool.h"
-#include "../core/promote.h"
 #include "../kernels/kernels.h"
 
 /* Only the main thread runs signal handlers. Python may also end any other thread that asks for
@@ -79,9 +78,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyscalar._core", "The C
                                  -1, .m_methods = configuration_functions};
 
 PyMODINIT_FUNC PyInit__core(void) {
-    if (PyArray_ImportNumPyAPI() < 0 || !configure()) return NULL;
+    if (PyArray_ImportNumPyAPI() < 0 || !configure() || !init_promotion()) return NULL;
     init_numpy_types();
-    ps_promote_init();
     PyMethodDef *const tables[] = {conversion_functions, dlpack_functions,    item_functions,
                                    number_functions,     promotion_functions, storage_functions,
                                    structured_functions, torch_functions,     xla_functions};

@@ -8,7 +8,7 @@ static bool add_tensor(ps_operands *operands, const ps_dtype *type, int ndim, bo
     return type;
 }
 
-static bool add_other(ps_operands *operands, PyObject *object, ps_rules rules) {
+static PS_NOINLINE bool add_other(ps_operands *operands, PyObject *object, ps_rules rules) {
     PyObject *facts =
         call_python("pyscalar._inputs", "promotion_facts", "(Oi)", object, rules == PS_RULES_JAX);
     const ps_dtype *type;
@@ -43,13 +43,31 @@ static bool add(ps_operands *operands, PyObject *object, ps_rules rules) {
     return !PyErr_Occurred() && add_other(operands, object, rules);
 }
 
-static FASTCALL(result_type) {
+static const char *const rule_names[] = {"numpy", "torch", "jax", NULL}; /* as ps_rules' bits */
+static PyObject *interned_keyword, *interned_names[3];
+
+bool init_promotion(void) {
+    ps_promote_init();
+    for (int i = 0; rule_names[i]; i++)
+        if (!(interned_names[i] = PyUnicode_InternFromString(rule_names[i]))) return false;
+    return (interned_keyword = PyUnicode_InternFromString("rules"));
+}
+
+/* The index of the rules, or -1. Words written out in a call are interned, and comparing their
+ * letters would be a good part of its time. */
+static int parse_rules(PyObject *const *values, PyObject *kwnames) {
     static const signature s = {"result_type", 0, 0, {"rules"}};
-    static const char *const names[] = {"numpy", "torch", "jax",
-                                        NULL}; /* as the bits of ps_rules */
+    if (kwnames && PyTuple_GET_SIZE(kwnames) == 1 &&
+        PyTuple_GET_ITEM(kwnames, 0) == interned_keyword)
+        for (int i = 0; rule_names[i]; i++)
+            if (values[0] == interned_names[i]) return i;
     PyObject *name = NULL;
-    if (!parse_arguments(&s, args + nargs, 0, kwnames, &name)) return NULL;
-    int choice = name ? parse_choice("rules", name, names) : 1;
+    if (!parse_arguments(&s, values, 0, kwnames, &name)) return -1;
+    return name ? parse_choice("rules", name, rule_names) : 1;
+}
+
+static FASTCALL(result_type) {
+    const int choice = parse_rules(args + nargs, kwnames);
     if (choice < 0) return NULL;
     if (!nargs) return PyErr_Format(PyExc_TypeError, "result_type() needs at least one operand");
     const ps_rules rules = (ps_rules)(1 << choice);

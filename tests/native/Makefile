@@ -18,7 +18,8 @@ FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
 FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
 LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
-COMPILE := $(CC_$(BUILD)) -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
+CC := $(CC_$(BUILD))
+FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
 	-pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(wildcard ../../csrc/*/*.c))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
@@ -29,17 +30,18 @@ PROGRAMS := $(basename $(wildcard *.c))
 $(PROGRAMS): %: $(OUT)/%.bin
 
 $(OUT)/%.bin: %.c $(OBJECTS)
-	$(COMPILE) $(LINK_$(BUILD)) $< $(OBJECTS) -lm -o $@
+	$(CC) $(FLAGS) $(LINK_$(BUILD)) $< $(OBJECTS) -lm -o $@
 
 # Tracing each element's comparisons would only slow the fuzzers down.
-../../build/fuzz/kernels/%.o: COMPILE += -fno-sanitize=fuzzer-no-link
-../../build/fuzz/core/reference.o: COMPILE += -fno-sanitize=fuzzer-no-link
+../../build/fuzz/kernels/%.o: FLAGS += -fno-sanitize=fuzzer-no-link
+../../build/fuzz/core/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
 
-# SIMDe maps each operation onto AVX2 where it can.
-../../build/emulated/kernels/avx512.o: COMPILE += -mavx2 -mf16c
+# SIMDe maps each operation onto AVX2 where it can, and runs four times as fast under Clang.
+../../build/emulated/kernels/avx512.o: CC := clang
+../../build/emulated/kernels/avx512.o: FLAGS += -mavx2 -mf16c
 
 $(OUT)/%.o: ../../csrc/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
+	$(CC) $(FLAGS) -c $< -o $@
 
 -include $(wildcard $(OUT)/*.d $(OUT)/*/*.d)

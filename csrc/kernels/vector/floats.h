@@ -137,11 +137,17 @@ PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_st
     store_halves(dst, rounded);
 }
 
-/* The hardware rounds to nearest only, so other modes round first. Their shift is the same for
- * zero and for every value in float16's normal range. */
+/* The hardware has every fixed mode but ties-away, which is what NUDGED means here. A tie's last
+ * bit is clear, so setting it moves just the ties; it also makes an infinity a NaN.
+ * A stochastic shift is the same for zero and for every value in float16's normal range. */
 PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                          const uint32_t *noise) {
-    if (style != NEAREST) {
+    if (style == NUDGED) {
+        vec odd[4];
+        EACH(k) odd[k] = x[k] | 1;
+        if (PS_UNLIKELY(any_nan(odd))) EACH(k) odd[k] = choose(is_nan(odd[k]), x[k], odd[k]);
+        EACH(k) x[k] = odd[k];
+    } else if (style == NOISY) {
         const uint32_t min_normal = (127 - 14) << 23, max_finite = 0x477fe000;
         vec least = splat(min_normal - 1);
         EACH(k) least = vec_min(least, magnitude_of(x[k]) - 1);
@@ -197,6 +203,16 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
     }
 }
 
+/* Toward an infinity or zero, by the hardware. The calls stay outside the loop, which compilers do
+ * not move across them. */
+PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t n,
+                             const ps_params *params) {
+    const uint32_t *nudge = params->encode.nudge;
+    fesetround(nudge[0] ? FE_UPWARD : nudge[1] ? FE_DOWNWARD : FE_TOWARDZERO);
+    convert_groups(from, PS_AS_F16, NEAREST, dst, src, n, params, NULL);
+    fesetround(FE_TONEAREST);
+}
+
 /* A tail is done by `self`, as one more group that overlaps the last. */
 PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, char *dst,
                               const char *src, size_t n, const ps_params *params,
@@ -210,6 +226,8 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
         convert_groups(from, to, NEAREST, dst, src, whole, params, NULL);
     else if (noise)
         convert_groups(from, to, NOISY, dst, src, whole, params, noise);
+    else if (to == PS_AS_F16 && !(params->encode.nudge[0] & params->encode.nudge[1]))
+        direct_to_f16(from, dst, src, whole, params);
     else
         convert_groups(from, to, NUDGED, dst, src, whole, params, NULL);
     if (whole == n) return;

@@ -35,7 +35,8 @@ PS_INLINE half load_i8(const void *src);
 PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed);
 /* Puts each lane in the high 16 bits. */
 PS_INLINE vec widen_high(half x);
-/* Conversions to and from float32, to nearest. They make a NaN quiet and keep its payload. */
+/* Conversions to and from float32, in the thread's rounding mode. They make a NaN quiet and keep
+ * its payload. */
 PS_INLINE vec widen_f16(half x);
 PS_INLINE half narrow_f16(vec x);
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second);
