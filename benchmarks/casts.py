@@ -154,7 +154,7 @@ def all_pairs(plots: Path | None) -> None:
             # Out of range, the libraries mean different things.
             if ps.dtype(b).max >= 3:
                 require_right(calls["pyscalar"](), x, b, "pyscalar")
-            times = interleaved(calls, rounds=5, batch_seconds=0.002, settle=False)
+            times = interleaved(calls, rounds=11, batch_seconds=0.002, settle=False)
             leads[i, j] = times["NumPy"] / times["pyscalar"]
     order = np.argsort(leads, axis=None)[:8]
     rows = (
@@ -180,9 +180,7 @@ def sweep(plots: Path | None) -> None:
         for power in (0, 2, 4, 6, 8, 10, *range(12, 25), 26, 28):
             x = weights((1 << power // 2, 1 << (power - power // 2)), "float32")
             x = x.T if flip else x
-            for name, seconds in interleaved(
-                contenders(x, dtype), rounds=3 if power < 26 else 1
-            ).items():
+            for name, seconds in interleaved(contenders(x, dtype), rounds=3).items():
                 curve.setdefault(name, {})[x.size] = seconds
     rows = (
         [

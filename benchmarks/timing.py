@@ -22,7 +22,7 @@ bytearray(24 << 20)
 
 
 def interleaved(
-    calls: Mapping[str, Call], rounds: int = 7, batch_seconds: float = 0.01, settle: bool = True
+    calls: Mapping[str, Call], rounds: int = 11, batch_seconds: float = 0.01, settle: bool = True
 ) -> dict[str, float]:
     """Seconds per call: the median over rounds in which each contender runs one batch in turn.
 

@@ -166,7 +166,7 @@ static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     if (to->width == 3)
         add(r, ps_active.f64_to_int64, 3, HEAVY);
     else
-        add(r, ps_active.float_to_int[is_complex][from->width == 3][to->width], to->width, LIGHT);
+        add(r, ps_active.float_to_int[is_complex][from->width == 3][to->width], to->width, 0);
     add_mask(r, to);
 }
 

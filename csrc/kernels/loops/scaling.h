@@ -11,7 +11,7 @@
 #define FOR_EACH_REPEAT(statement)                                                                 \
     do {                                                                                           \
         if (repeat == 1)                                                                           \
-            for (size_t i = 0, j = 0; i < count; i++, j++) statement;                              \
+            PS_UNROLL_VECTORIZED for (size_t i = 0, j = 0; i < count; i++, j++) statement;         \
         else                                                                                       \
             for (size_t j = 0, i = 0, end = repeat; j < count; j++, end += repeat) {               \
                 while (i + 32 <= end)                                                              \
@@ -86,8 +86,8 @@ AFFINE_KERNEL(quantize_f32) {
     static void accumulate_largest_##type(void *restrict dst, const void *restrict src,            \
                                           size_t n) {                                              \
         i##bits *most = dst;                                                                       \
-        for (size_t i = 0; i < n; i++)                                                             \
-            most[i] = PS_MAX(most[i], ((const i##bits *)src)[i] & INT##bits##_MAX);                \
+        PS_UNROLL_VECTORIZED for (size_t i = 0; i < n; i++) most[i] =                              \
+            PS_MAX(most[i], ((const i##bits *)src)[i] & INT##bits##_MAX);                          \
     }
 DEFINE_SCALING(f32, 32)
 DEFINE_SCALING(f64, 64)

@@ -244,7 +244,18 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
     }
 PS_FLOAT_PAIRS(DEFINE_PAIR)
 
+PS_KERNEL(vector_f64_to_c64) {
+    const size_t whole = n - n % LANES;
+    const char *in = src;
+    char *out = dst;
+    for (size_t i = 0; i < whole; i += LANES, in += 2 * VECTOR_BYTES, out += 2 * VECTOR_BYTES)
+        store_zipped(out, order_for_zip(load_as_f32(PS_AS_F64, PS_AS_F32, in)), splat(0), 4);
+    if (whole < n) ps_portable.recast_part[0][1](out, in, n - whole, params, NULL);
+}
+
 #define INSTALL_PAIR(from, FROM, to, TO)                                                           \
     table->convert[PS_AS_##FROM][PS_AS_##TO] = vector_##from##_to_##to;
 
-static void install_vector_floats(ps_kernels *table) { PS_FLOAT_PAIRS(INSTALL_PAIR) }
+static void install_vector_floats(ps_kernels *table) {
+    PS_FLOAT_PAIRS(INSTALL_PAIR) table->recast_part[0][1] = vector_f64_to_c64;
+}

@@ -1,11 +1,5 @@
 /* Kernels that widen and narrow integers. Each reads a vector of them as 32 bits. */
 
-/* Interleaves the elements of `size` bytes of two vectors that order_for_zip has arranged. */
-PS_INLINE void store_zipped(char *dst, vec low, vec high, int size) {
-    vec_store(dst, zip_low(low, high, size));
-    vec_store(dst + VECTOR_BYTES, zip_high(low, high, size));
-}
-
 PS_INLINE vec_f32 i32_to_f32(vec x) { return PS_CONVERT_LANES((vec_i32)x, vec_f32); }
 
 PS_INLINE vec nearest_f32(vec x, ps_narrow from) {

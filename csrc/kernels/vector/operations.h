@@ -70,3 +70,9 @@ PS_INLINE vec splat(uint32_t x) { return (vec){0} + x; }
 PS_INLINE vec choose(vec mask, vec yes, vec no) { return no ^ (mask & (yes ^ no)); }
 /* For lanes below 2^31. */
 PS_INLINE vec greater(vec a, vec b) { return (vec)((vec_i32)a > (vec_i32)b); }
+
+/* Interleaves the elements of `size` bytes of two vectors that order_for_zip has arranged. */
+PS_INLINE void store_zipped(char *dst, vec low, vec high, int size) {
+    vec_store(dst, zip_low(low, high, size));
+    vec_store(dst + VECTOR_BYTES, zip_high(low, high, size));
+}
