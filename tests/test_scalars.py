@@ -7,7 +7,7 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, INTEGERS, MODES, NAMES, PARTS, assert_same, random_array
+from support import FLOATS, INTEGERS, MODES, NAMES, PARTS, assert_same, random_array, value_bits
 
 import pyscalar as ps
 
@@ -160,3 +160,14 @@ def test_scalar_fill_of_other_targets():
     assert len(set(ps.scalar_fill(np.zeros(99, np.int8), 0.5, rounding="stochastic"))) == 1
     with pytest.raises(TypeError, match="imaginary"):
         ps.scalar_fill(np.zeros(1), 1j)
+
+
+@pytest.mark.parametrize("name", FLOATS)
+def test_python_floats_round_as_arrays_do(name):
+    with np.errstate(all="ignore"):
+        codes = ps.testing.all_values(name) if value_bits(name) <= 16 else random_array(name, 9999)
+        values = np.unique(codes.astype(np.float64))
+        points = np.concatenate([values, values[:-1] / 2 + values[1:] / 2, values * 1.3])
+        x = np.concatenate([points, np.nextafter(points, 0), np.nextafter(points, 2 * points)])
+    x = x[~np.isnan(x)]
+    assert_same(ps.from_literal(x.tolist(), name), ps.from_literal(x, name))

@@ -282,7 +282,9 @@ def main():
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(checks)}; by default, all")
-    parser.add_argument("--long", action="store_true", help="the full form, which takes hours")
+    parser.add_argument(
+        "--long", action="store_true", help="the full form, which takes over an hour"
+    )
     args = parser.parse_args()
     if unknown := set(args.checks) - set(checks):
         parser.error(f"unknown checks: {', '.join(unknown)}")

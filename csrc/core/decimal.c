@@ -45,24 +45,11 @@ static bool round_double(const ps_dtype *type, bool negative, double magnitude, 
            value.category != PS_INFINITE;
 }
 
-/* The usual case, which needs no reference: well within the normal range, and not on a tie. */
-static bool round_ordinary(const ps_dtype *type, bool negative, double magnitude, uint64_t *bits) {
-    const int dropped = 52 - type->mantissa_bits;
-    const uint64_t wide = ps_load_bits(&magnitude, 3), half = UINT64_C(1) << (dropped - 1);
-    const int exponent = (int)(wide >> 52) - 1023;
-    if (!ps_sign_bit(type) || exponent < ps_min_exponent(type) ||
-        exponent >= ps_max_exponent(type) || (wide & (2 * half - 1)) == half)
-        return false;
-    *bits = (wide + half - ((uint64_t)(1023 - type->bias) << 52)) >> dropped |
-            ps_sign_bit(type) * negative;
-    return true;
-}
-
 bool ps_parse_decimal(const ps_dtype *type, bool negative, char *digits, int n, int exponent,
                       uint64_t *bits) {
     double magnitude = n ? nearest_double(digits, n, exponent) : 0;
     if (type->bits == 64 || !n) return round_double(type, negative, magnitude, bits);
-    if (round_ordinary(type, negative, magnitude, bits)) return true;
+    if (ps_round_ordinary(type, negative ? -magnitude : magnitude, bits)) return true;
     if (magnitude == 0) magnitude = 0x1p-1000; /* tiny, but not zero */
 
     /* Rounding again is harmless unless the double is a tie: a value with one bit more than the

@@ -45,4 +45,19 @@ PS_INLINE ps_status ps_require_one_element(ptrdiff_t size) {
                    size);
 }
 
+/* Rounds a double to the nearest of a narrower float, in the usual case that needs no reference:
+ * well within the normal range, and not on a tie. Returns false in any other. */
+PS_INLINE bool ps_round_ordinary(const ps_dtype *type, double value, uint64_t *bits) {
+    const int dropped = 52 - type->mantissa_bits;
+    const uint64_t all = ps_load_bits(&value, 3), wide = all & INT64_MAX;
+    const uint64_t half = UINT64_C(1) << (dropped - 1);
+    const int exponent = (int)(wide >> 52) - 1023;
+    if (!ps_sign_bit(type) || exponent < ps_min_exponent(type) ||
+        exponent >= ps_max_exponent(type) || (wide & (2 * half - 1)) == half)
+        return false;
+    *bits = (wide + half - ((uint64_t)(1023 - type->bias) << 52)) >> dropped |
+            ps_sign_bit(type) * (all >> 63);
+    return true;
+}
+
 #endif

@@ -66,6 +66,13 @@ bool warn_of_imaginary(const ps_dtype *to, const ps_cast *cast) {
 
 bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
                   const ps_frame *frame, uint64_t index) {
+    uint64_t bits;
+    if (PyFloat_CheckExact(object) && ps_is_float(type) && type->bits < 64 &&
+        ps_rounding_to(type, cast->rounding) == PS_NEAREST_EVEN &&
+        ps_round_ordinary(type, PyFloat_AS_DOUBLE(object), &bits)) {
+        ps_store_bits(dst, type->width, bits);
+        return true;
+    }
     ps_scalar value;
     ps_number huge;
     ps_label label;
