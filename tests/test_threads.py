@@ -84,23 +84,30 @@ def test_workers_start_only_for_large_jobs_and_then_sleep():
     assert run_python(PRELUDE + code).stdout == "2\n"
 
 
-def test_ctrl_c_stops_a_conversion_part_way():
-    """The handler sees, from inside the call, that the job has begun and has not ended."""
-    code = """
-        out = np.zeros(200_000_000, np.float32)
+def ends_after_interrupt(setup, call, interval):
+    """The first and last elements of `out`, after a handler has seen from inside `call` that the
+    job has begun, and has stopped it."""
+    code = f"""
+        {setup}
         def interrupt(*_):
             if out[0]:
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 raise KeyboardInterrupt
         signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        signal.setitimer(signal.ITIMER_REAL, {interval}, {interval})
         try:
-            ps.from_literal(np.broadcast_to(1, out.shape), out=out, rounding="stochastic")
+            {call}
         except KeyboardInterrupt:
             convert()
             print(out[0], out[-1])
     """
-    assert run_python(PRELUDE + code).stdout == "1.0 0.0\n"
+    return run_python(PRELUDE + code).stdout
+
+
+def test_ctrl_c_stops_a_conversion_part_way():
+    setup = "out = np.zeros(200_000_000, np.float32)"
+    call = "ps.from_literal(np.broadcast_to(1, out.shape), out=out, rounding='stochastic')"
+    assert ends_after_interrupt(setup, call, 0.01) == "1.0 0.0\n"
 
 
 def test_ctrl_c_stops_the_check_of_an_interleaved_target():
@@ -119,22 +126,12 @@ def test_ctrl_c_stops_the_check_of_an_interleaved_target():
 
 
 def test_ctrl_c_stops_a_sparse_conversion_part_way():
-    code = """
+    setup = """
         n = 3_000_000
         sparse = ps.sparse_coo_tensor(np.arange(n)[None], np.ones(n, np.int8), (n,))
         out = np.zeros(n, np.float32)
-        def interrupt(*_):
-            if out[0]:
-                signal.setitimer(signal.ITIMER_REAL, 0)
-                raise KeyboardInterrupt
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-        try:
-            ps.from_literal(sparse, out=out)
-        except KeyboardInterrupt:
-            print(out[0], out[-1])
     """
-    assert run_python(PRELUDE + code).stdout == "1.0 0.0\n"
+    assert ends_after_interrupt(setup, "ps.from_literal(sparse, out=out)", 0.001) == "1.0 0.0\n"
 
 
 def test_a_free_threaded_python_keeps_its_gil_off():
