@@ -8,7 +8,7 @@
 #ifndef PS_KERNELS_H
 #define PS_KERNELS_H
 
-#include "../platform/platform.h"
+#include "platform/platform.h"
 
 /* How to round to a float format. A code is an element's bits without the sign.
  *

@@ -1,5 +1,5 @@
 /* Processor features and the floating-point environment. */
-#include "platform.h"
+#include "platform/platform.h"
 
 #if defined(__x86_64__)
 

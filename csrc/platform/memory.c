@@ -1,6 +1,6 @@
 /* Aligned allocation. */
 #define _DEFAULT_SOURCE
-#include "platform.h"
+#include "platform/platform.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 #ifndef PS_PLATFORM_H
 #define PS_PLATFORM_H
 
-#include "compiler.h"
+#include "platform/compiler.h"
 
 #include <stdatomic.h>
 

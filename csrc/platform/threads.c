@@ -1,6 +1,6 @@
 /* Threads and time, on POSIX. */
 #define _GNU_SOURCE
-#include "platform.h"
+#include "platform/platform.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -2,8 +2,8 @@
 #define PS_IMPORTS_NUMPY
 #include "binding.h"
 
-#include "../core/pool.h"
-#include "../kernels/kernels.h"
+#include "runtime/pool.h"
+#include "kernels/kernels.h"
 
 /* Only the main thread runs signal handlers. Python may also end any other thread that asks for
  * the GIL at exit, which must not happen while workers are still using its job. */

@@ -2,7 +2,7 @@
 #ifndef PS_LITERAL_H
 #define PS_LITERAL_H
 
-#include "../core/tensor.h"
+#include "layout/tensor.h"
 
 enum { PS_MAX_NESTING = 64 };
 

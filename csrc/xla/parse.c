@@ -5,10 +5,10 @@
  *   shape   = "(" shape... ")" | "token" | type "[" dimensions "]" [layout] ["(" sizes ")"]
  *
  * As in XLA's own parser, the commas between values are optional. */
-#include "literal.h"
+#include "xla/literal.h"
 
-#include "../core/pool.h"
-#include "scanner.h"
+#include "runtime/pool.h"
+#include "xla/scanner.h"
 
 enum { BYTES_BETWEEN_POLLS = 4 << 20 };
 

@@ -1,8 +1,8 @@
 /* Values in the one-line form of XLA's printer. */
-#include "literal.h"
+#include "xla/literal.h"
 
-#include "../core/decimal.h"
-#include "../core/pool.h"
+#include "number/decimal.h"
+#include "runtime/pool.h"
 
 #include <inttypes.h>
 #include <stdio.h>

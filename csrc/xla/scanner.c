@@ -1,6 +1,6 @@
-#include "scanner.h"
+#include "xla/scanner.h"
 
-#include "../core/decimal.h"
+#include "number/decimal.h"
 
 #include <stdarg.h>
 #include <stdio.h>

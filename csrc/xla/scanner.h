@@ -2,7 +2,7 @@
 #ifndef PS_SCANNER_H
 #define PS_SCANNER_H
 
-#include "../core/reference.h"
+#include "number/reference.h"
 
 typedef struct {
     const char *begin, *at, *end;

@@ -1,5 +1,5 @@
 /* Packed integer fields, in bulk. The protobuf library finds them in a message. */
-#include "literal.h"
+#include "xla/literal.h"
 
 enum { MAX_VARINT_BYTES = 10 };
 

@@ -1,7 +1,7 @@
 /* Parses the input as literal text. What is accepted must print and read back to the same bits. */
 #include "harness.h"
 
-#include "../../csrc/xla/literal.h"
+#include "xla/literal.h"
 
 static void check_round_trip(const ps_literal *array) {
     ptrdiff_t strides[PS_MAX_RANK];

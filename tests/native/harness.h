@@ -3,9 +3,9 @@
 #define HARNESS_H
 
 #define _DEFAULT_SOURCE
-#include "../../csrc/core/convert.h"
-#include "../../csrc/core/pool.h"
-#include "../../csrc/core/route.h"
+#include "cast/convert.h"
+#include "runtime/pool.h"
+#include "cast/route.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,0 +1,15 @@
+/* Conversion of whole tensors. */
+#ifndef PS_CONVERT_H
+#define PS_CONVERT_H
+
+#include "layout/plan.h"
+
+/* Converts `src` into `dst`, which has its shape, may overlap it, and must not overlap itself.
+ * `frame` may be NULL. After any failure but PS_INTERRUPTED, `dst` is untouched. */
+ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
+                     const ps_frame *frame);
+
+/* Writes one element, in the machine's byte order, everywhere in `dst`. */
+ps_status ps_fill(const ps_tensor *dst, const char *element);
+
+#endif

@@ -1,0 +1,81 @@
+/* AVX2, with F16C and FMA. */
+#include "kernels/kernels.h"
+
+#ifdef __x86_64__
+
+#include <fenv.h>
+#include <immintrin.h>
+#include <math.h>
+#include <string.h>
+
+PS_TARGET_BEGIN("avx2,f16c,fma")
+
+#define VECTOR_BYTES 32
+#include "kernels/simd/operations.h"
+
+#define INTRINSIC(name) _mm256_##name
+typedef __m256i integers;
+#include "kernels/isa/x86.h"
+
+PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
+
+PS_INLINE bool any_nan(const vec x[4]) {
+    return vec_any((vec)_mm256_cmp_ps((__m256)x[0], (__m256)x[1], _CMP_UNORD_Q) |
+                   (vec)_mm256_cmp_ps((__m256)x[2], (__m256)x[3], _CMP_UNORD_Q));
+}
+
+PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
+    return (vec)_mm256_blendv_ps((__m256)positive, (__m256)negative, (__m256)x);
+}
+
+PS_INLINE vec load_extended(const void *src, size_t size, bool is_signed) {
+    const __m128i x = size == 1 ? _mm_loadl_epi64(src) : _mm_loadu_si128(src);
+    if (size == 1) return (vec)(is_signed ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x));
+    return (vec)(is_signed ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x));
+}
+
+PS_INLINE half load_i8(const void *src) { return (half)_mm_cvtepi8_epi16(_mm_loadl_epi64(src)); }
+PS_INLINE vec widen_high(half x) { return (vec)_mm256_cvtepu16_epi32((__m128i)x) << 16; }
+PS_INLINE vec widen_f16(half x) { return (vec)_mm256_cvtph_ps((__m128i)x); }
+PS_INLINE half narrow_f16(vec x) {
+    return (half)_mm256_cvtps_ph((__m256)x, _MM_FROUND_CUR_DIRECTION);
+}
+
+PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
+    return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
+}
+
+PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm256_cvttps_epi32((__m256)x); }
+
+PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {
+    return (vec)_mm256_set_m128i(_mm256_cvttpd_epi32((__m256d)second),
+                                 _mm256_cvttpd_epi32((__m256d)first));
+}
+
+PS_INLINE vec order_halves(vec packed) {
+    return (vec)_mm256_permute4x64_epi64((__m256i)packed, 0xd8);
+}
+PS_INLINE vec order_for_zip(vec x) { return order_halves(x); }
+PS_INLINE vec order_bytes(vec packed) {
+    return BINARY(permutevar8x32_epi32, packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
+    return (vec)_mm256_loadu2_m128i((const void *)(src + pitch), (const void *)src);
+}
+
+PS_INLINE vec even_lanes(vec a, vec b) {
+    return (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
+}
+
+#include "kernels/scalar/loops.h"
+#include "kernels/simd/simd.h"
+
+void ps_install_avx2(ps_kernels *table) {
+    install_loops(table);
+    install_vector_kernels(table);
+}
+
+PS_TARGET_END
+
+#endif

@@ -1,0 +1,58 @@
+/* The kernels for any processor: the plain loops, and the twins of those in simd/floats.h. */
+#include <math.h>
+#include <string.h>
+
+#include "kernels/scalar/loops.h"
+
+/* Each of these gives the bits of a float32 that rounds as its argument does. */
+
+PS_INLINE uint32_t from_f32(uint32_t x) { return x; }
+PS_INLINE uint32_t from_bf16(uint32_t x) { return x << 16; }
+
+PS_INLINE uint32_t from_f16(uint32_t x) {
+    uint32_t code = x & 0x7fff, rebias = code >= 0x7c00 ? 255 - 31 : 127 - 15;
+    uint32_t subnormal = f32_bits((float)(int32_t)code * 0x1p-24f);
+    return (x & 0x8000) << 16 | (code < 0x400 ? subnormal : (code << 13) + (rebias << 23));
+}
+
+PS_INLINE uint32_t from_f64(uint64_t x) {
+    x = (x | ((x & PS_STICKY_BITS) + PS_STICKY_BITS)) & ~PS_STICKY_BITS;
+    return f32_bits((float)f64_from_bits(x));
+}
+
+PS_INLINE uint32_t quiet(uint32_t x) {
+    return x | ((int32_t)(x & INT32_MAX) > 0x7f800000 ? 0x400000 : 0);
+}
+
+/* bfloat16 has float32's exponents, so the shift is always 16 and overflow takes care of itself. */
+PS_INLINE uint32_t to_bf16(uint32_t x, const ps_encoding *e, const uint32_t *noise) {
+    uint32_t nudge = noise ? *noise : x >> 31 ? e->nudge[1] : e->nudge[0];
+    uint32_t rounded = x + (nudge >> 15) + (x >> 16 & e->ties_to_even);
+    return ((int32_t)(x & INT32_MAX) > 0x7f800000 ? x | 0x400000 : rounded) >> 16;
+}
+
+MAP(f16_to_f32, u16, u32, quiet(from_f16(x)))
+MAP(bf16_to_f32, u16, u32, quiet(from_bf16(x)))
+MAP(f64_to_f32, f64, f32, (float)x)
+NARROWING(f16_to_bf16, u16, u16, to_bf16(from_f16(x), &e, nudge))
+NARROWING(f32_to_bf16, u32, u16, to_bf16(from_f32(x), &e, nudge))
+NARROWING(f64_to_bf16, u64, u16, to_bf16(from_f64(x), &e, nudge))
+NARROWING(bf16_to_f16, u16, u16, narrow_32(from_bf16(x), &e, nudge))
+NARROWING(f32_to_f16, u32, u16, narrow_32(from_f32(x), &e, nudge))
+NARROWING(f64_to_f16, u64, u16, narrow_32(from_f64(x), &e, nudge))
+#ifndef PS_MOBILE
+NARROWING(f16_to_byte, u16, u8, narrow_32(from_f16(x), &e, nudge))
+NARROWING(bf16_to_byte, u16, u8, narrow_32(from_bf16(x), &e, nudge))
+NARROWING(f32_to_byte, u32, u8, narrow_32(from_f32(x), &e, nudge))
+NARROWING(f64_to_byte, u64, u8, narrow_32(from_f64(x), &e, nudge))
+#define byte_to_f16 lookup_u16
+#define byte_to_bf16 lookup_u16
+#define byte_to_f32 lookup_u32
+#endif
+
+#define INSTALL_PAIR(from, FROM, to, TO) table->convert[PS_AS_##FROM][PS_AS_##TO] = from##_to_##to;
+
+void ps_install_portable(ps_kernels *table) {
+    install_loops(table);
+    PS_FLOAT_PAIRS(INSTALL_PAIR)
+}

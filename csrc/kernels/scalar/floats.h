@@ -1,0 +1,102 @@
+/* Loops from floats to floats. */
+#include "kernels/scalar/elements.h"
+
+/* Rounds an IEEE float of `bits` bits to the format `e`, in integer arithmetic.
+ *
+ * With the exponent rebased to the target's, a normal value is its code followed by `shift`
+ * fraction bits. A value in the target's subnormal range is the same with a longer shift.
+ * A fixed nudge repeats its last bit for ever, so all ones carries any fraction but zero. */
+#define DEFINE_NARROW(bits, mantissa, bias)                                                        \
+    PS_INLINE uint32_t narrow_##bits(u##bits x, const ps_encoding *e, const uint32_t *noise) {     \
+        const i##bits infinity = (i##bits)(2 * bias + 1) << mantissa, longest = bits - 1;          \
+        const i##bits min_field = e->min_exponent + bias, dropped = mantissa - e->mantissa_bits;   \
+        u##bits negative = -(x >> longest);                                                        \
+        i##bits magnitude = (i##bits)(x << 1 >> 1);                                                \
+        i##bits field = PS_MIN(PS_MAX(magnitude >> mantissa, 1), min_field);                       \
+        u##bits fixed = (u##bits)(magnitude - ((field - 1) << mantissa));                          \
+        i##bits full_shift = dropped + min_field - field, shift = PS_MIN(full_shift, longest);     \
+        u##bits nudge = noise ? *noise : e->nudge[0] ^ (negative & (e->nudge[0] ^ e->nudge[1]));   \
+        nudge = nudge << (bits - 32) | (noise ? 0 : -(nudge & 1) >> 31 >> 1);                      \
+        if (noise) fixed >>= PS_MIN(full_shift - shift, longest);                                  \
+        nudge = (nudge >> (longest - shift)) + ((fixed >> shift) & e->ties_to_even);               \
+        i##bits limit = (i##bits)(e->limit[0] ^ (negative & (e->limit[0] ^ e->limit[1])));         \
+        u##bits code = (u##bits)PS_MIN((i##bits)((fixed + nudge) >> shift), limit);                \
+        code = magnitude == infinity ? e->infinity : code;                                         \
+        code |= negative & (code ? e->sign_bit : e->zero_sign);                                    \
+        u##bits nan = e->nan | ((u##bits)(magnitude >> dropped) & e->payload) |                    \
+                      (negative & (e->nan ? e->sign_bit : 0));                                     \
+        return (uint32_t)(magnitude > infinity ? nan : code);                                      \
+    }
+DEFINE_NARROW(32, 23, 127)
+DEFINE_NARROW(64, 52, 1023)
+
+#define NARROWING(name, from, to, result)                                                          \
+    PS_KERNEL(name) {                                                                              \
+        const ps_encoding e = params->encode;                                                      \
+        for (size_t i = 0; noise && i < n; i++) {                                                  \
+            const from x = ((const from *)src)[i];                                                 \
+            const uint32_t *nudge = &(uint32_t){noise[i]};                                         \
+            ((to *)dst)[i] = (to)(result);                                                         \
+        }                                                                                          \
+        for (size_t i = 0; !noise && i < n; i++) {                                                 \
+            const from x = ((const from *)src)[i];                                                 \
+            const uint32_t *nudge = NULL;                                                          \
+            ((to *)dst)[i] = (to)(result);                                                         \
+        }                                                                                          \
+    }
+
+NARROWING(narrow_f64_16, u64, u16, narrow_64(x, &e, nudge))
+NARROWING(narrow_f64_32, u64, u32, narrow_64(x, &e, nudge))
+
+#ifndef PS_MOBILE
+NARROWING(narrow_f64_8, u64, u8, narrow_64(x, &e, nudge))
+
+/* The format has no mantissa, sign or zero. limit[1] is the code of what is not positive. */
+PS_INLINE uint32_t to_power_of_two(uint64_t x, const ps_encoding *e, const uint32_t *noise) {
+    const int64_t infinity = INT64_C(0x7ff) << 52, magnitude = (int64_t)(x & INT64_MAX);
+    uint64_t nudge = noise ? *noise : e->nudge[0];
+    nudge = (nudge << 21 | (noise ? 0 : -(nudge & 1) >> 43)) + e->ties_to_even;
+    int64_t code = (int64_t)(((uint64_t)magnitude + nudge) >> 52) - (1023 + e->min_exponent);
+    code = PS_MIN(PS_MAX(code, 0), (int64_t)e->limit[0]);
+    code = magnitude == infinity ? e->infinity : code;
+    code = (int64_t)x <= 0 ? e->limit[1] : code;
+    return (uint32_t)(magnitude > infinity ? e->nan : code);
+}
+NARROWING(f64_to_power_of_two, u64, u8, to_power_of_two(x, &e, nudge))
+/* The top mantissa bit makes code 0 the subnormal 2^-127, and code 255 a NaN. */
+MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
+#endif
+
+MAP(f32_to_f64, f32, f64, x)
+MAP(f64_to_c64, f64, u64, f32_bits((float)x))
+MAP(c64_to_f64, u64, f64, f32_from_bits((uint32_t)x))
+
+PS_KERNEL(f32_to_c128) {
+    for (size_t i = 0; i < n; i++)
+        ((f64 *)dst)[2 * i] = ((const f32 *)src)[i], ((f64 *)dst)[2 * i + 1] = 0;
+}
+
+PS_KERNEL(c128_to_f32) {
+    for (size_t i = 0; i < n; i++) ((f32 *)dst)[i] = (float)((const f64 *)src)[2 * i];
+}
+MAP(clamp_infinity_16, u16, u16, (u16)(x - ((u16)(x & 0x7fff) == (u16)p.infinity)))
+MAP(clamp_infinity_32, u32, u32, x - ((x & INT32_MAX) == (u32)p.infinity))
+MAP(clamp_infinity_64, u64, u64, x - ((x & INT64_MAX) == p.infinity))
+
+static void install_floats(ps_kernels *table) {
+#ifndef PS_MOBILE
+    table->narrow_f64[0] = narrow_f64_8;
+    table->f64_to_power_of_two = f64_to_power_of_two;
+    table->power_of_two_to_f32 = power_of_two_to_f32;
+#endif
+    table->narrow_f64[1] = narrow_f64_16;
+    table->narrow_f64[2] = narrow_f64_32;
+    table->convert[PS_AS_F32][PS_AS_F64] = f32_to_f64;
+    table->recast_part[0][0] = f32_to_c128;
+    table->recast_part[0][1] = f64_to_c64;
+    table->recast_part[1][0] = c64_to_f64;
+    table->recast_part[1][1] = c128_to_f32;
+    table->clamp_infinity[1] = clamp_infinity_16;
+    table->clamp_infinity[2] = clamp_infinity_32;
+    table->clamp_infinity[3] = clamp_infinity_64;
+}

@@ -1,0 +1,261 @@
+/* Float-to-float kernels.
+ *
+ * Each reads a group of four vectors as float32 and writes it in the target's layout. A group
+ * with a value that the short way cannot handle takes a longer one. */
+
+enum { F32_INFINITY = 0x7f800000, F32_QUIET = 0x400000 };
+
+typedef enum { NEAREST, NUDGED, NOISY } rounding_style;
+
+PS_INLINE size_t layout_size(ps_layout layout) {
+    return layout == PS_AS_BYTE ? 1 : layout == PS_AS_F32 ? 4 : layout == PS_AS_F64 ? 8 : 2;
+}
+
+PS_INLINE vec magnitude_of(vec x) { return x & INT32_MAX; }
+PS_INLINE vec is_nan(vec x) { return (vec)((vec_f32)x != (vec_f32)x); }
+
+PS_INLINE bool any_above(const vec x[4], uint32_t bound) {
+    vec most = vec_max(vec_max(magnitude_of(x[0]), magnitude_of(x[1])),
+                       vec_max(magnitude_of(x[2]), magnitude_of(x[3])));
+    return vec_any(greater(most, splat(bound)));
+}
+
+/* ---- Reading ---- */
+
+PS_INLINE vec_u64 load_f64(const char *src, bool sticky) {
+    vec_u64 x = (vec_u64)vec_load(src);
+    return sticky ? (x | ((x & PS_STICKY_BITS) + PS_STICKY_BITS)) & ~PS_STICKY_BITS : x;
+}
+
+/* A small float's bits, moved to a float16's places, are its value times a power of two. */
+PS_INLINE vec load_byte(const char *src, const ps_decoding *d, bool eight_bits) {
+    const uint16_t spare = eight_bits ? 0 : (uint16_t)(8 - d->bits);
+    const uint16_t up = (uint16_t)(10 - d->mantissa_bits);
+    half x = load_i8(src), code_mask = (half){0} + (uint16_t)((0x7f >> spare) << up);
+    half moved = x * (uint16_t)(1 << up);
+    half bits = eight_bits ? moved & (code_mask | 0x8000)
+                           : (moved & code_mask) | (x * (uint16_t)(0x100 << spare) & 0x8000);
+    return (vec)((vec_f32)widen_f16(bits) * d->scale);
+}
+
+PS_INLINE bool any_special_byte(const char *src, const ps_decoding *d) {
+    vec_i8 x = (vec_i8)vec_load(src);
+    return vec_any((vec)(((x & 0x7f) > (int8_t)d->max_code) | (x == (int8_t)d->nan)));
+}
+
+PS_INLINE vec load_as_f32(ps_layout from, ps_layout to, const char *src) {
+    switch (from) {
+    case PS_AS_F16: return widen_f16(*(const loose_half *)src);
+    case PS_AS_BF16: return widen_high(*(const loose_half *)src);
+    case PS_AS_F32: return vec_load(src);
+    default:
+        return narrow_f64(load_f64(src, to != PS_AS_F32),
+                          load_f64(src + VECTOR_BYTES, to != PS_AS_F32));
+    }
+}
+
+/* ---- Rounding ---- */
+
+/* The nudge, cut to `bits` bits. */
+PS_INLINE vec nudge_for(vec x, int bits, const ps_encoding *e, rounding_style style,
+                        const uint32_t *noise) {
+    if (style == NOISY) return vec_load(noise) >> (31 - bits);
+    return choose_by_sign(x, splat(e->nudge[1] >> (31 - bits)), splat(e->nudge[0] >> (31 - bits)));
+}
+
+/* The code of a finite value, in any mode; see DEFINE_NARROW in scalar/floats.h. */
+PS_INLINE vec encode_finite(vec x, const ps_encoding *e, rounding_style style,
+                            const uint32_t *noise) {
+    const uint32_t min_field = (uint32_t)(e->min_exponent + 127);
+    vec magnitude = magnitude_of(x);
+    vec field = vec_min(vec_max(magnitude >> 23, splat(1)), splat(min_field));
+    vec fixed = magnitude - ((field - 1) << 23);
+    vec full_shift = (23 - e->mantissa_bits + min_field) - field;
+    vec shift = vec_min(full_shift, splat(31));
+    if (style == NOISY) fixed >>= vec_min(full_shift - shift, splat(31));
+    vec nudge = style == NEAREST ? (splat(e->nudge[0]) >> (31 - shift)) + (fixed >> shift & 1)
+                                 : nudge_for(x, 31, e, style, noise) >> (31 - shift);
+    vec limit = style == NUDGED ? choose_by_sign(x, splat(e->limit[1]), splat(e->limit[0]))
+                                : splat(e->limit[0]);
+    return vec_min((fixed + nudge) >> shift, limit);
+}
+
+/* The code of any value. */
+PS_INLINE vec encode_any(vec x, const ps_encoding *e, rounding_style style, const uint32_t *noise) {
+    vec code = encode_finite(x, e, style, noise);
+    code = choose((vec)(magnitude_of(x) == F32_INFINITY), splat(e->infinity), code);
+    return choose(is_nan(x), (x >> (23 - e->mantissa_bits) & e->payload) | e->nan, code);
+}
+
+/* The code of a value that is not NaN, to nearest. Adding a power of two so large that its last
+ * place is the target's step makes the hardware round, and leaves the significand in the low
+ * bits. The addend's own low bits, an even number, cancel the exponent's bias. */
+PS_INLINE vec encode_nearest_byte(vec x, const ps_encoding *e) {
+    const uint32_t dropped = 23 - e->mantissa_bits;
+    const uint32_t min_normal = (uint32_t)(e->min_exponent + 127) << 23;
+    const uint32_t limit = (e->limit[0] << dropped) + min_normal - (1 << 23);
+    vec magnitude = vec_min(magnitude_of(x), splat(limit));
+    vec exponent = vec_max(magnitude & F32_INFINITY, splat(min_normal));
+    vec addend = exponent + ((dropped << 23) + (-(min_normal >> dropped) & 0xff));
+    return ((vec)((vec_f32)magnitude + (vec_f32)addend) + (exponent >> dropped)) & 0xff;
+}
+
+/* ---- Writing ---- */
+
+PS_INLINE void store_bytes(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
+                           const uint32_t *noise) {
+    vec code[4];
+    if (PS_UNLIKELY(style == NEAREST ? any_nan(x) : any_above(x, F32_INFINITY - 1))) {
+        EACH(k) code[k] = encode_any(x[k], e, style, noise + k * LANES);
+        if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
+    } else if (style == NEAREST) {
+        EACH(k) code[k] = encode_nearest_byte(x[k], e);
+    } else {
+        EACH(k) code[k] = encode_finite(x[k], e, style, noise + k * LANES);
+    }
+    vec_i8 codes = (vec_i8)pack_u8(code);
+    vec_i8 signs = ((vec_i8)pack_i8(x) < 0) & (int8_t)e->sign_bit;
+    if (!e->zero_sign) signs &= codes != 0;
+    vec_store(dst, order_bytes((vec)(codes | signs)));
+}
+
+PS_INLINE void store_halves(char *dst, const vec x[4]) {
+    vec_store(dst, pack_u16(x[0], x[1]));
+    vec_store(dst + VECTOR_BYTES, pack_u16(x[2], x[3]));
+}
+
+PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
+                          const uint32_t *noise) {
+    vec rounded[4];
+    EACH(k) {
+        rounded[k] = x[k] + (style == NEAREST ? 0x7fff + (x[k] >> 16 & 1)
+                                              : nudge_for(x[k], 16, e, style, noise + k * LANES));
+    }
+    if (PS_UNLIKELY(any_nan(x)))
+        EACH(k) rounded[k] = choose(is_nan(x[k]), x[k] | F32_QUIET, rounded[k]);
+    EACH(k) rounded[k] >>= 16;
+    store_halves(dst, rounded);
+}
+
+/* The hardware has every fixed mode but ties-away, which is what NUDGED means here. A tie's last
+ * bit is clear, so setting it moves just the ties; it also makes an infinity a NaN.
+ * A stochastic shift is the same for zero and for every value in float16's normal range. */
+PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
+                         const uint32_t *noise) {
+    if (style == NUDGED) {
+        vec odd[4];
+        EACH(k) odd[k] = x[k] | 1;
+        if (PS_UNLIKELY(any_nan(odd))) EACH(k) odd[k] = choose(is_nan(odd[k]), x[k], odd[k]);
+        EACH(k) x[k] = odd[k];
+    } else if (style == NOISY) {
+        const uint32_t min_normal = (127 - 14) << 23, max_finite = 0x477fe000;
+        vec least = splat(min_normal - 1);
+        EACH(k) least = vec_min(least, magnitude_of(x[k]) - 1);
+        if (PS_UNLIKELY(vec_any((vec)(least != min_normal - 1)) || any_above(x, max_finite))) {
+            EACH(k) x[k] = encode_any(x[k], e, style, noise + k * LANES) | (x[k] >> 16 & 0x8000);
+            store_halves(dst, x);
+            return;
+        }
+        EACH(k) x[k] = (x[k] + nudge_for(x[k], 13, e, style, noise + k * LANES)) & ~0x1fffu;
+    }
+    EACH(k)((loose_half *)dst)[k] = narrow_f16(x[k]);
+}
+
+/* ---- Loops ---- */
+
+PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style, char *dst,
+                              const char *src, size_t n, const ps_params *params,
+                              const uint32_t *noise) {
+    static const uint32_t no_noise[GROUP];
+    const ps_encoding e = params->encode;
+    for (size_t i = 0; i < n; i += GROUP) {
+        const uint32_t *nudges = style == NOISY ? noise + i : no_noise;
+        char *out = dst + i * layout_size(to);
+        vec x[4];
+        EACH(k) x[k] = load_as_f32(from, to, src + (i + (size_t)k * LANES) * layout_size(from));
+        if (from == PS_AS_BF16 && to == PS_AS_F32 && PS_UNLIKELY(any_nan(x)))
+            EACH(k) x[k] |= is_nan(x[k]) & F32_QUIET;
+        if (to == PS_AS_BYTE) store_bytes(out, x, &e, style, nudges);
+        if (to == PS_AS_BF16) store_bf16(out, x, &e, style, nudges);
+        if (to == PS_AS_F16) store_f16(out, x, &e, style, nudges);
+        if (to == PS_AS_F32) EACH(k) vec_store(out + k * VECTOR_BYTES, x[k]);
+    }
+}
+
+/* Every target here holds every value of a small float, so nothing rounds. */
+PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const char *src, size_t n,
+                             const ps_params *params) {
+    const ps_decoding d = params->decode;
+    for (size_t i = 0; i < n; i += GROUP) {
+        char *out = dst + i * layout_size(to);
+        if (eight_bits && PS_UNLIKELY(any_special_byte(src + i, &d))) {
+            ps_portable.convert[PS_AS_BYTE][to](out, src + i, GROUP, params, NULL);
+            continue;
+        }
+        vec x[4];
+        EACH(k) x[k] = load_byte(src + i + k * LANES, &d, eight_bits);
+        if (to == PS_AS_F32) EACH(k) vec_store(out + k * VECTOR_BYTES, x[k]);
+        if (to == PS_AS_F16) store_f16(out, x, NULL, NEAREST, NULL);
+        if (to == PS_AS_BF16) {
+            EACH(k) x[k] >>= 16;
+            store_halves(out, x);
+        }
+    }
+}
+
+/* Toward an infinity or zero, by the hardware. The calls stay outside the loop, which compilers do
+ * not move across them. */
+PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t n,
+                             const ps_params *params) {
+    const uint32_t *nudge = params->encode.nudge;
+    fesetround(nudge[0] ? FE_UPWARD : nudge[1] ? FE_DOWNWARD : FE_TOWARDZERO);
+    convert_groups(from, PS_AS_F16, NEAREST, dst, src, n, params, NULL);
+    fesetround(FE_TONEAREST);
+}
+
+/* A tail is done by `self`, as one more group that overlaps the last. */
+PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, char *dst,
+                              const char *src, size_t n, const ps_params *params,
+                              const uint32_t *noise) {
+    size_t whole = n - n % GROUP;
+    if (from == PS_AS_BYTE && params->decode.bits == 8)
+        decode_groups(to, true, dst, src, whole, params);
+    else if (from == PS_AS_BYTE)
+        decode_groups(to, false, dst, src, whole, params);
+    else if (from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)
+        convert_groups(from, to, NEAREST, dst, src, whole, params, NULL);
+    else if (noise)
+        convert_groups(from, to, NOISY, dst, src, whole, params, noise);
+    else if (to == PS_AS_F16 && !(params->encode.nudge[0] & params->encode.nudge[1]))
+        direct_to_f16(from, dst, src, whole, params);
+    else
+        convert_groups(from, to, NUDGED, dst, src, whole, params, NULL);
+    if (whole == n) return;
+    const size_t at = whole ? n - GROUP : 0;
+    (whole ? self : ps_portable.convert[from][to])(dst + at * layout_size(to),
+                                                   src + at * layout_size(from), n - at, params,
+                                                   noise ? noise + at : NULL);
+}
+
+#define DEFINE_PAIR(from, FROM, to, TO)                                                            \
+    PS_KERNEL(vector_##from##_to_##to) {                                                           \
+        convert_floats(vector_##from##_to_##to, PS_AS_##FROM, PS_AS_##TO, dst, src, n, params,     \
+                       noise);                                                                     \
+    }
+PS_FLOAT_PAIRS(DEFINE_PAIR)
+
+PS_KERNEL(vector_f64_to_c64) {
+    const size_t whole = n - n % LANES;
+    const char *in = src;
+    char *out = dst;
+    for (size_t i = 0; i < whole; i += LANES, in += 2 * VECTOR_BYTES, out += 2 * VECTOR_BYTES)
+        store_zipped(out, order_for_zip(load_as_f32(PS_AS_F64, PS_AS_F32, in)), splat(0), 4);
+    if (whole < n) ps_portable.recast_part[0][1](out, in, n - whole, params, NULL);
+}
+
+#define INSTALL_PAIR(from, FROM, to, TO)                                                           \
+    table->convert[PS_AS_##FROM][PS_AS_##TO] = vector_##from##_to_##to;
+
+static void install_vector_floats(ps_kernels *table) {
+    PS_FLOAT_PAIRS(INSTALL_PAIR) table->recast_part[0][1] = vector_f64_to_c64;
+}

@@ -1,0 +1,36 @@
+/* From shapes and strides to tiles. Knows only the widths of the elements. */
+#ifndef PS_PLAN_H
+#define PS_PLAN_H
+
+#include "layout/tensor.h"
+
+/* The things that an axis steps through. The stages are a thread's buffers for one tile. */
+typedef enum { PS_SRC, PS_DST, PS_INDEX, PS_SRC_STAGE, PS_DST_STAGE, PS_N_SIDES } ps_side;
+
+/* Where a tensor lies within a larger one, which is what the row-major indices refer to. */
+typedef struct {
+    int ndim; /* the tensor spans the last of these axes */
+    const ptrdiff_t *shape;
+    uint64_t origin; /* the index of the tensor's first element */
+} ps_frame;
+
+/* A tile is a box of elements. It is converted in runs that are contiguous on both sides, and a
+ * side whose own runs would be short passes through its stage. Axis 0 is the fastest. */
+typedef struct {
+    int rank;
+    ptrdiff_t size[PS_MAX_RANK], tile[PS_MAX_RANK];
+    ptrdiff_t step[PS_N_SIDES][PS_MAX_RANK];
+    ptrdiff_t start[PS_INDEX + 1]; /* the offset of the first tile */
+    int width[2];                  /* log2 of the source's and the target's itemsize */
+    int run_axes;                  /* a run spans this many of the first axes */
+    size_t stage_bytes[2];         /* 0 where a side is used in place */
+    size_t n_tiles, tile_elements;
+    int tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
+    bool transposes;
+} ps_plan;
+
+/* `src` must have elements. With no `dst`, nothing is written. With a `frame`, each run has
+ * consecutive indices; without one, the plan is free to reorder and does not follow them. */
+void ps_plan_init(ps_plan *plan, const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame);
+
+#endif

@@ -1,0 +1,19 @@
+#include "number/scalar.h"
+
+double ps_float_value(const ps_dtype *type, uint64_t bits) {
+    if (type != PS_TYPE(FLOAT64)) {
+        const int mantissa_bits = type->mantissa_bits;
+        uint64_t sign = ps_sign_bit(type), code = bits & ps_value_mask(type) & ~sign;
+        if (code >> mantissa_bits && code <= ps_max_code(type)) {
+            /* A normal number only moves its fields. */
+            bits = (uint64_t)((bits & sign) != 0) << 63 |
+                   ((code << (52 - mantissa_bits)) + ((uint64_t)(1023 - type->bias) << 52));
+        } else if (bits || !sign) {
+            ps_real value = ps_decode(type, bits);
+            ps_encode(PS_TYPE(FLOAT64), &value, PS_NEAREST_EVEN, false, 0, &bits);
+        }
+    }
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}

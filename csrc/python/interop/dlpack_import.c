@@ -1,0 +1,128 @@
+/* From DLPack's tensors and capsules. */
+#include "binding.h"
+
+#include "layout/pack.h"
+
+#define HELD_NAME "pyscalar.dltensor"
+
+static const ps_dtype *find_dtype(const dl_tensor *t) {
+    for (const ps_dtype *type = ps_dtypes; type < ps_dtypes + PS_N_DTYPES; type++)
+        if (type->dlpack_code == t->code && type->bits == t->bits)
+            return t->lanes == 1 || t->lanes * t->bits == 8 ? type : NULL;
+    return NULL;
+}
+
+ps_status describe_dlpack(const dl_tensor *t, operand *x) {
+    const ps_dtype *type = find_dtype(t);
+    if (!type)
+        return ps_fail(PS_TYPE_ERROR, "unknown DLPack type: code %d, %d bits, %d lanes", t->code,
+                       t->bits, t->lanes);
+    PS_TRY(ps_require_available(type));
+    if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST &&
+        t->device_type != DL_ROCM_HOST)
+        return ps_fail(PS_VALUE_ERROR, "the DLPack tensor is on device type %d, not the CPU",
+                       t->device_type);
+    if (t->ndim < 0 || t->ndim > PS_MAX_RANK || (t->ndim && !t->shape))
+        return ps_fail(PS_VALUE_ERROR,
+                       "the DLPack tensor has no shape, or a rank (%d) past the limit of %d",
+                       t->ndim, PS_MAX_RANK);
+    ps_tensor *view = &x->view;
+    *view = (ps_tensor){(char *)((uintptr_t)t->data + t->byte_offset), type, t->ndim,
+                        .shape = x->dims, x->dims + t->ndim};
+    for (int axis = 0; axis < t->ndim; axis++) view->shape[axis] = t->shape[axis];
+    PS_TRY(ps_count_elements(view->shape, view->ndim, type->itemsize * t->lanes, &view->size));
+    if (!t->data && view->size) return ps_fail(PS_VALUE_ERROR, "the DLPack tensor has no data");
+    if (!t->strides) ps_row_major_strides(view->shape, view->ndim, type->itemsize, view->strides);
+    for (int axis = 0; t->strides && axis < t->ndim; axis++)
+        if (ps_multiply_overflows(t->strides[axis], type->itemsize, &view->strides[axis]))
+            return ps_fail(PS_VALUE_ERROR, "the DLPack tensor's strides overflow");
+    return ps_check_reach(view);
+}
+
+/* Each byte holds `lanes` elements of the last axis. */
+static Tensor *unpack_lanes(const ps_tensor *view, int lanes) {
+    ps_tensor raw = *view;
+    raw.dtype = PS_TYPE(UINT8);
+    Tensor *bytes = copy_of(&raw);
+    if (!bytes) return NULL;
+    ptrdiff_t shape[PS_MAX_RANK] = {1};
+    memcpy(shape, view->shape, (size_t)view->ndim * sizeof *shape);
+    shape[PS_MAX(view->ndim, 1) - 1] *= lanes;
+    Tensor *t = new_tensor(view->dtype, PS_MAX(view->ndim, 1), shape);
+    if (t)
+        ps_unpack((uint8_t *)t->view.data, (uint8_t *)bytes->view.data, (size_t)t->view.size,
+                  view->dtype->bits);
+    Py_DECREF(bytes);
+    return t;
+}
+
+/* The elements are packed end to end, and the strides count them. */
+static Tensor *unpack_stream(const ps_tensor *view) {
+    ptrdiff_t span = view->size != 0;
+    for (int axis = 0; view->size && axis < view->ndim; axis++) {
+        if (view->shape[axis] > 1 && view->strides[axis] < 0)
+            return (Tensor *)PyErr_Format(PyExc_ValueError,
+                                          "packed DLPack data has a negative stride");
+        span += view->strides[axis] * (view->shape[axis] - 1);
+    }
+    Tensor *flat = new_tensor(view->dtype, 1, &span);
+    if (!flat) return NULL;
+    ps_unpack((uint8_t *)flat->view.data, (uint8_t *)view->data, (size_t)span, view->dtype->bits);
+    ps_tensor unpacked = *view;
+    unpacked.data = flat->view.data;
+    Tensor *t = new_view(&unpacked, (PyObject *)flat);
+    Py_DECREF(flat);
+    return t;
+}
+
+/* A deleter may run Python code, which must not meet a pending exception. */
+static void release_held(PyObject *capsule) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    dl_legacy *legacy = PyCapsule_GetPointer(capsule, HELD_NAME);
+    dl_versioned *versioned = PyCapsule_GetContext(capsule);
+    if (versioned && versioned->deleter) versioned->deleter(versioned);
+    if (!versioned && legacy->deleter) legacy->deleter(legacy);
+    PyErr_Restore(type, value, traceback);
+}
+
+PyObject *hold_dlpack(void *managed, bool versioned) {
+    PyObject *holder = PyCapsule_New(managed, HELD_NAME, release_held);
+    if (holder && versioned) PyCapsule_SetContext(holder, managed);
+    return holder;
+}
+
+static PyObject *from_dlpack(PS_UNUSED PyObject *self, PyObject *capsule) {
+    const bool versioned = PyCapsule_IsValid(capsule, DL_VERSIONED_NAME);
+    if (!versioned && !PyCapsule_IsValid(capsule, DL_LEGACY_NAME)) {
+        if (PyCapsule_IsValid(capsule, "used_" DL_LEGACY_NAME) ||
+            PyCapsule_IsValid(capsule, "used_" DL_VERSIONED_NAME))
+            return PyErr_Format(PyExc_ValueError, "this DLPack capsule has already been used");
+        return PyErr_Format(PyExc_TypeError, "expected a DLPack capsule, not %.200R", capsule);
+    }
+    void *managed = PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule));
+    const dl_versioned *header = managed;
+    if (versioned && header->major != DL_MAJOR)
+        return PyErr_Format(PyExc_BufferError, "DLPack major version %u is not supported, only %d",
+                            header->major, DL_MAJOR);
+    const dl_tensor *tensor = versioned ? &header->tensor : &((dl_legacy *)managed)->tensor;
+    const uint64_t flags = versioned ? header->flags : 0;
+    operand x;
+    if (!succeeded(describe_dlpack(tensor, &x)) || !(x.holder = hold_dlpack(managed, versioned)))
+        return NULL;
+    PyCapsule_SetName(capsule, versioned ? "used_" DL_VERSIONED_NAME : "used_" DL_LEGACY_NAME);
+
+    const bool packed = tensor->bits < 8 && (tensor->lanes > 1 || !(flags & DL_SUBBYTE_PADDED));
+    Tensor *t = !packed             ? new_view(&x.view, x.holder)
+                : tensor->lanes > 1 ? unpack_lanes(&x.view, tensor->lanes)
+                                    : unpack_stream(&x.view);
+    /* A legacy capsule cannot say that it is read-only, and a write to a copy would be lost. */
+    if (t) t->view.readonly = !versioned || packed || flags & (DL_READ_ONLY | DL_IS_COPIED);
+    Py_DECREF(x.holder);
+    return (PyObject *)t;
+}
+
+PyMethodDef dlpack_functions[] = {
+    {"from_dlpack", from_dlpack, METH_O, "A Tensor from a DLPack capsule, which it uses up."},
+    {0},
+};

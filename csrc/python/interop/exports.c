@@ -1,0 +1,140 @@
+/* A Tensor's data as a buffer, a NumPy array, bytes or lists. */
+#include "binding.h"
+
+#include "layout/pack.h"
+
+/* The tensor itself, or what a hollow one offers in its place under `method`. */
+static Tensor *with_data(PyObject *self, const char *method) {
+    if (!((Tensor *)self)->hollow) return (Tensor *)Py_NewRef(self);
+    PyObject *dense = PyObject_CallMethod(self, method, NULL);
+    const ps_tensor *view;
+    if (dense && !view_converter(dense, &view)) Py_CLEAR(dense);
+    return (Tensor *)dense;
+}
+
+void refuse_export(PyObject *self) {
+    PyObject *reason = PyObject_GetAttrString(self, "_refusal");
+    if (reason) PyErr_SetObject(PyExc_BufferError, reason);
+    Py_XDECREF(reason);
+}
+
+static const char *buffer_refusal(const ps_tensor *view, int flags) {
+#define ASKS(flag) ((flags & (flag)) == (flag))
+    if (ASKS(PyBUF_WRITABLE) && view->readonly) return "is read-only";
+    if (ASKS(PyBUF_FORMAT) && !view->dtype->format)
+        return "has no buffer format; use numpy() or tobytes()";
+    bool row_major = ps_is_row_major(view), column_major = ps_is_column_major(view);
+    if (((ASKS(PyBUF_C_CONTIGUOUS) || !ASKS(PyBUF_STRIDES)) && !row_major) ||
+        (ASKS(PyBUF_F_CONTIGUOUS) && !column_major) ||
+        (ASKS(PyBUF_ANY_CONTIGUOUS) && !row_major && !column_major))
+        return "is not contiguous; use from_literal or tobytes()";
+    return NULL;
+}
+
+int tensor_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
+    const ps_tensor *view = &((Tensor *)self)->view;
+    buffer->obj = NULL;
+    if (((Tensor *)self)->hollow) return refuse_export(self), -1;
+    const char *refusal = buffer_refusal(view, flags);
+    if (refusal)
+        return PyErr_Format(PyExc_BufferError, "this %s Tensor %s", view->dtype->name, refusal), -1;
+    *buffer = (Py_buffer){
+        .buf = view->data,
+        .obj = Py_NewRef(self),
+        .len = view->size << view->dtype->width,
+        .itemsize = view->dtype->itemsize,
+        .readonly = view->readonly,
+        .ndim = ASKS(PyBUF_ND) ? view->ndim : 1,
+        .format = ASKS(PyBUF_FORMAT) ? (char *)view->dtype->format : NULL,
+        .shape = ASKS(PyBUF_ND) && view->ndim ? view->shape : NULL,
+        .strides = ASKS(PyBUF_STRIDES) && view->ndim ? view->strides : NULL,
+    };
+    return 0;
+}
+
+PyObject *as_ndarray(Tensor *t) {
+    const ps_tensor *view = &t->view;
+    PyArray_Descr *descr = descr_of(view->dtype);
+    if (!descr) return NULL;
+    PyObject *array = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr),
+                                           view->ndim, view->shape, view->strides, view->data,
+                                           view->readonly ? 0 : NPY_ARRAY_WRITEABLE, NULL);
+    if (array && PyArray_SetBaseObject((PyArrayObject *)array, Py_NewRef(t)) < 0) Py_CLEAR(array);
+    return array;
+}
+
+PyObject *tensor_numpy(PyObject *self, PS_UNUSED PyObject *unused) {
+    Tensor *t = with_data(self, "_host");
+    PyObject *array = t ? as_ndarray(t) : NULL;
+    Py_XDECREF(t);
+    return array;
+}
+
+FASTCALL(tensor_array) {
+    static const signature s = {"__array__", 0, 2, {"dtype", "copy"}};
+    PyObject *values[2] = {NULL};
+    if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
+    if (!is_given(values[0]) && !is_given(values[1])) return tensor_numpy(self, NULL);
+    return call_python("pyscalar._inputs", "to_array", "(OOO)", self, or_none(values[0]),
+                       or_none(values[1]));
+}
+
+Tensor *packed_copy_of(const ps_tensor *view) {
+    const size_t n = (size_t)view->size;
+    Tensor *flat = copy_of(view);
+    Tensor *bytes = flat
+                        ? new_tensor(PS_TYPE(UINT8), 1,
+                                     &(ptrdiff_t){(ptrdiff_t)ps_packed_bytes(n, view->dtype->bits)})
+                        : NULL;
+    if (bytes)
+        ps_pack((uint8_t *)bytes->view.data, (uint8_t *)flat->view.data, n, view->dtype->bits);
+    Py_XDECREF(flat);
+    return bytes;
+}
+
+static PyObject *plain_bytes(const ps_tensor *view) {
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, view->size << view->dtype->width);
+    if (!bytes) return NULL;
+    ptrdiff_t strides[PS_MAX_RANK];
+    ps_tensor flat = ps_row_major_like(view, view->dtype, PyBytes_AS_STRING(bytes), strides);
+    bool ok;
+    RUN_CORE(ok, view->size, ps_convert(&flat, view, PS_PLAIN_CAST, NULL));
+    if (!ok) Py_CLEAR(bytes);
+    return bytes;
+}
+
+FASTCALL(tensor_tobytes) {
+    static const signature s = {"tobytes", 0, 1, {"packed"}};
+    PyObject *argument = NULL;
+    if (!parse_arguments(&s, args, nargs, kwnames, &argument)) return NULL;
+    int packed = argument ? PyObject_IsTrue(argument) : 0;
+    Tensor *t = packed < 0 ? NULL : with_data(self, "_host");
+    if (t && packed && t->view.dtype->bits < 8) Py_SETREF(t, packed_copy_of(&t->view));
+    PyObject *bytes = t ? plain_bytes(&t->view) : NULL;
+    Py_XDECREF(t);
+    return bytes;
+}
+
+static PyObject *nested_list(const ps_tensor *view, const char *data, int axis) {
+    if (axis == view->ndim) {
+        ps_scalar value = ps_load_scalar(view->dtype, data);
+        return scalar_object(&value);
+    }
+    PyObject *list = PyErr_CheckSignals() ? NULL : PyList_New(view->shape[axis]);
+    for (ptrdiff_t i = 0; list && i < view->shape[axis]; i++) {
+        PyObject *item =
+            nested_list(view, view->size ? data + i * view->strides[axis] : data, axis + 1);
+        if (item)
+            PyList_SET_ITEM(list, i, item);
+        else
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+PyObject *tensor_tolist(PyObject *self, PS_UNUSED PyObject *unused) {
+    Tensor *t = with_data(self, "_values");
+    PyObject *list = t ? nested_list(&t->view, t->view.data, 0) : NULL;
+    Py_XDECREF(t);
+    return list;
+}
