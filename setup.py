@@ -38,7 +38,7 @@ setup(
         Extension(
             "pyscalar._core",
             sources=sorted(str(path) for path in Path("csrc").rglob("*.c")),
-            include_dirs=[numpy.get_include()],
+            include_dirs=["csrc", numpy.get_include()],
             define_macros=[("PS_MOBILE", "1")] if MOBILE else [],
             extra_compile_args=FLAGS + LAST_FLAGS,
             extra_link_args=LAST_FLAGS,

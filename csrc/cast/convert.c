@@ -24,7 +24,7 @@ static ps_tensor distinct_part(const ps_tensor *t, ptrdiff_t *shape) {
 static ps_status convert_broadcast(const ps_tensor *dst, const ps_tensor *src,
                                    const ps_tensor *part, const ps_route *route) {
     ptrdiff_t strides[PS_MAX_RANK];
-    void *data = ps_alloc_or_fail((size_t)part->size << dst->dtype->width);
+    void *data = ps_alloc_or_fail((size_t)part->size << dst->dtype->log2_size);
     if (!data) return PS_MEMORY_ERROR;
     ps_tensor done = ps_row_major_like(part, dst->dtype, data, strides);
     ps_status status = ps_walk(&done, part, NULL, route->work, run_route, route);
@@ -50,7 +50,7 @@ static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const
     if (ps_route_is_copy(&route)) return ps_walk(dst, src, NULL, route.work, NULL, NULL);
     ptrdiff_t shape[PS_MAX_RANK];
     const ps_tensor part = distinct_part(src, shape);
-    if (!noisy && part.size <= PS_MIN(src->size / 4, MAX_BROADCAST_BYTES >> dst->dtype->width))
+    if (!noisy && part.size <= PS_MIN(src->size / 4, MAX_BROADCAST_BYTES >> dst->dtype->log2_size))
         return convert_broadcast(dst, src, &part, &route);
     return ps_walk(dst, src, noisy ? frame : NULL, route.work, run_route, &route);
 }
@@ -58,7 +58,7 @@ static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const
 static ps_status convert_through_copy(const ps_tensor *dst, const ps_tensor *src,
                                       const ps_cast *cast, const ps_frame *frame) {
     ptrdiff_t strides[PS_MAX_RANK];
-    void *data = ps_alloc_or_fail((size_t)dst->size << dst->dtype->width);
+    void *data = ps_alloc_or_fail((size_t)dst->size << dst->dtype->log2_size);
     if (!data) return PS_MEMORY_ERROR;
     ps_tensor copy = ps_row_major_like(dst, dst->dtype, data, strides);
     ps_status status = convert_apart(&copy, src, cast, frame);
@@ -69,8 +69,8 @@ static ps_status convert_through_copy(const ps_tensor *dst, const ps_tensor *src
 
 ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
                      const ps_frame *frame) {
-    const ps_frame whole = {src->ndim, src->shape, 0};
-    if (!frame) frame = &whole;
+    const ps_frame entire = {src->ndim, src->shape, 0};
+    if (!frame) frame = &entire;
     if (!src->size) return PS_OK;
     if (cast->overflow == PS_RAISE) PS_TRY(ps_check_range(dst->dtype, src, cast, frame));
     if (src->size == 1) {

@@ -37,19 +37,19 @@ static ps_fit fit_of(const check *c, const char *stored, char *element, uint64_t
 static void check_run(const void *context, PS_UNUSED char *dst, const char *src, size_t n,
                       uint64_t index) {
     const check *c = context;
-    const int width = c->src->dtype->width, is_complex = ps_is_complex(c->src->dtype);
+    const int log2_size = c->src->dtype->log2_size, is_complex = ps_is_complex(c->src->dtype);
     _Alignas(64) double parts[2 * BLOCK];
     for (size_t done = 0; done < n; done += BLOCK) {
         uint64_t first = atomic_load_explicit(c->first_misfit, memory_order_relaxed);
         if (first <= index + done) return;
         size_t count = PS_MIN(BLOCK, n - done);
-        ps_route_run(&c->widen, (char *)parts, src + (done << width), count, 0);
+        ps_route_run(&c->widen, (char *)parts, src + (done << log2_size), count, 0);
         if (is_safe(c, parts, count)) continue;
         for (size_t i = 0; i < count; i++) {
             char element[16];
             uint64_t at = index + done + i;
             if (is_safe(c, parts + (i << is_complex), 1)) continue;
-            if (!fit_of(c, src + ((done + i) << width), element, at)) continue;
+            if (!fit_of(c, src + ((done + i) << log2_size), element, at)) continue;
             while (at < first && !atomic_compare_exchange_weak(c->first_misfit, &first, at)) {
             }
             return;

@@ -10,38 +10,40 @@
 /* Rough costs of a step, in bytes copied per element. */
 enum { LIGHT = 2, HEAVY = 8, REFERENCE = 1000 };
 
-static void add_scaled(ps_route *r, ps_kernel *kernel, int out_width, int per_element, int work) {
+static void add_scaled(ps_route *r, ps_kernel *kernel, int out_log2_size, int per_element,
+                       int work) {
+    PS_ASSERT(kernel && (size_t)r->n_steps < PS_COUNT(r->steps));
     r->steps[r->n_steps].kernel = kernel;
     r->steps[r->n_steps++].per_element = (uint8_t)per_element;
-    r->widest = PS_MAX(r->widest, out_width + per_element - 1);
+    r->widest = PS_MAX(r->widest, out_log2_size + per_element - 1);
     /* A step after the first also writes and reads a buffer. */
     r->work += (size_t)((work + (r->n_steps > 1 ? LIGHT : 0)) * per_element);
 }
 
 /* From complex to complex, a real kernel takes both parts. */
-static void add(ps_route *r, ps_kernel *kernel, int out_width, int work) {
-    add_scaled(r, kernel, out_width, ps_route_is_paired(r) ? 2 : 1, work);
+static void add(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
+    add_scaled(r, kernel, out_log2_size, ps_route_is_paired(r) ? 2 : 1, work);
 }
 
-static void add_rounding(ps_route *r, ps_kernel *kernel, int out_width, int work) {
+static void add_rounding(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
     if (r->cast.rounding == PS_STOCHASTIC) r->noisy_step = r->n_steps, work += HEAVY;
-    add(r, kernel, out_width, work);
+    add(r, kernel, out_log2_size, work);
 }
 
-static ps_narrow narrow_of(int width, char kind) {
-    return kind == 'b' ? PS_BOOL8 : (ps_narrow)(PS_U8 + 2 * width + (kind == 'i'));
+static ps_narrow narrow_of(int log2_size, char kind) {
+    return kind == 'b' ? PS_BOOL8 : (ps_narrow)(PS_U8 + 2 * log2_size + (kind == 'i'));
 }
 
-/* Keeps the low bits of an integer of this width and kind, or extends it. */
-static void add_resize(ps_route *r, int width, char kind, int to_width) {
-    if (to_width == width) return;
-    const ps_narrow from = narrow_of(PS_MIN(width, 2), kind);
+/* Keeps the low bits of an integer of this size and kind, or extends it. */
+static void add_resize(ps_route *r, int log2_size, char kind, int to_log2_size) {
+    if (to_log2_size == log2_size) return;
+    const ps_narrow from = narrow_of(PS_MIN(log2_size, 2), kind);
     add(r,
-        to_width < width ? ps_active.low_bits[width][to_width]
-        : to_width == 1  ? ps_active.byte_to_16[from]
-        : to_width == 4  ? ps_active.pad_64
-                         : ps_active.widen[from][to_width == 2 ? PS_32 : PS_64],
-        to_width, 0);
+        to_log2_size < log2_size ? ps_active.low_bits[log2_size][to_log2_size]
+        : to_log2_size == 1      ? ps_active.byte_to_16[from]
+        : to_log2_size == 4      ? ps_active.pad_64
+                                 : ps_active.widen[from][to_log2_size == 2 ? PS_32 : PS_64],
+        to_log2_size, 0);
 }
 
 static void add_mask(ps_route *r, const ps_dtype *to) {
@@ -55,7 +57,7 @@ static void add_nonzero(ps_route *r, const ps_dtype *from) {
     uint64_t mask = ps_value_mask(part) & ~(ps_is_float(part) ? ps_sign_bit(part) : 0);
     r->params.source_mask =
         ps_is_complex(from) && part->bits < 64 ? mask << part->bits | mask : mask;
-    add(r, ps_active.nonzero[from->width], 0, 0);
+    add(r, ps_active.nonzero[from->log2_size], 0, 0);
 }
 
 static bool saturates(const ps_route *r) { return r->cast.overflow == PS_SATURATE; }
@@ -64,28 +66,29 @@ static bool saturates(const ps_route *r) { return r->cast.overflow == PS_SATURAT
 static void add_saturation(ps_route *r, const ps_dtype *to) {
     if (!saturates(r) || to->bits <= 8) return;
     r->params.infinity = ps_max_code(to) + 1;
-    add(r, ps_active.clamp_infinity[to->width], to->width, LIGHT);
+    add(r, ps_active.clamp_infinity[to->log2_size], to->log2_size, LIGHT);
 }
 
 static ps_layout layout_of(const ps_dtype *type) {
-    if (type->width == 1) return type == PS_TYPE(BFLOAT16) ? PS_AS_BF16 : PS_AS_F16;
-    return type->width == 0 ? PS_AS_BYTE : type->width == 2 ? PS_AS_F32 : PS_AS_F64;
+    if (type->log2_size == 1) return type == PS_TYPE(BFLOAT16) ? PS_AS_BF16 : PS_AS_F16;
+    return type->log2_size == 0 ? PS_AS_BYTE : type->log2_size == 2 ? PS_AS_F32 : PS_AS_F64;
 }
 
-static void set_nudges(ps_encoding *e, ps_rounding rounding) {
+static void set_increments(ps_encoding *e, ps_rounding rounding) {
     const uint32_t one_half = 1u << 30, almost_one = INT32_MAX;
     e->nearest_even = rounding == PS_NEAREST_EVEN;
     e->ties_to_even = e->nearest_even;
-    e->nudge[0] = e->nudge[1] = rounding <= PS_NEAREST_AWAY ? one_half - e->ties_to_even : 0;
-    if (rounding == PS_TOWARD_POSITIVE) e->nudge[0] = almost_one;
-    if (rounding == PS_TOWARD_NEGATIVE) e->nudge[1] = almost_one;
+    e->increment[0] = e->increment[1] =
+        rounding <= PS_NEAREST_AWAY ? one_half - e->ties_to_even : 0;
+    if (rounding == PS_TOWARD_POSITIVE) e->increment[0] = almost_one;
+    if (rounding == PS_TOWARD_NEGATIVE) e->increment[1] = almost_one;
 }
 
 static void set_encoding(ps_route *r, const ps_dtype *to) {
     ps_encoding *e = &r->params.encode;
     const bool saturate = saturates(r) && to->bits <= 8;
     const uint32_t max = (uint32_t)ps_max_code(to);
-    set_nudges(e, r->cast.rounding);
+    set_increments(e, r->cast.rounding);
     e->mantissa_bits = (uint32_t)to->mantissa_bits;
     e->min_exponent = ps_min_exponent(to);
     e->sign_bit = (uint32_t)ps_sign_bit(to);
@@ -94,7 +97,8 @@ static void set_encoding(ps_route *r, const ps_dtype *to) {
     e->payload = (uint32_t)ps_payload_mask(to);
     e->infinity = saturate || !e->nan ? max : max + 1;
     for (int sign = 0; sign < 2; sign++)
-        e->limit[sign] = e->nudge[sign] || r->cast.rounding == PS_STOCHASTIC ? e->infinity : max;
+        e->limit[sign] =
+            e->increment[sign] || r->cast.rounding == PS_STOCHASTIC ? e->infinity : max;
     if (to->specials == PS_SPECIALS_FNU) e->limit[1] = saturate ? 0 : e->nan;
 }
 
@@ -107,8 +111,8 @@ static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *fro
         return PS_OK;
     }
     if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
-    if (!ps_is_float(to) || to->width == 0 || to->width == 3 || !ps_sign_bit(from)) {
-        add(r, ps_active.lookup[to->width], to->width, HEAVY);
+    if (!ps_is_float(to) || to->log2_size == 0 || to->log2_size == 3 || !ps_sign_bit(from)) {
+        add(r, ps_active.lookup[to->log2_size], to->log2_size, HEAVY);
         return PS_OK;
     }
     const uint32_t max_in_f16 = (31u << from->mantissa_bits) - 1;
@@ -119,34 +123,34 @@ static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *fro
         .nan = (uint32_t)ps_nan_code(from),
         .scale = ldexpf(1, 15 - from->bias),
     };
-    add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->width, HEAVY);
+    add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->log2_size, HEAVY);
     return PS_OK;
 }
 
 /* Widens a float of 16 bits or more to at least `hub`, and returns what it is then. */
 static const ps_dtype *widen(ps_route *r, const ps_dtype *from, const ps_dtype *hub) {
-    if (from->width == 1) {
+    if (from->log2_size == 1) {
         add(r, ps_active.convert[layout_of(from)][PS_AS_F32], 2, 0);
         from = PS_TYPE(FLOAT32);
     }
-    if (from->width >= hub->width) return from;
+    if (from->log2_size >= hub->log2_size) return from;
     add(r, ps_active.convert[PS_AS_F32][PS_AS_F64], 3, 0);
     return hub;
 }
 
 static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    if (from->width < to->width) {
+    if (from->log2_size < to->log2_size) {
         widen(r, from, to);
     } else if (from != to) {
         set_encoding(r, to);
         if (to->specials == PS_SPECIALS_FNU) {
             widen(r, from, PS_TYPE(FLOAT64));
             add_rounding(r, ps_active.f64_to_power_of_two, 0, 3 * HEAVY);
-        } else if (from->width == 3 && r->cast.rounding != PS_NEAREST_EVEN) {
-            add_rounding(r, ps_active.narrow_f64[to->width], to->width, 8 * HEAVY);
+        } else if (from->log2_size == 3 && r->cast.rounding != PS_NEAREST_EVEN) {
+            add_rounding(r, ps_active.narrow_f64[to->log2_size], to->log2_size, 8 * HEAVY);
         } else {
             ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
-            add_rounding(r, kernel, to->width, to->width ? LIGHT : HEAVY);
+            add_rounding(r, kernel, to->log2_size, to->log2_size ? LIGHT : HEAVY);
         }
     }
     add_saturation(r, to);
@@ -156,17 +160,18 @@ static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     const bool is_complex = ps_is_complex(from);
     from = from->part;
     const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
-    from = widen(r, from, truncates && to->width < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
+    from = widen(r, from, truncates && to->log2_size < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
     if (!truncates) {
-        set_nudges(&r->params.encode, r->cast.rounding);
+        set_increments(&r->params.encode, r->cast.rounding);
         add_rounding(r, ps_active.round_f64, 3, HEAVY);
     }
     r->params.low = (int64_t)-ps_sign_bit(to);
     r->params.high = ps_max_code(to);
-    if (to->width == 3)
+    if (to->log2_size == 3)
         add(r, ps_active.f64_to_int64, 3, HEAVY);
     else
-        add(r, ps_active.float_to_int[is_complex][from->width == 3][to->width], to->width, 0);
+        add(r, ps_active.float_to_int[is_complex][from->log2_size == 3][to->log2_size],
+            to->log2_size, 0);
     add_mask(r, to);
 }
 
@@ -179,7 +184,7 @@ static void add_extension(ps_route *r, const ps_dtype *from) {
 }
 
 static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    if (from->kind == 'b' && to->width == 0)
+    if (from->kind == 'b' && to->log2_size == 0)
         add(r, ps_active.bool_to_byte, 0, 0);
     else if (from->bits < to->bits || saturates(r))
         add_extension(r, from);
@@ -187,27 +192,30 @@ static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *
         (ps_sign_bit(to) < ps_sign_bit(from) || ps_max_code(to) < ps_max_code(from))) {
         r->params.low = (int64_t)-PS_MIN(ps_sign_bit(to), ps_sign_bit(from));
         r->params.high = PS_MIN(ps_max_code(to), ps_max_code(from));
-        add(r, ps_active.clamp[from->width][from->kind == 'i'], from->width, LIGHT);
+        add(r, ps_active.clamp[from->log2_size][from->kind == 'i'], from->log2_size, LIGHT);
     }
-    add_resize(r, from->width, from->kind, to->width);
+    add_resize(r, from->log2_size, from->kind, to->log2_size);
     if (from->kind == 'i' || (from->kind == 'u' && from->bits >= to->bits)) add_mask(r, to);
 }
 
 static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
     const bool is_signed = from->kind == 'i', nearest = r->cast.rounding == PS_NEAREST_EVEN;
     /* A sticky float64 is too short for a directed float64, and for a stochastic fraction. */
-    if (from->width == 3 && !nearest && (to->width == 3 || r->cast.rounding == PS_STOCHASTIC)) {
+    if (from->log2_size == 3 && !nearest &&
+        (to->log2_size == 3 || r->cast.rounding == PS_STOCHASTIC)) {
         r->by_reference = true;
         return;
     }
     add_extension(r, from);
     const ps_dtype *hub = PS_TYPE(FLOAT64);
-    if (to->width < 3 && (from->width < 2 || (from->width == 2 && to->width == 2 && nearest)))
+    if (to->log2_size < 3 &&
+        (from->log2_size < 2 || (from->log2_size == 2 && to->log2_size == 2 && nearest)))
         hub = PS_TYPE(FLOAT32);
-    if (from->width < 3)
+    if (from->log2_size < 3)
         add(r,
-            ps_active.widen[narrow_of(from->width, from->kind)][hub->width == 2 ? PS_F32 : PS_F64],
-            hub->width, 0);
+            ps_active.widen[narrow_of(from->log2_size, from->kind)]
+                           [hub->log2_size == 2 ? PS_F32 : PS_F64],
+            hub->log2_size, 0);
     else
         add(r, (to == hub ? ps_active.int64_to_f64 : ps_active.int64_to_odd)[is_signed], 3, HEAVY);
     if (hub != to) float_to_float(r, to, hub);
@@ -219,12 +227,13 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         return PS_OK;
     }
     if (ps_is_small_float(from)) {
-        bool exact = to->kind == 'b' || to == from || (ps_is_float(to) && to->width >= 2);
+        bool exact = to->kind == 'b' || to == from || (ps_is_float(to) && to->log2_size >= 2);
         if (r->cast.rounding != PS_STOCHASTIC || exact) return add_lookup(r, to, from, &r->cast);
         PS_TRY(add_lookup(r, PS_TYPE(FLOAT32), from, PS_PLAIN_CAST));
         from = PS_TYPE(FLOAT32);
     }
-    if (from->width == 0 && to->specials == PS_SPECIALS_FNU && r->cast.rounding != PS_STOCHASTIC)
+    if (from->log2_size == 0 && to->specials == PS_SPECIALS_FNU &&
+        r->cast.rounding != PS_STOCHASTIC)
         return add_lookup(r, to, from, &r->cast);
     if (to->kind == 'b' && from != to)
         add_nonzero(r, from);
@@ -239,30 +248,34 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
  * Returns whether this is one. */
 static bool add_direct_complex(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
     const ps_dtype *both = ps_is_complex(from) ? from : to;
-    if (ps_is_complex(from) == ps_is_complex(to) || both->width < 3) return false;
+    if (ps_is_complex(from) == ps_is_complex(to) || both->log2_size < 3) return false;
     if (ps_is_integer(to)) {
-        if (to->width == 3 || r->cast.rounding != PS_TOWARD_ZERO) return false;
+        if (to->log2_size == 3 || r->cast.rounding != PS_TOWARD_ZERO) return false;
         float_to_integer(r, to, from);
         return true;
     }
     if (r->cast.rounding != PS_NEAREST_EVEN || saturates(r)) return false;
     if (!ps_is_float(from->part)) {
-        if (from->width == 3) return false;
+        if (from->log2_size == 3) return false;
         add_extension(r, from);
         add(r,
-            ps_active.widen[narrow_of(from->width, from->kind)][to->width == 3 ? PS_C64 : PS_C128],
-            to->width, 0);
+            ps_active.widen[narrow_of(from->log2_size, from->kind)]
+                           [to->log2_size == 3 ? PS_C64 : PS_C128],
+            to->log2_size, 0);
         return true;
     }
-    if (to->part == from->part || to->part->width < 2 || from->part->width < 2) return false;
-    add(r, ps_active.recast_part[ps_is_complex(from)][from->part->width == 3], to->width, 0);
+    if (to->part == from->part || to->part->log2_size < 2 || from->part->log2_size < 2)
+        return false;
+    add(r, ps_active.recast_part[ps_is_complex(from)][from->part->log2_size == 3], to->log2_size,
+        0);
     return true;
 }
 
 static void add_swap(ps_route *r, const ps_dtype *type) {
-    int width = type->part->width;
-    if (width)
-        add_scaled(r, ps_active.swap_bytes[width], width, ps_is_complex(type) ? 2 : 1, LIGHT);
+    int log2_size = type->part->log2_size;
+    if (log2_size)
+        add_scaled(r, ps_active.swap_bytes[log2_size], log2_size, ps_is_complex(type) ? 2 : 1,
+                   LIGHT);
 }
 
 static void begin(ps_route *r, const ps_dtype *to, const ps_dtype *from, bool swap_from,
@@ -284,9 +297,9 @@ ps_status ps_route_init(ps_route *r, const ps_dtype *to, bool swap_to, const ps_
         add_nonzero(r, from);
     } else if (!add_direct_complex(r, to, from)) {
         /* The real part is a complex number's low half, and a zero part has no bit set. */
-        if (!ps_route_is_paired(r)) add_resize(r, from->width, 'u', from->part->width);
+        if (!ps_route_is_paired(r)) add_resize(r, from->log2_size, 'u', from->part->log2_size);
         PS_TRY(add_real_steps(r, to->part, from->part));
-        if (!ps_route_is_paired(r)) add_resize(r, to->part->width, 'u', to->width);
+        if (!ps_route_is_paired(r)) add_resize(r, to->part->log2_size, 'u', to->log2_size);
     }
     if ((r->swap_to = swap_to)) add_swap(r, to);
     if (r->by_reference) {
@@ -298,7 +311,7 @@ ps_status ps_route_init(ps_route *r, const ps_dtype *to, bool swap_to, const ps_
 
 ps_status ps_route_init_widening(ps_route *r, const ps_dtype *to, const ps_dtype *from,
                                  bool swap_from) {
-    if (!ps_is_integer(from) || from->width < 3 || to->width < 3)
+    if (!ps_is_integer(from) || from->log2_size < 3 || to->log2_size < 3)
         return ps_route_init(r, to, false, from, swap_from, PS_PLAIN_CAST);
     begin(r, to, from, swap_from, PS_PLAIN_CAST);
     add(r, ps_active.int64_to_odd[from->kind == 'i'], 3, HEAVY);

@@ -31,13 +31,14 @@ static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *
     const size_t parts = ps_route_is_paired(r) ? 2 : 1;
     const size_t block = PS_MIN((size_t)HUB_BYTES >> r->widest,
                                 ps_route_is_noisy(r) ? HUB_ELEMENTS / parts : SIZE_MAX);
+    PS_ASSERT(block > 0);
     for (size_t done = 0; done < n; done += block) {
         size_t count = PS_MIN(block, n - done);
         if (ps_route_is_noisy(r))
             fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
-        const char *in = src + (done << r->from->width);
+        const char *in = src + (done << r->from->log2_size);
         for (int s = 0; s < r->n_steps; s++) {
-            char *out = s + 1 < r->n_steps ? hubs[s % 2] : dst + (done << r->to->width);
+            char *out = s + 1 < r->n_steps ? hubs[s % 2] : dst + (done << r->to->log2_size);
             r->steps[s].kernel(out, in, count * r->steps[s].per_element, &r->params,
                                s == r->noisy_step ? noise : NULL);
             in = out;
@@ -46,10 +47,11 @@ static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *
 }
 
 void ps_route_run(const ps_route *r, char *dst, const char *src, size_t n, uint64_t index) {
+    PS_ASSERT(ps_apart(dst, n << r->to->log2_size, src, n << r->from->log2_size));
     if (r->by_reference)
         run_by_reference(r, dst, src, n, index);
     else if (r->n_steps == 0)
-        memcpy(dst, src, n << r->from->width);
+        memcpy(dst, src, n << r->from->log2_size);
     else if (r->n_steps > 1 || ps_route_is_noisy(r))
         run_in_blocks(r, dst, src, n, index);
     else

@@ -11,11 +11,11 @@ const void *ps_cast_table(const ps_dtype *to, const ps_dtype *from, const ps_cas
     void *known = atomic_load_explicit(slot, memory_order_acquire);
     if (known) return known;
 
-    char *table = ps_alloc_or_fail((size_t)256 << to->width);
+    char *table = ps_alloc_or_fail((size_t)256 << to->log2_size);
     if (!table) return NULL;
     for (int code = 0; code < 256; code++)
-        ps_cast_element(to, table + (code << to->width), from, &(uint8_t){(uint8_t)code}, &fixed,
-                        0);
+        ps_cast_element(to, table + (code << to->log2_size), from, &(uint8_t){(uint8_t)code},
+                        &fixed, 0);
     if (atomic_compare_exchange_strong(slot, &known, table)) return table;
     ps_free(table); /* another thread was first */
     return known;

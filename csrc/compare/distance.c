@@ -22,9 +22,9 @@ static void measure(const void *context, size_t begin, size_t end, PS_UNUSED cha
     for (size_t at = begin; at < end; at += BLOCK) {
         uint64_t parts[2 * BLOCK];
         const bool paired = ps_is_complex(type);
-        const size_t n = PS_MIN(BLOCK, end - at), offset = at << type->width;
-        ps_active.distance[type->part->width](paired ? parts : j->dst + at, a + offset, b + offset,
-                                              n << paired, &j->order);
+        const size_t n = PS_MIN(BLOCK, end - at), offset = at << type->log2_size;
+        ps_active.distance[type->part->log2_size](paired ? parts : j->dst + at, a + offset,
+                                                  b + offset, n << paired, &j->order);
         for (size_t i = 0; paired && i < n; i++)
             j->dst[at + i] = PS_MAX(parts[2 * i], parts[2 * i + 1]);
     }

@@ -4,16 +4,21 @@
  * alignment, do not overlap, and are touched only within their `n` elements. It runs between
  * ps_float_enter and ps_float_leave. Every instruction set gives the same bits.
  *
- * Slots indexed by width take log2 of the element's bytes. */
+ * Slots indexed by size take log2 of the element's bytes. */
 #ifndef PS_KERNELS_H
 #define PS_KERNELS_H
 
 #include "platform/platform.h"
 
+/* Whether two buffers do not overlap. */
+PS_INLINE bool ps_apart(const void *a, size_t a_bytes, const void *b, size_t b_bytes) {
+    return (uintptr_t)a + a_bytes <= (uintptr_t)b || (uintptr_t)b + b_bytes <= (uintptr_t)a;
+}
+
 /* How to round to a float format. A code is an element's bits without the sign.
  *
- * All modes are one operation: add a fraction of a step, the nudge, to the magnitude, then
- * truncate. A nudge has 31 bits. Arrays of two are indexed by the value's sign bit.
+ * All modes are one operation: add a fraction of a step, the increment, to the magnitude, then
+ * truncate. An increment has 31 bits. Arrays of two are indexed by the value's sign bit.
  *
  * Kernels with float16, bfloat16 or float32 targets need a format that does not saturate. */
 typedef struct {
@@ -25,8 +30,8 @@ typedef struct {
     uint32_t infinity;  /* the code that an infinity gets */
     uint32_t nan;       /* the code that a NaN gets */
     uint32_t payload;   /* the mantissa bits that a NaN keeps */
-    uint32_t nudge[2];
-    uint32_t ties_to_even; /* 1 adds the last kept bit to the nudge */
+    uint32_t increment[2];
+    uint32_t ties_to_even; /* 1 adds the last kept bit to the increment */
     bool nearest_even;
 } ps_encoding;
 
@@ -51,7 +56,7 @@ typedef struct {
     uint64_t high;
 } ps_params;
 
-/* `noise`, if not NULL, holds one nudge for each element, in place of the encoding's. */
+/* `noise`, if not NULL, holds one increment for each element, in place of the encoding's. */
 typedef void ps_kernel(void *restrict dst, const void *restrict src, size_t n,
                        const ps_params *restrict params, const uint32_t *restrict noise);
 
@@ -169,7 +174,7 @@ typedef struct {
     ps_kernel *clamp_infinity[4];
     ps_kernel *round_f64; /* to a whole number */
     /* These truncate and clamp. The indices are whether the source is complex, whether its parts
-     * are float64, and the target's width. An int32 or uint32 target has its full range. */
+     * are float64, and the target's log2 size. An int32 or uint32 target has its full range. */
     ps_kernel *float_to_int[2][2][3];
     ps_kernel *f64_to_int64;
 
@@ -182,7 +187,7 @@ typedef struct {
     void (*transpose[5])(char *restrict dst, ptrdiff_t dst_pitch, const char *restrict src,
                          ptrdiff_t src_pitch, size_t rows, size_t columns);
 
-    /* The nudges of n consecutive counters; see ps_noise_at. */
+    /* The increments of n consecutive counters; see ps_noise_at. */
     void (*noise)(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n);
 
     /* Quantization. */
@@ -201,7 +206,7 @@ typedef struct {
     bool (*all_within)(const void *src, size_t n, double low, double high);
 } ps_kernels;
 
-/* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to a nudge. */
+/* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to an increment. */
 #define PS_NOISE_STEP 0x9e3779b9u
 PS_INLINE uint32_t ps_noise_from(uint32_t scaled_counter, uint64_t key) {
     uint32_t x = scaled_counter + (uint32_t)key;

@@ -35,7 +35,7 @@ static void collect_axes(ps_plan *p, const ps_tensor *dst, const ps_tensor *src,
     if (p->rank) return;
     p->rank = 1;
     p->size[0] = p->step[PS_INDEX][0] = 1;
-    for (ps_side side = PS_SRC; side <= PS_DST; side++) p->step[side][0] = 1 << p->width[side];
+    for (ps_side side = PS_SRC; side <= PS_DST; side++) p->step[side][0] = 1 << p->log2_size[side];
 }
 
 static void make_target_ascend(ps_plan *p) {
@@ -104,7 +104,7 @@ static void grow_along(ps_plan *p, const int *order, ptrdiff_t wanted) {
 
 static void choose_tile(ps_plan *p, ps_side lead) {
     const ps_side cross = lead == PS_SRC ? PS_DST : PS_SRC;
-    const int widest = PS_MAX(p->width[PS_SRC], p->width[PS_DST]);
+    const int widest = PS_MAX(p->log2_size[PS_SRC], p->log2_size[PS_DST]);
     int order[PS_MAX_RANK] = {0};
     for (int a = 0; a < p->rank; a++) p->tile[a] = 1;
     order_by(p, cross, order);
@@ -112,7 +112,7 @@ static void choose_tile(ps_plan *p, ps_side lead) {
     grow_along(p, NULL, PS_MAX(p->transposes ? SIDE_BYTES >> widest : 0, MIN_RUN));
     if (p->step[cross][0])
         grow_along(p, order,
-                   PS_MIN((p->transposes ? SIDE_BYTES : MAX_SIDE_BYTES) >> p->width[cross],
+                   PS_MIN((p->transposes ? SIDE_BYTES : MAX_SIDE_BYTES) >> p->log2_size[cross],
                           MAX_SIDE_BYTES >> widest));
     for (int a = 0; a < p->rank; a++) {
         ptrdiff_t others = tile_elements(p, p->rank) / p->tile[a];
@@ -136,12 +136,12 @@ static void choose_runs(ps_plan *p, bool has_target, bool indexed) {
     bool staged[2] = {false, false};
     const int longest = p->run_axes;
     for (ps_side side = PS_SRC; side <= (has_target ? PS_DST : PS_SRC); side++) {
-        int own = contiguous_axes(p, side, 1 << p->width[side]);
+        int own = contiguous_axes(p, side, 1 << p->log2_size[side]);
         staged[side] = own < longest && tile_elements(p, own) < MIN_RUN;
         if (!staged[side]) p->run_axes = PS_MIN(p->run_axes, own);
     }
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
-        ptrdiff_t n_bytes = 1 << p->width[side];
+        ptrdiff_t n_bytes = 1 << p->log2_size[side];
         for (int a = 0; a < p->rank; a++) {
             /* Rows a power of two apart would crowd into a few cache sets. */
             if (a == p->run_axes && n_bytes % (4 * CACHE_LINE) == 0) n_bytes += CACHE_LINE;
@@ -153,8 +153,8 @@ static void choose_runs(ps_plan *p, bool has_target, bool indexed) {
 }
 
 void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame) {
-    p->width[PS_SRC] = src->dtype->width;
-    p->width[PS_DST] = dst ? dst->dtype->width : 0;
+    p->log2_size[PS_SRC] = src->dtype->log2_size;
+    p->log2_size[PS_DST] = dst ? dst->dtype->log2_size : 0;
     collect_axes(p, dst, src, frame);
 
     /* A transposing job follows its wider side, so that the cast streams through that and the
@@ -163,7 +163,7 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     if (!frame) {
         make_target_ascend(p);
         sort_axes(p, PS_DST);
-        const bool widens = p->width[PS_SRC] < p->width[PS_DST];
+        const bool widens = p->log2_size[PS_SRC] < p->log2_size[PS_DST];
         for (int a = 1; a < p->rank && p->step[PS_SRC][0] && !widens; a++)
             if (slowness(p, PS_SRC, a) < slowness(p, PS_SRC, 0)) lead = PS_SRC;
         sort_axes(p, lead);

@@ -1,4 +1,4 @@
-/* From shapes and strides to tiles. Knows only the widths of the elements. */
+/* From shapes and strides to tiles. Knows only the sizes of the elements. */
 #ifndef PS_PLAN_H
 #define PS_PLAN_H
 
@@ -21,7 +21,7 @@ typedef struct {
     ptrdiff_t size[PS_MAX_RANK], tile[PS_MAX_RANK];
     ptrdiff_t step[PS_N_SIDES][PS_MAX_RANK];
     ptrdiff_t start[PS_INDEX + 1]; /* the offset of the first tile */
-    int width[2];                  /* log2 of the source's and the target's itemsize */
+    int log2_size[2];              /* log2 of the source's and the target's itemsize */
     int run_axes;                  /* a run spans this many of the first axes */
     size_t stage_bytes[2];         /* 0 where a side is used in place */
     size_t n_tiles, tile_elements;

@@ -130,8 +130,8 @@ char *ps_element_at(const ps_tensor *t, uint64_t index) {
 
 void ps_copy_element(const ps_tensor *t, char *dst, const char *src) {
     const ps_dtype *type = t->dtype;
-    if (!t->swapped && type->width < 4) {
-        ps_store_bits(dst, type->width, ps_load_bits(src, type->width));
+    if (!t->swapped && type->log2_size < 4) {
+        ps_store_bits(dst, type->log2_size, ps_load_bits(src, type->log2_size));
         return;
     }
     int flip = t->swapped ? type->part->itemsize - 1 : 0;

@@ -26,7 +26,7 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
     char *const home[2] = {w->src + offset[PS_SRC], w->dst ? w->dst + offset[PS_DST] : NULL};
     if (!w->run && !(p->transposes && p->stage_bytes[PS_DST])) {
         ps_copy_box(home[PS_DST], p->step[PS_DST], home[PS_SRC], p->step[PS_SRC], extent, p->rank,
-                    p->width[PS_SRC]);
+                    p->log2_size[PS_SRC]);
         return;
     }
     char *const dst = p->stage_bytes[PS_DST] ? scratch : home[PS_DST];
@@ -35,20 +35,23 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
     const ptrdiff_t *src_step = p->step[p->stage_bytes[PS_SRC] ? PS_SRC_STAGE : PS_SRC];
     if (p->stage_bytes[PS_SRC])
         ps_copy_box(src, src_step, home[PS_SRC], p->step[PS_SRC], extent, p->rank,
-                    p->width[PS_SRC]);
+                    p->log2_size[PS_SRC]);
 
     size_t n = 1;
     ptrdiff_t position[PS_MAX_RANK], to = 0, from = 0, index = offset[PS_INDEX];
     for (int a = 0; a < p->rank; a++) {
         position[a] = 0;
+        PS_ASSERT(extent[a] >= 1 && extent[a] <= p->size[a]);
         if (a < p->run_axes) n *= (size_t)extent[a];
     }
+    for (ps_side side = PS_SRC; side <= PS_DST; side++)
+        PS_ASSERT(!p->stage_bytes[side] || n << p->log2_size[side] <= p->stage_bytes[side]);
     for (;;) {
-        if (ahead) prefetch(src + from, ahead, n << p->width[PS_SRC]);
+        if (ahead) prefetch(src + from, ahead, n << p->log2_size[PS_SRC]);
         if (w->run)
             w->run(w->context, dst ? dst + to : NULL, src + from, n, (uint64_t)index);
         else
-            memcpy(dst + to, src + from, n << p->width[PS_SRC]);
+            memcpy(dst + to, src + from, n << p->log2_size[PS_SRC]);
         int a = p->run_axes;
         for (; a < p->rank && position[a] + 1 == extent[a]; position[a++] = 0) {
             to -= position[a] * dst_step[a], from -= position[a] * src_step[a];
@@ -60,7 +63,7 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
 
     if (p->stage_bytes[PS_DST])
         ps_copy_box(home[PS_DST], p->step[PS_DST], dst, dst_step, extent, p->rank,
-                    p->width[PS_DST]);
+                    p->log2_size[PS_DST]);
 }
 
 /* Finds a tile, or `count` of them along the only axis. */
@@ -102,17 +105,19 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
 
 ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame, size_t work,
                   ps_run *run, const void *context) {
+    PS_ASSERT(dst ? ps_same_shape(dst, src) : run != NULL);
+    PS_ASSERT(run || dst->dtype->itemsize == src->dtype->itemsize);
     if (!src->size) return PS_OK;
     walk w;
     w.dst = dst ? dst->data : NULL, w.src = src->data, w.run = run, w.context = context;
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
     w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
-                   src->size >= PREFETCH_FROM_BYTES >> src->dtype->width;
+                   src->size >= PREFETCH_FROM_BYTES >> src->dtype->log2_size;
     size_t scratch_bytes = 0;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         scratch_bytes += p->stage_bytes[side];
-        if (p->stage_bytes[side]) work += (size_t)2 << p->width[side];
+        if (p->stage_bytes[side]) work += (size_t)2 << p->log2_size[side];
     }
     return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes, run_tiles, &w);
 }

@@ -33,9 +33,9 @@ static double long_division(char *digits, int n, int exponent) {
 static double nearest_double(char *digits, int n, int exponent) {
     if (n > 15 || abs(exponent) > 22) return long_division(digits, n, exponent);
     /* Both factors are exact, so the one operation is the only rounding. */
-    int64_t whole = 0;
-    for (int i = 0; i < n; i++) whole = whole * 10 + (digits[i] - '0');
-    return exponent < 0 ? (double)whole / POWERS[-exponent] : (double)whole * POWERS[exponent];
+    int64_t integer = 0;
+    for (int i = 0; i < n; i++) integer = integer * 10 + (digits[i] - '0');
+    return exponent < 0 ? (double)integer / POWERS[-exponent] : (double)integer * POWERS[exponent];
 }
 
 static bool round_double(const ps_dtype *type, bool negative, double magnitude, uint64_t *bits) {

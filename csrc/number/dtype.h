@@ -26,7 +26,7 @@ typedef struct ps_dtype {
     const char *name;
     char kind;
     int bits, itemsize;
-    int width; /* log2 of itemsize */
+    int log2_size; /* log2 of itemsize */
     int mantissa_bits, bias;
     ps_specials specials;
     const struct ps_dtype *part;

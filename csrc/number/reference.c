@@ -60,16 +60,16 @@ static bool rounds_inward(ps_rounding rounding, bool negative) {
 /* A finite magnitude as a whole number of steps of 2^step. It must be under 2^63 steps. */
 static uint64_t count_steps(const ps_real *value, int step, ps_rounding rounding, uint32_t noise) {
     int shift = step - (value->exponent - 63);
-    uint64_t whole = shift < 64 ? value->significand >> shift : 0;
+    uint64_t steps = shift < 64 ? value->significand >> shift : 0;
     uint64_t fraction = shift < 64
                             ? value->significand << (64 - shift) | shift_sticky(value->tail, shift)
                             : shift_sticky(value->significand, shift - 64) | (value->tail != 0);
     switch (rounding) {
     case PS_NEAREST_EVEN:
-        return whole + (fraction > ONE_HALF || (fraction == ONE_HALF && whole & 1));
-    case PS_NEAREST_AWAY: return whole + (fraction >= ONE_HALF);
-    case PS_STOCHASTIC: return whole + (((fraction >> 33) + noise) >> 31);
-    default: return whole + (fraction && !rounds_inward(rounding, value->negative));
+        return steps + (fraction > ONE_HALF || (fraction == ONE_HALF && steps & 1));
+    case PS_NEAREST_AWAY: return steps + (fraction >= ONE_HALF);
+    case PS_STOCHASTIC: return steps + (((fraction >> 33) + noise) >> 31);
+    default: return steps + (fraction && !rounds_inward(rounding, value->negative));
     }
 }
 
@@ -151,11 +151,11 @@ uint64_t ps_noise_key(uint64_t seed, uint64_t counter) {
 
 ps_number ps_read_number(const ps_dtype *type, const void *src) {
     const ps_dtype *part = type->part;
-    ps_number value = {.real = ps_decode(part, ps_load_bits(src, part->width)),
+    ps_number value = {.real = ps_decode(part, ps_load_bits(src, part->log2_size)),
                        .is_complex = ps_is_complex(type)};
     if (value.is_complex)
         value.imaginary =
-            ps_decode(part, ps_load_bits((const char *)src + part->itemsize, part->width));
+            ps_decode(part, ps_load_bits((const char *)src + part->itemsize, part->log2_size));
     return value;
 }
 
@@ -167,7 +167,7 @@ static bool write_part(const ps_dtype *part, char *dst, const ps_real *value, co
     uint64_t bits;
     bool fits = ps_encode(part, value, ps_rounding_to(part, cast->rounding),
                           cast->overflow == PS_SATURATE, noise, &bits);
-    ps_store_bits(dst, part->width, bits);
+    ps_store_bits(dst, part->log2_size, bits);
     return fits;
 }
 

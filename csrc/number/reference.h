@@ -52,9 +52,9 @@ typedef struct {
 /* Whether a value fits its target, as overflow="raise" sees it. */
 typedef enum { PS_FITS, PS_OUT_OF_RANGE, PS_IMAGINARY } ps_fit;
 
-PS_INLINE uint64_t ps_load_bits(const void *src, int width) {
+PS_INLINE uint64_t ps_load_bits(const void *src, int log2_size) {
     uint64_t bits = 0;
-    switch (width) {
+    switch (log2_size) {
     case 0: memcpy(&bits, src, 1); break;
     case 1: memcpy(&bits, src, 2); break;
     case 2: memcpy(&bits, src, 4); break;
@@ -63,8 +63,8 @@ PS_INLINE uint64_t ps_load_bits(const void *src, int width) {
     return bits;
 }
 
-PS_INLINE void ps_store_bits(void *dst, int width, uint64_t bits) {
-    switch (width) {
+PS_INLINE void ps_store_bits(void *dst, int log2_size, uint64_t bits) {
+    switch (log2_size) {
     case 0: memcpy(dst, &bits, 1); break;
     case 1: memcpy(dst, &bits, 2); break;
     case 2: memcpy(dst, &bits, 4); break;
@@ -88,8 +88,8 @@ ps_fit ps_write_number(const ps_dtype *type, void *dst, const ps_number *value, 
 ps_fit ps_cast_element(const ps_dtype *to, void *dst, const ps_dtype *from, const void *src,
                        const ps_cast *cast, uint64_t index);
 
-/* The key under which ps_noise_at gives the nudge of a 64-bit counter's low half. The counter is
- * the element's index, or from complex to complex twice that, plus 1 for the imaginary part. */
+/* The key under which ps_noise_at gives the increment of a 64-bit counter's low half. The counter
+ * is the element's index, or from complex to complex twice that, plus 1 for the imaginary part. */
 uint64_t ps_noise_key(uint64_t seed, uint64_t counter);
 
 #endif

@@ -21,7 +21,7 @@ double ps_float_value(const ps_dtype *type, uint64_t bits);
 /* The exact value of an element. */
 PS_INLINE ps_scalar ps_load_scalar(const ps_dtype *type, const char *src) {
     const ps_dtype *part = type->part;
-    uint64_t bits = ps_load_bits(src, part->width);
+    uint64_t bits = ps_load_bits(src, part->log2_size);
     switch (type->kind) {
     case 'f': return (ps_scalar){PS_TYPE(FLOAT64), .as.parts = {ps_float_value(type, bits)}};
     case 'b': return (ps_scalar){PS_TYPE(BOOL), .as.boolean = bits != 0};
@@ -31,10 +31,10 @@ PS_INLINE ps_scalar ps_load_scalar(const ps_dtype *type, const char *src) {
         bits = ((bits & ps_value_mask(type)) ^ ps_sign_bit(type)) - ps_sign_bit(type);
         return (ps_scalar){PS_TYPE(INT64), .as.unsigned_integer = bits};
     default:
-        return (ps_scalar){
-            PS_TYPE(COMPLEX128),
-            .as.parts = {ps_float_value(part, bits),
-                         ps_float_value(part, ps_load_bits(src + part->itemsize, part->width))}};
+        return (ps_scalar){PS_TYPE(COMPLEX128),
+                           .as.parts = {ps_float_value(part, bits),
+                                        ps_float_value(part, ps_load_bits(src + part->itemsize,
+                                                                          part->log2_size))}};
     }
 }
 

@@ -59,7 +59,7 @@ static uint64_t sum_reals(const ps_dtype *type, const char *values, const size_t
     uint64_t bits = 0;
     for (size_t i = 0; i < n; i++) {
         ps_real value =
-            ps_decode(type, ps_load_bits(values + (rows ? rows[i] : i) * pitch, type->width));
+            ps_decode(type, ps_load_bits(values + (rows ? rows[i] : i) * pitch, type->log2_size));
         if (value.is_integer)
             bits += value.wrapped;
         else
@@ -75,5 +75,5 @@ void ps_sum(const ps_dtype *type, char *dst, const char *values, const size_t *r
             size_t n) {
     const ps_dtype *part = type->part;
     for (int at = 0; at < type->itemsize; at += part->itemsize)
-        ps_store_bits(dst + at, part->width, sum_reals(part, values + at, rows, pitch, n));
+        ps_store_bits(dst + at, part->log2_size, sum_reals(part, values + at, rows, pitch, n));
 }

@@ -55,6 +55,15 @@ PS_INLINE bool ps_add_overflows(ptrdiff_t a, ptrdiff_t b, ptrdiff_t *sum) {
     return __builtin_add_overflow(a, b, sum);
 }
 
+/* States a contract between parts of the core. It is checked only in the builds for tests. */
+#ifdef PS_ASSERTIONS
+#undef NDEBUG
+#include <assert.h>
+#define PS_ASSERT(condition) assert(condition)
+#else
+#define PS_ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
 #define PS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PS_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define PS_COUNT(array) (sizeof(array) / sizeof((array)[0]))

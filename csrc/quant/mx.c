@@ -53,7 +53,7 @@ static void choose_scales(const job *j, buffers *b, size_t first, size_t n) {
 }
 
 static const void *read_values(const job *j, buffers *b, size_t index, size_t n) {
-    const char *src = j->src->data + (index << j->src->dtype->width);
+    const char *src = j->src->data + (index << j->src->dtype->log2_size);
     if (ps_route_is_copy(&j->widen)) return src;
     ps_route_run(&j->widen, (char *)b->values, src, n, 0);
     return b->values;
@@ -117,13 +117,13 @@ static void do_patches(const void *context, size_t begin, size_t end, char *scra
         }
         size_t index = row * s->length + at * s->block, first = row * s->n_blocks + at;
         size_t n = PS_MIN(j->blocks_per_patch * s->block, s->length - at * s->block);
-        size_t whole = n / s->block, ragged = n % s->block;
+        size_t n_full = n / s->block, ragged = n % s->block;
         if (n > PATCH) {
             do_long_block(j, b, index, first, n);
             continue;
         }
-        if (whole) do_adjacent_blocks(j, b, index, first, whole, s->block);
-        if (ragged) do_adjacent_blocks(j, b, index + n - ragged, first + whole, 1, ragged);
+        if (n_full) do_adjacent_blocks(j, b, index, first, n_full, s->block);
+        if (ragged) do_adjacent_blocks(j, b, index + n - ragged, first + n_full, 1, ragged);
     }
 }
 

@@ -28,34 +28,34 @@ static const ps_dtype *hub_of(const affine *a) {
     return a->wide ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32);
 }
 
-static void repeat_first(char *entries, int width, size_t count) {
-    const ptrdiff_t size = 1 << width;
-    ps_active.copy_strided[width](entries + size, size, entries, 0, count - 1);
+static void repeat_first(char *entries, int log2_size, size_t count) {
+    const ptrdiff_t size = 1 << log2_size;
+    ps_active.copy_strided[log2_size](entries + size, size, entries, 0, count - 1);
 }
 
 static void widen_scales(const affine *a, void *dst, size_t first, size_t count) {
     const ps_tensor *scale = a->q->scale;
-    ps_route_run(&a->scale, dst, scale->data + (first << scale->dtype->width), count, 0);
+    ps_route_run(&a->scale, dst, scale->data + (first << scale->dtype->log2_size), count, 0);
     for (size_t i = 0; a->inverts && i < count; i++) ((float *)dst)[i] = 1 / ((float *)dst)[i];
 }
 
 static void widen_zeros(const affine *a, void *dst, size_t first, size_t count) {
     const ps_tensor *zero = a->q->zero_point;
     if (zero->size > 1) {
-        ps_route_run(&a->zero, dst, zero->data + (first << zero->dtype->width), count, 0);
+        ps_route_run(&a->zero, dst, zero->data + (first << zero->dtype->log2_size), count, 0);
     } else {
         ps_route_run(&a->zero, dst, zero->data, 1, 0);
-        repeat_first(dst, hub_of(a)->width, count);
+        repeat_first(dst, hub_of(a)->log2_size, count);
     }
 }
 
 /* Gives each element of `n_rows` rows an entry of its own, in place. */
-static void spread_entries(char *entries, int width, const ps_scales *s, size_t n_rows) {
-    const size_t row_bytes = s->length * s->inner << width;
+static void spread_entries(char *entries, int log2_size, const ps_scales *s, size_t n_rows) {
+    const size_t row_bytes = s->length * s->inner << log2_size;
     for (size_t channel = s->length; channel--;) {
-        char *place = entries + (channel * s->inner << width);
-        memmove(place, entries + (channel << width), (size_t)1 << width);
-        repeat_first(place, width, s->inner);
+        char *place = entries + (channel * s->inner << log2_size);
+        memmove(place, entries + (channel << log2_size), (size_t)1 << log2_size);
+        repeat_first(place, log2_size, s->inner);
     }
     for (size_t row = 1; row < n_rows; row++) memcpy(entries + row * row_bytes, entries, row_bytes);
 }
@@ -64,33 +64,33 @@ static void spread_entries(char *entries, int width, const ps_scales *s, size_t 
 static ps_status prepare_entries(affine *a) {
     ps_scales *s = &a->scales;
     const size_t count = ps_count_scales(s), row = s->length * s->inner;
-    const int width = hub_of(a)->width;
+    const int log2_size = hub_of(a)->log2_size;
     a->all_scales = a->all_zeros = NULL;
     if (count > MAX_PREPARED) return PS_OK;
     const bool spreads = s->scheme == PS_PER_CHANNEL && row < SHORT_ROW;
     const size_t n_rows = spreads ? PS_MIN(s->outer, BLOCK / row) : 1;
     const size_t room = spreads ? n_rows * row : count;
-    if (!(a->all_scales = ps_alloc_or_fail(2 * room << width))) return PS_MEMORY_ERROR;
-    a->all_zeros = a->all_scales + (room << width);
+    if (!(a->all_scales = ps_alloc_or_fail(2 * room << log2_size))) return PS_MEMORY_ERROR;
+    a->all_zeros = a->all_scales + (room << log2_size);
     ps_float_state saved = ps_float_enter();
     widen_scales(a, a->all_scales, 0, count);
     widen_zeros(a, a->all_zeros, 0, count);
     ps_float_leave(saved);
     if (!spreads) return PS_OK;
-    spread_entries(a->all_scales, width, s, n_rows);
-    spread_entries(a->all_zeros, width, s, n_rows);
+    spread_entries(a->all_scales, log2_size, s, n_rows);
+    spread_entries(a->all_zeros, log2_size, s, n_rows);
     s->length = s->n_blocks = room, s->inner = 1;
     return PS_OK;
 }
 
 static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_t index) {
-    const int width = hub_of(a)->width;
+    const int log2_size = hub_of(a)->log2_size;
     _Alignas(64) float scales[2 * MAX_STRETCH], zeros[2 * MAX_STRETCH]; /* or doubles */
     while (n) {
         ps_stretch s = ps_stretch_at(&a->scales, index, n);
         if (a->all_scales) {
-            a->kernel(dst, src, a->all_scales + (s.first << width),
-                      a->all_zeros + (s.first << width), s.count, s.repeat, a->variant);
+            a->kernel(dst, src, a->all_scales + (s.first << log2_size),
+                      a->all_zeros + (s.first << log2_size), s.count, s.repeat, a->variant);
         } else {
             s.count = PS_MIN(s.count, MAX_STRETCH);
             widen_scales(a, scales, s.first, s.count);
@@ -98,7 +98,7 @@ static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_
             a->kernel(dst, src, scales, zeros, s.count, s.repeat, a->variant);
         }
         size_t done = s.count * s.repeat;
-        dst += done << a->out.from->width, src += done << a->in.to->width;
+        dst += done << a->out.from->log2_size, src += done << a->in.to->log2_size;
         index += done, n -= done;
     }
 }
@@ -106,11 +106,11 @@ static void apply(const affine *a, char *dst, const char *src, size_t n, uint64_
 static void affine_run(const void *context, char *dst, const char *src, size_t n, uint64_t index) {
     const affine *a = context;
     _Alignas(64) float before[BLOCK], after[BLOCK];
-    const size_t block = BLOCK >> (a->in.to->width - 2);
+    const size_t block = BLOCK >> (a->in.to->log2_size - 2);
     for (size_t done = 0; done < n; done += block) {
         size_t count = PS_MIN(block, n - done);
-        const char *in = src + (done << a->in.from->width);
-        char *out = dst + (done << a->out.to->width);
+        const char *in = src + (done << a->in.from->log2_size);
+        char *out = dst + (done << a->out.to->log2_size);
         if (!ps_route_is_copy(&a->in)) {
             ps_route_run(&a->in, (char *)before, in, count, 0);
             in = (const char *)before;
@@ -128,8 +128,8 @@ static ps_status run_affine(affine *a, const ps_tensor *dst, const ps_tensor *sr
     PS_TRY(ps_route_init_widening(&a->scale, hub_of(a), q->scale->dtype, false));
     PS_TRY(ps_route_init_widening(&a->zero, hub_of(a), q->zero_point->dtype, false));
     PS_TRY(prepare_entries(a));
-    const ps_frame whole = {src->ndim, src->shape, 0};
-    ps_status status = ps_walk(dst, src, &whole, a->in.work + a->out.work, affine_run, a);
+    const ps_frame entire = {src->ndim, src->shape, 0};
+    ps_status status = ps_walk(dst, src, &entire, a->in.work + a->out.work, affine_run, a);
     ps_free(a->all_scales);
     return status;
 }

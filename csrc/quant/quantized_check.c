@@ -51,7 +51,7 @@ static bool surely_within(const ps_tensor *t, double low, double high) {
     for (size_t done = 0; within && done < (size_t)t->size; done += BLOCK) {
         _Alignas(64) double values[BLOCK];
         const size_t n = PS_MIN(BLOCK, (size_t)t->size - done);
-        ps_route_run(&widen, (char *)values, t->data + (done << t->dtype->width), n, 0);
+        ps_route_run(&widen, (char *)values, t->data + (done << t->dtype->log2_size), n, 0);
         within = ps_active.all_within(values, n, low, high);
     }
     ps_float_leave(saved);
@@ -62,7 +62,7 @@ ps_status ps_quantized_check_values(const ps_quantized *q) {
     const ps_dtype *type = q->data->dtype, *scale = q->scale->dtype, *zero = q->zero_point->dtype;
     const bool good_scales = q->block || surely_within(q->scale, DBL_MIN, DBL_MAX);
     for (ptrdiff_t i = 0; !good_scales && i < q->scale->size; i++) {
-        const char *element = q->scale->data + (i << scale->width);
+        const char *element = q->scale->data + (i << scale->log2_size);
         ps_real value = ps_read_number(scale, element).real;
         if (value.category != PS_FINITE || value.negative)
             return ps_fail(PS_VALUE_ERROR, "a scale must be positive and finite, not %s",
@@ -73,7 +73,7 @@ ps_status ps_quantized_check_values(const ps_quantized *q) {
                       (double)ps_max_code(type)))
         return PS_OK;
     for (ptrdiff_t i = 0; i < q->zero_point->size; i++) {
-        const char *element = q->zero_point->data + (i << zero->width);
+        const char *element = q->zero_point->data + (i << zero->log2_size);
         ps_real value = ps_read_number(zero, element).real;
         uint64_t down, up;
         const char *fault = NULL;

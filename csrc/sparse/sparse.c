@@ -77,7 +77,7 @@ ps_status ps_sparse_item(const ps_sparse *t, ps_scalar *value) {
         *value = (ps_scalar){.type = type->kind == 'u' ? PS_TYPE(UINT64) : PS_TYPE(INT64)};
         for (size_t i = 0; i < entries(t); i++)
             value->as.unsigned_integer +=
-                ps_read_number(type, t->values->data + (i << type->width)).real.wrapped;
+                ps_read_number(type, t->values->data + (i << type->log2_size)).real.wrapped;
     }
     return PS_OK;
 }
@@ -111,7 +111,7 @@ static ps_status sort_entries(ordering *o, ordering spare, size_t n, uint64_t al
 static ps_status merge(const ps_sparse *t, uint64_t *work, char *values, const uint64_t **keys,
                        size_t *n_merged) {
     const ps_dtype *type = t->values->dtype;
-    const size_t n = entries(t), pitch = dense_size(t) << type->width;
+    const size_t n = entries(t), pitch = dense_size(t) << type->log2_size;
     ordering o = {work, (size_t *)(work + n)};
     uint64_t all_bits = 0;
     bool sorted = true;
@@ -161,7 +161,7 @@ ps_status ps_sparse_coalesce(const ps_sparse *t, int64_t *indices, char *values,
 static ps_status scatter(const ps_tensor *dst, const ps_sparse *t, const uint64_t *keys,
                          char *values, size_t n, const ps_cast *cast) {
     const int skipped = sparse_axes(t);
-    const size_t size = dense_size(t), pitch = size << t->values->dtype->width;
+    const size_t size = dense_size(t), pitch = size << t->values->dtype->log2_size;
     ptrdiff_t strides[PS_MAX_RANK];
     ps_tensor slice = *dst;
     slice.ndim -= skipped, slice.shape += skipped, slice.strides += skipped;
@@ -191,7 +191,7 @@ static ps_status scatter(const ps_tensor *dst, const ps_sparse *t, const uint64_
 
 ps_status ps_sparse_to_dense(const ps_tensor *dst, const ps_sparse *t, const ps_cast *cast) {
     if (!dst->size) return PS_OK;
-    uint64_t *work = alloc_work(t, (size_t)t->values->size << t->values->dtype->width);
+    uint64_t *work = alloc_work(t, (size_t)t->values->size << t->values->dtype->log2_size);
     if (!work) return PS_MEMORY_ERROR;
     char *values = (char *)(work + 4 * entries(t));
     const uint64_t *keys;

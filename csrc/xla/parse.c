@@ -197,7 +197,7 @@ static ps_status parse_array_values(parser *p, ps_literal *array) {
     if (size > 1 && size > s->end - s->at)
         return ps_syntax_error(s, "too few values: the shape needs %td, but only %td bytes remain",
                                size, s->end - s->at);
-    char *dst = array->data = ps_alloc_or_fail((size_t)size << array->dtype->width);
+    char *dst = array->data = ps_alloc_or_fail((size_t)size << array->dtype->log2_size);
     return dst ? parse_braces(p, array, 0, &dst) : PS_MEMORY_ERROR;
 }
 

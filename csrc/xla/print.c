@@ -21,7 +21,7 @@ static void put(printer *p, const char *text) {
 }
 
 static void print_real(printer *p, const ps_dtype *type) {
-    const uint64_t bits = ps_load_bits(p->src, type->width);
+    const uint64_t bits = ps_load_bits(p->src, type->log2_size);
     const ps_real value = ps_decode(type, bits);
     p->src += type->itemsize;
     if (type->kind == 'b' && !p->t->ndim) {

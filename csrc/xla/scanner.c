@@ -86,7 +86,7 @@ bool ps_take_word(ps_scanner *s, const char *word) {
 }
 
 /* Reads the digits that fill [c, end). A number past 64 bits sets `*huge`. */
-static bool read_whole(const char *c, const char *end, uint64_t *value, bool *huge) {
+static bool read_unsigned(const char *c, const char *end, uint64_t *value, bool *huge) {
     *value = 0, *huge = false;
     if (c == end) return false;
     for (; c < end; c++) {
@@ -102,7 +102,7 @@ bool ps_take_count(ps_scanner *s, ptrdiff_t *count) {
     size_t length = ps_word_length(s);
     uint64_t value;
     bool huge;
-    if (!read_whole(s->at, s->at + length, &value, &huge) || huge || value > PTRDIFF_MAX)
+    if (!read_unsigned(s->at, s->at + length, &value, &huge) || huge || value > PTRDIFF_MAX)
         return false;
     s->at += length, *count = (ptrdiff_t)value;
     return true;
@@ -114,7 +114,7 @@ static verdict read_integer(const ps_dtype *type, bool negative, const char *c, 
                             uint64_t *bits) {
     uint64_t magnitude;
     bool huge;
-    if (!read_whole(c, end, &magnitude, &huge)) return MALFORMED;
+    if (!read_unsigned(c, end, &magnitude, &huge)) return MALFORMED;
     if (type->kind == 'b') return *bits = magnitude || huge, READ;
     *bits = (negative ? -magnitude : magnitude) & ps_value_mask(type);
     return huge || magnitude > (negative ? ps_sign_bit(type) : ps_max_code(type)) ? OUT_OF_RANGE
@@ -144,7 +144,7 @@ static verdict read_decimal(const ps_dtype *type, bool negative, const char *c, 
     if (c < end) {
         bool minus = ++c < end && *c == '-', huge;
         uint64_t written;
-        if (!read_whole(c + (minus || (c < end && *c == '+')), end, &written, &huge))
+        if (!read_unsigned(c + (minus || (c < end && *c == '+')), end, &written, &huge))
             return MALFORMED;
         written = huge || written > INT64_MAX / 2 ? INT64_MAX / 2 : written;
         exponent += minus ? -(int64_t)written : (int64_t)written;
@@ -209,7 +209,7 @@ ps_status ps_scan_real(ps_scanner *s, const ps_dtype *type, char *dst) {
     if (result == OUT_OF_RANGE)
         return ps_syntax_error(s, "%s cannot hold the value %.*s", type->xla_name,
                                (int)PS_MIN(end - s->at, MAX_QUOTED), s->at);
-    ps_store_bits(dst, type->width, bits);
+    ps_store_bits(dst, type->log2_size, bits);
     s->at = end;
     return PS_OK;
 }

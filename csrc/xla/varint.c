@@ -24,7 +24,7 @@ ps_status ps_decode_varints(const ps_tensor *dst, const uint8_t *bytes, size_t l
             return ps_fail(PS_VALUE_ERROR, "%s cannot hold value %td of the data", type->xla_name,
                            count);
         if (count < dst->size)
-            ps_store_bits(dst->data + (count << type->width), type->width, value);
+            ps_store_bits(dst->data + (count << type->log2_size), type->log2_size, value);
     }
     if (count == dst->size) return PS_OK;
     return ps_fail(PS_VALUE_ERROR, "too %s values: the shape needs %td, but the data holds %td",
@@ -35,7 +35,7 @@ size_t ps_encode_varints(uint8_t *bytes, const ps_tensor *src) {
     const ps_dtype *type = src->dtype;
     size_t length = 0;
     for (ptrdiff_t i = 0; i < src->size; i++) {
-        ps_scalar scalar = ps_load_scalar(type, src->data + (i << type->width));
+        ps_scalar scalar = ps_load_scalar(type, src->data + (i << type->log2_size));
         uint64_t value = type->kind == 'b' ? scalar.as.boolean : scalar.as.unsigned_integer;
         do {
             if (bytes) bytes[length] = (uint8_t)(value > 0x7f ? value | 0x80 : value);

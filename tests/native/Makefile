@@ -20,8 +20,8 @@ LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
 CC := $(CC_$(BUILD))
 FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
-	-pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
-SOURCES := $(filter-out ../../csrc/python/%,$(wildcard ../../csrc/*/*.c))
+	-I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
+SOURCES := $(filter-out ../../csrc/python/%,$(shell find ../../csrc -name '*.c'))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
 PROGRAMS := $(basename $(wildcard *.c))
 
@@ -34,14 +34,14 @@ $(OUT)/%.bin: %.c $(OBJECTS)
 
 # Tracing each element's comparisons would only slow the fuzzers down.
 ../../build/fuzz/kernels/%.o: FLAGS += -fno-sanitize=fuzzer-no-link
-../../build/fuzz/core/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
+../../build/fuzz/number/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
 
 # SIMDe maps each operation onto AVX2 where it can, and runs four times as fast under Clang.
-../../build/emulated/kernels/avx512.o: CC := clang
-../../build/emulated/kernels/avx512.o: FLAGS += -mavx2 -mf16c
+../../build/emulated/kernels/isa/avx512.o: CC := clang
+../../build/emulated/kernels/isa/avx512.o: FLAGS += -mavx2 -mf16c -mfma
 
 $(OUT)/%.o: ../../csrc/%.c
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -c $< -o $@
 
--include $(wildcard $(OUT)/*.d $(OUT)/*/*.d)
+-include $(wildcard $(OUT)/*.d $(OUT)/*/*.d $(OUT)/*/*/*.d)

@@ -23,12 +23,12 @@ static void check_route(const ps_dtype *to, const ps_dtype *from, const ps_cast 
     for (size_t n = 0; n <= LONGEST; n++)
         for (size_t turn = 0; turn <= n_shifts; turn++, n_calls++) {
             size_t placement = turn ? 1 + (n + turn) % 65 : 0;
-            char *src = place(fence, n << from->width, placement),
-                 *dst = place(1, n << to->width, placement);
-            if (turn) dst[n << to->width] = 0x5a;
+            char *src = place(fence, n << from->log2_size, placement),
+                 *dst = place(1, n << to->log2_size, placement);
+            if (turn) dst[n << to->log2_size] = 0x5a;
             ps_route_run(&route, dst, src, n, 0);
             if (turn)
-                REQUIRE(dst[n << to->width] == 0x5a, "%s to %s wrote past %zu", from->name,
+                REQUIRE(dst[n << to->log2_size] == 0x5a, "%s to %s wrote past %zu", from->name,
                         to->name, n);
             if (!swap && !turn) require_reference(to, dst, from, src, n, cast, 0);
         }
@@ -84,29 +84,30 @@ static void check_scaling(size_t count, size_t repeat, size_t placement) {
 }
 
 static void check_distance(size_t n, size_t placement) {
-    for (int width = 0; width < 4; width++) {
-        const uint64_t sign = UINT64_C(1) << ((8 << width) - 1);
+    for (int log2_size = 0; log2_size < 4; log2_size++) {
+        const uint64_t sign = UINT64_C(1) << ((8 << log2_size) - 1);
         const ps_ordering order = {n % 3, 2 * sign - 1, sign, sign - sign / 8, 0};
-        const char *a = place(0, n << width, placement), *b = place(2, n << width, placement);
+        const char *a = place(0, n << log2_size, placement),
+                   *b = place(2, n << log2_size, placement);
         placement = placement != 0;
-        REQUIRE_TWINS(8 * n, distance[width](dst, a, b, n, &order));
+        REQUIRE_TWINS(8 * n, distance[log2_size](dst, a, b, n, &order));
     }
 }
 
-static void check_moves(size_t rows, size_t columns, int width, size_t placement) {
-    const size_t size = (size_t)1 << width, n_bytes = rows * columns * size;
+static void check_moves(size_t rows, size_t columns, int log2_size, size_t placement) {
+    const size_t size = (size_t)1 << log2_size, n_bytes = rows * columns * size;
     char *src = place(0, n_bytes, placement), *dst = place(1, n_bytes, placement);
-    ps_active.transpose[width](dst, (ptrdiff_t)(rows * size), src, (ptrdiff_t)(columns * size),
-                               rows, columns);
+    ps_active.transpose[log2_size](dst, (ptrdiff_t)(rows * size), src, (ptrdiff_t)(columns * size),
+                                   rows, columns);
     for (size_t r = 0; r < rows; r++)
         for (size_t c = 0; c < columns; c++)
             REQUIRE(!memcmp(dst + (c * rows + r) * size, src + (r * columns + c) * size, size),
-                    "transposing %zu by %zu of width %d", rows, columns, width);
+                    "transposing %zu by %zu of log2 size %d", rows, columns, log2_size);
     const ptrdiff_t step = ((ptrdiff_t)columns % 6 - 2) * (ptrdiff_t)size,
                     reach = labs(step) * (ptrdiff_t)(rows - 1);
     src = place(0, (size_t)reach + size, placement) + (step < 0 ? reach : 0);
     dst = place(1, rows * size, placement);
-    ps_active.copy_strided[width](dst, (ptrdiff_t)size, src, step, rows);
+    ps_active.copy_strided[log2_size](dst, (ptrdiff_t)size, src, step, rows);
     for (size_t r = 0; r < rows; r++)
         REQUIRE(!memcmp(dst + r * size, src + (ptrdiff_t)r * step, size), "step %td", step);
     n_calls += 2;
@@ -122,7 +123,7 @@ int main(int argc, char **argv) {
     }
     EACH_DTYPE(from) EACH_DTYPE(to) {
         check_route(to, from, PS_PLAIN_CAST, false, 0);
-        if (from->width > 1) check_route(to, from, PS_PLAIN_CAST, false, 2);
+        if (from->log2_size > 1) check_route(to, from, PS_PLAIN_CAST, false, 2);
         check_route(to, from,
                     &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1}, false,
                     0);
@@ -135,9 +136,9 @@ int main(int argc, char **argv) {
             check_scaling(n, 1, placement), check_scaling(3, n, placement),
                 check_scaling(n % 9, 32, placement);
         }
-    for (int width = 0; width < 5; width++)
-        for (size_t rows = 1; rows <= (size_t)(LONGEST >> width); rows++)
+    for (int log2_size = 0; log2_size < 5; log2_size++)
+        for (size_t rows = 1; rows <= (size_t)(LONGEST >> log2_size); rows++)
             for (size_t columns = 1; columns <= 35; columns++)
-                check_moves(rows, columns, width, (rows + columns) % 3);
+                check_moves(rows, columns, log2_size, (rows + columns) % 3);
     printf("%s: %" PRIu64 " calls stayed within their buffers\n", argv[1], n_calls);
 }

@@ -28,9 +28,9 @@ static void expect(trial *t, size_t first, uint16_t low, size_t last, uint16_t h
         expect(t, first, low, middle, bits), expect(t, middle, bits, last, high);
         return;
     }
-    if (t->to->width == 0) memset(t->expected + first, low, last - first);
-    for (size_t i = first; t->to->width && i < last; i++) memcpy(t->expected + 2 * i, &low, 2);
-    ps_store_bits(t->expected + (last << t->to->width), t->to->width, high);
+    if (t->to->log2_size == 0) memset(t->expected + first, low, last - first);
+    for (size_t i = first; t->to->log2_size && i < last; i++) memcpy(t->expected + 2 * i, &low, 2);
+    ps_store_bits(t->expected + (last << t->to->log2_size), t->to->log2_size, high);
 }
 
 static uint64_t check(trial *t, uint64_t stride, char **sets, int n_sets) {
@@ -47,7 +47,7 @@ static uint64_t check(trial *t, uint64_t stride, char **sets, int n_sets) {
         expect(t, 1, reference(t, 1), BLOCK - 1, reference(t, BLOCK - 1));
         for (int s = 0; s < n_sets; s++) {
             ps_route_run(&routes[s], t->got, (const char *)t->inputs, BLOCK, 0);
-            if (!memcmp(t->got, t->expected, (size_t)BLOCK << t->to->width)) continue;
+            if (!memcmp(t->got, t->expected, (size_t)BLOCK << t->to->log2_size)) continue;
             ps_active.name = sets[s];
             require_reference(t->to, t->got, t->from, (const char *)t->inputs, BLOCK, &t->cast, 0);
             REQUIRE(false, "the reference is not monotonic from 0x%" PRIx64, start);
@@ -64,7 +64,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < PS_COUNT(sources); i++) EACH_DTYPE(to) {
             const bool every_mode =
                 i == 0 && ps_is_float(to) && (to->bits == 16 || to == PS_TYPE(E4M3FN));
-            if (to->width > 1 || !(ps_is_float(to) || (i == 0 && ps_is_integer(to)))) continue;
+            if (to->log2_size > 1 || !(ps_is_float(to) || (i == 0 && ps_is_integer(to)))) continue;
             for (int mode = 0; mode < (every_mode ? 2 * PS_STOCHASTIC : 1); mode++) {
                 t.to = to, t.from = sources[i];
                 t.cast = every_mode ? (ps_cast){(ps_rounding)(mode / 2), (ps_overflow)(mode % 2), 0}

@@ -12,7 +12,7 @@ static char inputs[CAPACITY * 8], outputs[CAPACITY * 16];
 static size_t n_inputs, effort;
 
 static void add_bits(const ps_dtype *from, uint64_t bits) {
-    ps_store_bits(inputs + (n_inputs++ << from->width), from->width, bits);
+    ps_store_bits(inputs + (n_inputs++ << from->log2_size), from->log2_size, bits);
 }
 
 static void add_around(const ps_dtype *from, const ps_real *value) {
@@ -38,7 +38,7 @@ static void add_boundary(const ps_dtype *from, const ps_dtype *to, uint64_t bits
 
 static void add_codes(const ps_dtype *from, const ps_dtype *of) {
     const size_t all = (size_t)1 << PS_MIN(8 * of->itemsize, 16);
-    const bool complete = of->width < 2 && (!effort || all <= 256);
+    const bool complete = of->log2_size < 2 && (!effort || all <= 256);
     const uint64_t max = ps_max_code(of), sign = ps_sign_bit(of),
                    normal = UINT64_C(1) << of->mantissa_bits;
     const uint64_t edges[] = {0,       1,   2,       normal - 1, normal,
@@ -82,13 +82,13 @@ static void check_alone(const ps_dtype *to, const ps_dtype *from) {
             ps_error_message());
     for (size_t i = 0; i < n_inputs >> ps_is_complex(from); i++) {
         char group[64 * 16];
-        ps_active.copy_strided[from->width](group, from->itemsize, inputs + (i << from->width), 0,
-                                            n);
+        ps_active.copy_strided[from->log2_size](group, from->itemsize,
+                                                inputs + (i << from->log2_size), 0, n);
         const ps_float_state saved = ps_float_enter();
         ps_route_run(&route, outputs, group, n, 0);
         ps_float_leave(saved);
         require_reference(to, outputs, from, group, 1, PS_PLAIN_CAST, 0);
-        REQUIRE(!memcmp(outputs, outputs + to->itemsize, (n - 1) << to->width),
+        REQUIRE(!memcmp(outputs, outputs + to->itemsize, (n - 1) << to->log2_size),
                 "%s to %s: the lanes differ", from->name, to->name);
     }
 }
@@ -108,10 +108,10 @@ static uint64_t control_register(uint64_t set) {
 /* Takes each hardware rounding mode in turn, with and without flush-to-zero. */
 static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *cast) {
     static const int modes[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
-    ptrdiff_t n = (ptrdiff_t)n_inputs >> ps_is_complex(from), whole = PTRDIFF_MAX / 2;
+    ptrdiff_t n = (ptrdiff_t)n_inputs >> ps_is_complex(from), full_length = PTRDIFF_MAX / 2;
     const ps_tensor src = {inputs, from, 1, .size = n, &n, &(ptrdiff_t){from->itemsize}};
     const ps_tensor dst = {outputs, to, 1, .size = n, &n, &(ptrdiff_t){to->itemsize}};
-    const ps_frame frame = {1, &whole, (UINT64_C(1) << 32) - 77}; /* across a change of key */
+    const ps_frame frame = {1, &full_length, (UINT64_C(1) << 32) - 77}; /* across a change of key */
 
     fesetround(modes[random_below(4)]);
     feclearexcept(FE_ALL_EXCEPT);
@@ -123,7 +123,7 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     ps_fit fit = PS_FITS;
     ptrdiff_t first = 0;
     for (char unused[16]; cast->overflow == PS_RAISE && !fit && first < n; first++)
-        fit = ps_cast_element(to, unused, from, inputs + (first << from->width), cast,
+        fit = ps_cast_element(to, unused, from, inputs + (first << from->log2_size), cast,
                               frame.origin + (uint64_t)first);
     REQUIRE(!status == !fit, "%s to %s: %s", from->name, to->name, ps_error_message());
     char place[48];
@@ -143,10 +143,10 @@ int main(int argc, char **argv) {
         n_inputs = 0;
         add_ordinary(from->part);
         add_codes(from->part, from->part);
-        if (from->part->width > 1) add_powers_of_two(from->part);
-        if (from->part->width > (effort ? 0 : 1) && to->part != from->part)
+        if (from->part->log2_size > 1) add_powers_of_two(from->part);
+        if (from->part->log2_size > (effort ? 0 : 1) && to->part != from->part)
             add_codes(from->part, to->part);
-        if (from->width) check_alone(to, from);
+        if (from->log2_size) check_alone(to, from);
         for (ps_rounding rounding = 0; rounding <= PS_STOCHASTIC; rounding++)
             for (ps_overflow overflow = 0; overflow <= PS_RAISE; overflow++) {
                 check_cast(to, from, &(ps_cast){rounding, overflow, random_bits()});

@@ -19,7 +19,7 @@ static void *call(void *number) {
         ps_set_num_threads(1 + (int)((round + (size_t)number) % 5));
         REQUIRE(!ps_convert(&target, &source, PS_PLAIN_CAST, NULL), "%s", ps_error_message());
         for (ptrdiff_t at = 0; at < n; at += 997)
-            require_reference(to, dst + (at << to->width), from, src + at, 1, PS_PLAIN_CAST, 0);
+            require_reference(to, dst + (at << to->log2_size), from, src + at, 1, PS_PLAIN_CAST, 0);
         n_converted++;
     }
     free(src), free(dst);

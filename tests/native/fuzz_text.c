@@ -19,7 +19,7 @@ static void check_round_trip(const ps_literal *array) {
     at += sprintf(text + at, "] %.*s", (int)length, values);
     ps_literal *again;
     REQUIRE(!ps_parse_literal(text, (size_t)at, &again), "%s: %s", text, ps_error_message());
-    REQUIRE(!memcmp(again->data, t.data, (size_t)t.size << t.dtype->width), "%s", text);
+    REQUIRE(!memcmp(again->data, t.data, (size_t)t.size << t.dtype->log2_size), "%s", text);
     ps_free_literal(again), ps_free(values), free(text);
 }
 

@@ -62,9 +62,9 @@ static inline void require_reference(const ps_dtype *to, const char *got, const 
         REQUIRE(memcmp(got, wanted, (size_t)to->itemsize) == 0,
                 "%s: %s 0x%" PRIx64 " to %s, rounding %d, overflow %d, element %zu of %zu: "
                 "0x%" PRIx64 ", not 0x%" PRIx64,
-                ps_active.name, from->name, ps_load_bits(src, from->width), to->name,
-                cast->rounding, cast->overflow, i, n, ps_load_bits(got, to->width),
-                ps_load_bits(wanted, to->width));
+                ps_active.name, from->name, ps_load_bits(src, from->log2_size), to->name,
+                cast->rounding, cast->overflow, i, n, ps_load_bits(got, to->log2_size),
+                ps_load_bits(wanted, to->log2_size));
     }
 }
 

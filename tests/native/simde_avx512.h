@@ -21,8 +21,8 @@ typedef union {
 } halves_of_256;
 
 #define BY_HALVES(name, in_bits, in_type, in, out_bits, out_type, out, ...)                        \
-    static inline out_type emulated_##name(in_type whole) {                                        \
-        halves_of_##in_bits x = {.in##s = whole};                                                  \
+    static inline out_type emulated_##name(in_type vector) {                                       \
+        halves_of_##in_bits x = {.in##s = vector};                                                 \
         halves_of_##out_bits y;                                                                    \
         for (int i = 0; i < 2; i++)                                                                \
             y.out##_halves[i] = simde_mm256_##name(x.in##_halves[i] __VA_ARGS__);                  \
@@ -34,6 +34,7 @@ BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer
 BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
 BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, IN_CURRENT_MODE)
 BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
+BY_HALVES(cvtps_pd, 256, simde__m256, float, 512, simde__m512d, double, )
 BY_HALVES(cvtepi16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
 BY_HALVES(cvttps_epi32, 512, simde__m512, float, 512, simde__m512i, integer, )
 BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
@@ -48,3 +49,4 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
+#define _mm512_cvtps_pd emulated_cvtps_pd

@@ -15,9 +15,11 @@ PS_TARGET_BEGIN("avx2,f16c,fma")
 
 #define INTRINSIC(name) _mm256_##name
 typedef __m256i integers;
+typedef __m256 floats;
 #include "kernels/isa/x86.h"
 
 PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
+PS_INLINE uint64_t top_bits_of_bytes(vec x) { return (uint32_t)_mm256_movemask_epi8((__m256i)x); }
 
 PS_INLINE bool any_nan(const vec x[4]) {
     return vec_any((vec)_mm256_cmp_ps((__m256)x[0], (__m256)x[1], _CMP_UNORD_Q) |
@@ -43,6 +45,14 @@ PS_INLINE half narrow_f16(vec x) {
 
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
+}
+
+PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
+    return (vec_f64)_mm256_cvtps_pd(_mm256_castps256_ps128((__m256)x));
+}
+
+PS_INLINE vec_f64 widen_second_f32(vec_f32 x) {
+    return (vec_f64)_mm256_cvtps_pd(_mm256_extractf128_ps((__m256)x, 1));
 }
 
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm256_cvttps_epi32((__m256)x); }

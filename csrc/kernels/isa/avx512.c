@@ -17,9 +17,11 @@ PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 
 #define INTRINSIC(name) _mm512_##name
 typedef __m512i integers;
+typedef __m512 floats;
 #include "kernels/isa/x86.h"
 
 PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
+PS_INLINE uint64_t top_bits_of_bytes(vec x) { return _mm512_movepi8_mask((__m512i)x); }
 
 PS_INLINE bool any_nan(const vec x[4]) {
     return _mm512_cmp_ps_mask((__m512)x[0], (__m512)x[1], _CMP_UNORD_Q) |
@@ -49,6 +51,14 @@ PS_INLINE half narrow_f16(vec x) {
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     __m512 low = _mm512_castps256_ps512(_mm512_cvtpd_ps((__m512d)first));
     return (vec)_mm512_insertf32x8(low, _mm512_cvtpd_ps((__m512d)second), 1);
+}
+
+PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
+    return (vec_f64)_mm512_cvtps_pd(_mm512_castps512_ps256((__m512)x));
+}
+
+PS_INLINE vec_f64 widen_second_f32(vec_f32 x) {
+    return (vec_f64)_mm512_cvtps_pd((__m256)_mm512_extracti64x4_epi64((__m512i)x, 1));
 }
 
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm512_cvttps_epi32((__m512)x); }

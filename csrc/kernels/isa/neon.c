@@ -11,6 +11,26 @@
 
 PS_INLINE vec vec_min(vec a, vec b) { return (vec)vminq_u32((uint32x4_t)a, (uint32x4_t)b); }
 PS_INLINE vec vec_max(vec a, vec b) { return (vec)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b); }
+PS_INLINE vec vec_max_u16(vec a, vec b) { return (vec)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
+PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
+    return (vec_f32)choose((vec)(a < b), (vec)a, (vec)b);
+}
+PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b) {
+    return (vec_f32)choose((vec)(a > b), (vec)a, (vec)b);
+}
+PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
+    return (vec_f32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+}
+PS_INLINE vec lookup_bytes(vec table, vec indices) {
+    return (vec)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
+}
+
+PS_INLINE uint64_t top_bits_of_bytes(vec x) {
+    const vec_i8 weights = {1, 2, 4, 8, 16, 32, 64, -128, 1, 2, 4, 8, 16, 32, 64, -128};
+    const uint8x16_t bits = (uint8x16_t)(((vec_i8)x < 0) & weights);
+    return vaddv_u8(vget_low_u8(bits)) | (uint64_t)vaddv_u8(vget_high_u8(bits)) << 8;
+}
+
 PS_INLINE bool vec_any(vec mask) { return vmaxvq_u32((uint32x4_t)mask); }
 
 /* These maxima pass a NaN on. */
@@ -45,6 +65,12 @@ PS_INLINE half narrow_f16(vec x) { return (half)vcvt_f16_f32((float32x4_t)x); }
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)first), (float64x2_t)second);
 }
+
+PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
+    return (vec_f64)vcvt_f64_f32(vget_low_f32((float32x4_t)x));
+}
+
+PS_INLINE vec_f64 widen_second_f32(vec_f32 x) { return (vec_f64)vcvt_high_f64_f32((float32x4_t)x); }
 
 PS_INLINE vec f32_to_i32(vec x) { return (vec)vcvtq_s32_f32((float32x4_t)x); }
 

@@ -26,25 +26,25 @@ PS_INLINE uint32_t quiet(uint32_t x) {
 
 /* bfloat16 has float32's exponents, so the shift is always 16 and overflow takes care of itself. */
 PS_INLINE uint32_t to_bf16(uint32_t x, const ps_encoding *e, const uint32_t *noise) {
-    uint32_t nudge = noise ? *noise : x >> 31 ? e->nudge[1] : e->nudge[0];
-    uint32_t rounded = x + (nudge >> 15) + (x >> 16 & e->ties_to_even);
+    uint32_t increment = noise ? *noise : x >> 31 ? e->increment[1] : e->increment[0];
+    uint32_t rounded = x + (increment >> 15) + (x >> 16 & e->ties_to_even);
     return ((int32_t)(x & INT32_MAX) > 0x7f800000 ? x | 0x400000 : rounded) >> 16;
 }
 
 MAP(f16_to_f32, u16, u32, quiet(from_f16(x)))
 MAP(bf16_to_f32, u16, u32, quiet(from_bf16(x)))
 MAP(f64_to_f32, f64, f32, (float)x)
-NARROWING(f16_to_bf16, u16, u16, to_bf16(from_f16(x), &e, nudge))
-NARROWING(f32_to_bf16, u32, u16, to_bf16(from_f32(x), &e, nudge))
-NARROWING(f64_to_bf16, u64, u16, to_bf16(from_f64(x), &e, nudge))
-NARROWING(bf16_to_f16, u16, u16, narrow_32(from_bf16(x), &e, nudge))
-NARROWING(f32_to_f16, u32, u16, narrow_32(from_f32(x), &e, nudge))
-NARROWING(f64_to_f16, u64, u16, narrow_32(from_f64(x), &e, nudge))
+NARROWING(f16_to_bf16, u16, u16, to_bf16(from_f16(x), &e, increment))
+NARROWING(f32_to_bf16, u32, u16, to_bf16(from_f32(x), &e, increment))
+NARROWING(f64_to_bf16, u64, u16, to_bf16(from_f64(x), &e, increment))
+NARROWING(bf16_to_f16, u16, u16, narrow_32(from_bf16(x), &e, increment))
+NARROWING(f32_to_f16, u32, u16, narrow_32(from_f32(x), &e, increment))
+NARROWING(f64_to_f16, u64, u16, narrow_32(from_f64(x), &e, increment))
 #ifndef PS_MOBILE
-NARROWING(f16_to_byte, u16, u8, narrow_32(from_f16(x), &e, nudge))
-NARROWING(bf16_to_byte, u16, u8, narrow_32(from_bf16(x), &e, nudge))
-NARROWING(f32_to_byte, u32, u8, narrow_32(from_f32(x), &e, nudge))
-NARROWING(f64_to_byte, u64, u8, narrow_32(from_f64(x), &e, nudge))
+NARROWING(f16_to_byte, u16, u8, narrow_32(from_f16(x), &e, increment))
+NARROWING(bf16_to_byte, u16, u8, narrow_32(from_bf16(x), &e, increment))
+NARROWING(f32_to_byte, u32, u8, narrow_32(from_f32(x), &e, increment))
+NARROWING(f64_to_byte, u64, u8, narrow_32(from_f64(x), &e, increment))
 #define byte_to_f16 lookup_u16
 #define byte_to_bf16 lookup_u16
 #define byte_to_f32 lookup_u32

@@ -4,6 +4,18 @@
 
 PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
 PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
+PS_INLINE vec vec_max_u16(vec a, vec b) { return BINARY(max_epu16, a, b); }
+PS_INLINE vec lookup_bytes(vec table, vec indices) { return BINARY(shuffle_epi8, table, indices); }
+
+PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
+    return (vec_f32)INTRINSIC(min_ps)((floats)a, (floats)b);
+}
+PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b) {
+    return (vec_f32)INTRINSIC(max_ps)((floats)a, (floats)b);
+}
+PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
+    return (vec_f32)INTRINSIC(fmadd_ps)((floats)a, (floats)b, (floats)c);
+}
 
 PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
 PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }

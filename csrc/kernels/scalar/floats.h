@@ -5,7 +5,7 @@
  *
  * With the exponent rebased to the target's, a normal value is its code followed by `shift`
  * fraction bits. A value in the target's subnormal range is the same with a longer shift.
- * A fixed nudge repeats its last bit for ever, so all ones carries any fraction but zero. */
+ * A fixed increment repeats its last bit for ever, so all ones carries any fraction but zero. */
 #define DEFINE_NARROW(bits, mantissa, bias)                                                        \
     PS_INLINE uint32_t narrow_##bits(u##bits x, const ps_encoding *e, const uint32_t *noise) {     \
         const i##bits infinity = (i##bits)(2 * bias + 1) << mantissa, longest = bits - 1;          \
@@ -15,12 +15,13 @@
         i##bits field = PS_MIN(PS_MAX(magnitude >> mantissa, 1), min_field);                       \
         u##bits fixed = (u##bits)(magnitude - ((field - 1) << mantissa));                          \
         i##bits full_shift = dropped + min_field - field, shift = PS_MIN(full_shift, longest);     \
-        u##bits nudge = noise ? *noise : e->nudge[0] ^ (negative & (e->nudge[0] ^ e->nudge[1]));   \
-        nudge = nudge << (bits - 32) | (noise ? 0 : -(nudge & 1) >> 31 >> 1);                      \
+        u##bits increment =                                                                        \
+            noise ? *noise : e->increment[0] ^ (negative & (e->increment[0] ^ e->increment[1]));   \
+        increment = increment << (bits - 32) | (noise ? 0 : -(increment & 1) >> 31 >> 1);          \
         if (noise) fixed >>= PS_MIN(full_shift - shift, longest);                                  \
-        nudge = (nudge >> (longest - shift)) + ((fixed >> shift) & e->ties_to_even);               \
+        increment = (increment >> (longest - shift)) + ((fixed >> shift) & e->ties_to_even);       \
         i##bits limit = (i##bits)(e->limit[0] ^ (negative & (e->limit[0] ^ e->limit[1])));         \
-        u##bits code = (u##bits)PS_MIN((i##bits)((fixed + nudge) >> shift), limit);                \
+        u##bits code = (u##bits)PS_MIN((i##bits)((fixed + increment) >> shift), limit);            \
         code = magnitude == infinity ? e->infinity : code;                                         \
         code |= negative & (code ? e->sign_bit : e->zero_sign);                                    \
         u##bits nan = e->nan | ((u##bits)(magnitude >> dropped) & e->payload) |                    \
@@ -35,34 +36,34 @@ DEFINE_NARROW(64, 52, 1023)
         const ps_encoding e = params->encode;                                                      \
         for (size_t i = 0; noise && i < n; i++) {                                                  \
             const from x = ((const from *)src)[i];                                                 \
-            const uint32_t *nudge = &(uint32_t){noise[i]};                                         \
+            const uint32_t *increment = &(uint32_t){noise[i]};                                     \
             ((to *)dst)[i] = (to)(result);                                                         \
         }                                                                                          \
         for (size_t i = 0; !noise && i < n; i++) {                                                 \
             const from x = ((const from *)src)[i];                                                 \
-            const uint32_t *nudge = NULL;                                                          \
+            const uint32_t *increment = NULL;                                                      \
             ((to *)dst)[i] = (to)(result);                                                         \
         }                                                                                          \
     }
 
-NARROWING(narrow_f64_16, u64, u16, narrow_64(x, &e, nudge))
-NARROWING(narrow_f64_32, u64, u32, narrow_64(x, &e, nudge))
+NARROWING(narrow_f64_16, u64, u16, narrow_64(x, &e, increment))
+NARROWING(narrow_f64_32, u64, u32, narrow_64(x, &e, increment))
 
 #ifndef PS_MOBILE
-NARROWING(narrow_f64_8, u64, u8, narrow_64(x, &e, nudge))
+NARROWING(narrow_f64_8, u64, u8, narrow_64(x, &e, increment))
 
 /* The format has no mantissa, sign or zero. limit[1] is the code of what is not positive. */
 PS_INLINE uint32_t to_power_of_two(uint64_t x, const ps_encoding *e, const uint32_t *noise) {
     const int64_t infinity = INT64_C(0x7ff) << 52, magnitude = (int64_t)(x & INT64_MAX);
-    uint64_t nudge = noise ? *noise : e->nudge[0];
-    nudge = (nudge << 21 | (noise ? 0 : -(nudge & 1) >> 43)) + e->ties_to_even;
-    int64_t code = (int64_t)(((uint64_t)magnitude + nudge) >> 52) - (1023 + e->min_exponent);
+    uint64_t increment = noise ? *noise : e->increment[0];
+    increment = (increment << 21 | (noise ? 0 : -(increment & 1) >> 43)) + e->ties_to_even;
+    int64_t code = (int64_t)(((uint64_t)magnitude + increment) >> 52) - (1023 + e->min_exponent);
     code = PS_MIN(PS_MAX(code, 0), (int64_t)e->limit[0]);
     code = magnitude == infinity ? e->infinity : code;
     code = (int64_t)x <= 0 ? e->limit[1] : code;
     return (uint32_t)(magnitude > infinity ? e->nan : code);
 }
-NARROWING(f64_to_power_of_two, u64, u8, to_power_of_two(x, &e, nudge))
+NARROWING(f64_to_power_of_two, u64, u8, to_power_of_two(x, &e, increment))
 /* The top mantissa bit makes code 0 the subnormal 2^-127, and code 255 a NaN. */
 MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
 #endif

@@ -1,12 +1,12 @@
 /* Loops that read integers. */
 #include "kernels/scalar/elements.h"
 
-#define WIDTH_PAIRS(X)                                                                             \
+#define SIZE_PAIRS(X)                                                                              \
     X(16, 1, 8, 0) X(32, 2, 8, 0) X(64, 3, 8, 0) X(32, 2, 16, 1) X(64, 3, 16, 1) X(64, 3, 32, 2)
 
-#define DEFINE_LOW_BITS(from, from_width, to, to_width)                                            \
+#define DEFINE_LOW_BITS(from, from_log2_size, to, to_log2_size)                                    \
     MAP(low_##to##_of_##from, u##from, u##to, (u##to)x)
-WIDTH_PAIRS(DEFINE_LOW_BITS)
+SIZE_PAIRS(DEFINE_LOW_BITS)
 
 PS_KERNEL(pad_64) {
     for (size_t i = 0; i < n; i++) {
@@ -19,14 +19,14 @@ PS_KERNEL(low_64_of_128) {
     for (size_t i = 0; i < n; i++) ((u64 *)dst)[i] = ((const u64 *)src)[2 * i];
 }
 
-#define WIDTHS(X) X(8, 0) X(16, 1) X(32, 2) X(64, 3)
+#define SIZES(X) X(8, 0) X(16, 1) X(32, 2) X(64, 3)
 
-#define DEFINE_BY_WIDTH(bits, width)                                                               \
+#define DEFINE_BY_SIZE(bits, log2_size)                                                            \
     MAP(clamp_u##bits, u##bits, u##bits, PS_MIN(x, (u##bits)p.high))                               \
     MAP(clamp_i##bits, i##bits, i##bits,                                                           \
         PS_MAX((i##bits)PS_MIN(x, (i##bits)p.high), (i##bits)p.low))                               \
     MAP(nonzero_##bits, u##bits, u8, (u##bits)(x & (u##bits)p.source_mask) != 0)
-WIDTHS(DEFINE_BY_WIDTH)
+SIZES(DEFINE_BY_SIZE)
 
 PS_KERNEL(nonzero_128) {
     const u64 *in = src;
@@ -111,16 +111,16 @@ PS_KERNEL(i64_to_odd) { to_odd(dst, src, n, true); }
 
 #define INSTALL_SIGNS(slot, if_unsigned, if_signed) (slot)[0] = if_unsigned, (slot)[1] = if_signed
 #define INSTALL_WIDEN(from, to) table->widen[PS_##from][PS_##to] = widen_##from##_##to;
-#define INSTALL_LOW_BITS(from, from_width, to, to_width)                                           \
-    table->low_bits[from_width][to_width] = low_##to##_of_##from;
-#define INSTALL_BY_WIDTH(bits, width)                                                              \
-    INSTALL_SIGNS(table->clamp[width], clamp_u##bits, clamp_i##bits);                              \
-    table->nonzero[width] = nonzero_##bits;
+#define INSTALL_LOW_BITS(from, from_log2_size, to, to_log2_size)                                   \
+    table->low_bits[from_log2_size][to_log2_size] = low_##to##_of_##from;
+#define INSTALL_BY_SIZE(bits, log2_size)                                                           \
+    INSTALL_SIGNS(table->clamp[log2_size], clamp_u##bits, clamp_i##bits);                          \
+    table->nonzero[log2_size] = nonzero_##bits;
 
 static void install_integers(ps_kernels *table) {
     PS_WIDENINGS(INSTALL_WIDEN)
-    WIDTH_PAIRS(INSTALL_LOW_BITS)
-    WIDTHS(INSTALL_BY_WIDTH)
+    SIZE_PAIRS(INSTALL_LOW_BITS)
+    SIZES(INSTALL_BY_SIZE)
     table->byte_to_16[PS_BOOL8] = bool_to_16;
     table->byte_to_16[PS_U8] = u8_to_16;
     table->byte_to_16[PS_I8] = i8_to_16;

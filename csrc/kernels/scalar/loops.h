@@ -17,7 +17,7 @@ static void fill_noise(uint32_t *restrict dst, uint32_t counter, uint64_t key, s
 static void install_loops(ps_kernels *table) {
     install_integers(table);
     install_floats(table);
-    install_whole(table);
+    install_to_integer(table);
     install_moves(table);
     install_scaling(table);
     install_compare(table);

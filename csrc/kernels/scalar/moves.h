@@ -85,8 +85,9 @@ MAP(swap_bytes_16, u16, u16, (u16)(x << 8 | x >> 8))
 MAP(swap_bytes_32, u32, u32, swap_32(x))
 MAP(swap_bytes_64, u64, u64, (uint64_t)swap_32((uint32_t)x) << 32 | swap_32((uint32_t)(x >> 32)))
 
-#define INSTALL_MOVES(width, type)                                                                 \
-    table->copy_strided[width] = copy_strided_##type, table->transpose[width] = transpose_##type
+#define INSTALL_MOVES(log2_size, type)                                                             \
+    table->copy_strided[log2_size] = copy_strided_##type,                                          \
+    table->transpose[log2_size] = transpose_##type
 
 static void install_moves(ps_kernels *table) {
     INSTALL_MOVES(0, u8);

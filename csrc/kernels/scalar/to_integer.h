@@ -1,21 +1,22 @@
 /* Loops from floats to whole numbers. */
 #include "kernels/scalar/elements.h"
 
-PS_INLINE double round_by_nudge(double x, int32_t nudge) {
-    double whole = trunc(fabs(x)), fraction = fabs(x) - whole;
-    return copysign(whole + (fraction >= 1 - nudge * 0x1p-31 ? 1.0 : 0.0), x);
+PS_INLINE double round_by_increment(double x, int32_t increment) {
+    double integer = trunc(fabs(x)), fraction = fabs(x) - integer;
+    return copysign(integer + (fraction >= 1 - increment * 0x1p-31 ? 1.0 : 0.0), x);
 }
 
 PS_KERNEL(round_f64) {
     const f64 *in = src;
     f64 *out = dst;
-    const int32_t up = (int32_t)params->encode.nudge[0], down = (int32_t)params->encode.nudge[1];
+    const int32_t up = (int32_t)params->encode.increment[0],
+                  down = (int32_t)params->encode.increment[1];
     if (noise)
-        for (size_t i = 0; i < n; i++) out[i] = round_by_nudge(in[i], (int32_t)noise[i]);
+        for (size_t i = 0; i < n; i++) out[i] = round_by_increment(in[i], (int32_t)noise[i]);
     else if (params->encode.nearest_even)
         for (size_t i = 0; i < n; i++) out[i] = rint(in[i]);
     else if (up == down)
-        for (size_t i = 0; i < n; i++) out[i] = round_by_nudge(in[i], up);
+        for (size_t i = 0; i < n; i++) out[i] = round_by_increment(in[i], up);
     else if (up)
         for (size_t i = 0; i < n; i++) out[i] = ceil(in[i]);
     else
@@ -104,7 +105,7 @@ PS_KERNEL(f64_to_int64) {
     table->float_to_int[is_complex][wide][1] = name##_to_int16;                                    \
     table->float_to_int[is_complex][wide][2] = name##_to_int32;
 
-static void install_whole(ps_kernels *table) {
+static void install_to_integer(ps_kernels *table) {
     table->round_f64 = round_f64;
     PS_TRUNCATED(INSTALL_TO_INT)
     table->f64_to_int64 = f64_to_int64;

@@ -5,7 +5,7 @@
 
 enum { F32_INFINITY = 0x7f800000, F32_QUIET = 0x400000 };
 
-typedef enum { NEAREST, NUDGED, NOISY } rounding_style;
+typedef enum { NEAREST, INCREMENTED, NOISY } rounding_style;
 
 PS_INLINE size_t layout_size(ps_layout layout) {
     return layout == PS_AS_BYTE ? 1 : layout == PS_AS_F32 ? 4 : layout == PS_AS_F64 ? 8 : 2;
@@ -56,11 +56,12 @@ PS_INLINE vec load_as_f32(ps_layout from, ps_layout to, const char *src) {
 
 /* ---- Rounding ---- */
 
-/* The nudge, cut to `bits` bits. */
-PS_INLINE vec nudge_for(vec x, int bits, const ps_encoding *e, rounding_style style,
-                        const uint32_t *noise) {
+/* The increment, cut to `bits` bits. */
+PS_INLINE vec increment_for(vec x, int bits, const ps_encoding *e, rounding_style style,
+                            const uint32_t *noise) {
     if (style == NOISY) return vec_load(noise) >> (31 - bits);
-    return choose_by_sign(x, splat(e->nudge[1] >> (31 - bits)), splat(e->nudge[0] >> (31 - bits)));
+    return choose_by_sign(x, splat(e->increment[1] >> (31 - bits)),
+                          splat(e->increment[0] >> (31 - bits)));
 }
 
 /* The code of a finite value, in any mode; see DEFINE_NARROW in scalar/floats.h. */
@@ -73,11 +74,12 @@ PS_INLINE vec encode_finite(vec x, const ps_encoding *e, rounding_style style,
     vec full_shift = (23 - e->mantissa_bits + min_field) - field;
     vec shift = vec_min(full_shift, splat(31));
     if (style == NOISY) fixed >>= vec_min(full_shift - shift, splat(31));
-    vec nudge = style == NEAREST ? (splat(e->nudge[0]) >> (31 - shift)) + (fixed >> shift & 1)
-                                 : nudge_for(x, 31, e, style, noise) >> (31 - shift);
-    vec limit = style == NUDGED ? choose_by_sign(x, splat(e->limit[1]), splat(e->limit[0]))
-                                : splat(e->limit[0]);
-    return vec_min((fixed + nudge) >> shift, limit);
+    vec increment = style == NEAREST
+                        ? (splat(e->increment[0]) >> (31 - shift)) + (fixed >> shift & 1)
+                        : increment_for(x, 31, e, style, noise) >> (31 - shift);
+    vec limit = style == INCREMENTED ? choose_by_sign(x, splat(e->limit[1]), splat(e->limit[0]))
+                                     : splat(e->limit[0]);
+    return vec_min((fixed + increment) >> shift, limit);
 }
 
 /* The code of any value. */
@@ -128,8 +130,9 @@ PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_st
                           const uint32_t *noise) {
     vec rounded[4];
     EACH(k) {
-        rounded[k] = x[k] + (style == NEAREST ? 0x7fff + (x[k] >> 16 & 1)
-                                              : nudge_for(x[k], 16, e, style, noise + k * LANES));
+        rounded[k] =
+            x[k] + (style == NEAREST ? 0x7fff + (x[k] >> 16 & 1)
+                                     : increment_for(x[k], 16, e, style, noise + k * LANES));
     }
     if (PS_UNLIKELY(any_nan(x)))
         EACH(k) rounded[k] = choose(is_nan(x[k]), x[k] | F32_QUIET, rounded[k]);
@@ -137,12 +140,12 @@ PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_st
     store_halves(dst, rounded);
 }
 
-/* The hardware has every fixed mode but ties-away, which is what NUDGED means here. A tie's last
- * bit is clear, so setting it moves just the ties; it also makes an infinity a NaN.
- * A stochastic shift is the same for zero and for every value in float16's normal range. */
+/* The hardware has every fixed mode but ties-away, which is what INCREMENTED means here. A tie's
+ * last bit is clear, so setting it moves just the ties; it also makes an infinity a NaN. A
+ * stochastic shift is the same for zero and for every value in float16's normal range. */
 PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                          const uint32_t *noise) {
-    if (style == NUDGED) {
+    if (style == INCREMENTED) {
         vec odd[4];
         EACH(k) odd[k] = x[k] | 1;
         if (PS_UNLIKELY(any_nan(odd))) EACH(k) odd[k] = choose(is_nan(odd[k]), x[k], odd[k]);
@@ -156,7 +159,7 @@ PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_sty
             store_halves(dst, x);
             return;
         }
-        EACH(k) x[k] = (x[k] + nudge_for(x[k], 13, e, style, noise + k * LANES)) & ~0x1fffu;
+        EACH(k) x[k] = (x[k] + increment_for(x[k], 13, e, style, noise + k * LANES)) & ~0x1fffu;
     }
     EACH(k)((loose_half *)dst)[k] = narrow_f16(x[k]);
 }
@@ -169,15 +172,15 @@ PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style
     static const uint32_t no_noise[GROUP];
     const ps_encoding e = params->encode;
     for (size_t i = 0; i < n; i += GROUP) {
-        const uint32_t *nudges = style == NOISY ? noise + i : no_noise;
+        const uint32_t *increments = style == NOISY ? noise + i : no_noise;
         char *out = dst + i * layout_size(to);
         vec x[4];
         EACH(k) x[k] = load_as_f32(from, to, src + (i + (size_t)k * LANES) * layout_size(from));
         if (from == PS_AS_BF16 && to == PS_AS_F32 && PS_UNLIKELY(any_nan(x)))
             EACH(k) x[k] |= is_nan(x[k]) & F32_QUIET;
-        if (to == PS_AS_BYTE) store_bytes(out, x, &e, style, nudges);
-        if (to == PS_AS_BF16) store_bf16(out, x, &e, style, nudges);
-        if (to == PS_AS_F16) store_f16(out, x, &e, style, nudges);
+        if (to == PS_AS_BYTE) store_bytes(out, x, &e, style, increments);
+        if (to == PS_AS_BF16) store_bf16(out, x, &e, style, increments);
+        if (to == PS_AS_F16) store_f16(out, x, &e, style, increments);
         if (to == PS_AS_F32) EACH(k) vec_store(out + k * VECTOR_BYTES, x[k]);
     }
 }
@@ -207,8 +210,8 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
  * not move across them. */
 PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t n,
                              const ps_params *params) {
-    const uint32_t *nudge = params->encode.nudge;
-    fesetround(nudge[0] ? FE_UPWARD : nudge[1] ? FE_DOWNWARD : FE_TOWARDZERO);
+    const uint32_t *increment = params->encode.increment;
+    fesetround(increment[0] ? FE_UPWARD : increment[1] ? FE_DOWNWARD : FE_TOWARDZERO);
     convert_groups(from, PS_AS_F16, NEAREST, dst, src, n, params, NULL);
     fesetround(FE_TONEAREST);
 }
@@ -217,24 +220,27 @@ PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t 
 PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, char *dst,
                               const char *src, size_t n, const ps_params *params,
                               const uint32_t *noise) {
-    size_t whole = n - n % GROUP;
+    PS_ASSERT(ps_apart(dst, n * layout_size(to), src, n * layout_size(from)));
+    PS_ASSERT(from != PS_AS_F64 || params->encode.nearest_even);
+    PS_ASSERT(from != PS_AS_BYTE || params->decode.bits - params->decode.mantissa_bits <= 6);
+    size_t bulk = n - n % GROUP;
     if (from == PS_AS_BYTE && params->decode.bits == 8)
-        decode_groups(to, true, dst, src, whole, params);
+        decode_groups(to, true, dst, src, bulk, params);
     else if (from == PS_AS_BYTE)
-        decode_groups(to, false, dst, src, whole, params);
+        decode_groups(to, false, dst, src, bulk, params);
     else if (from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)
-        convert_groups(from, to, NEAREST, dst, src, whole, params, NULL);
+        convert_groups(from, to, NEAREST, dst, src, bulk, params, NULL);
     else if (noise)
-        convert_groups(from, to, NOISY, dst, src, whole, params, noise);
-    else if (to == PS_AS_F16 && !(params->encode.nudge[0] & params->encode.nudge[1]))
-        direct_to_f16(from, dst, src, whole, params);
+        convert_groups(from, to, NOISY, dst, src, bulk, params, noise);
+    else if (to == PS_AS_F16 && !(params->encode.increment[0] & params->encode.increment[1]))
+        direct_to_f16(from, dst, src, bulk, params);
     else
-        convert_groups(from, to, NUDGED, dst, src, whole, params, NULL);
-    if (whole == n) return;
-    const size_t at = whole ? n - GROUP : 0;
-    (whole ? self : ps_portable.convert[from][to])(dst + at * layout_size(to),
-                                                   src + at * layout_size(from), n - at, params,
-                                                   noise ? noise + at : NULL);
+        convert_groups(from, to, INCREMENTED, dst, src, bulk, params, NULL);
+    if (bulk == n) return;
+    const size_t at = bulk ? n - GROUP : 0;
+    (bulk ? self : ps_portable.convert[from][to])(dst + at * layout_size(to),
+                                                  src + at * layout_size(from), n - at, params,
+                                                  noise ? noise + at : NULL);
 }
 
 #define DEFINE_PAIR(from, FROM, to, TO)                                                            \
@@ -245,12 +251,12 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
 PS_FLOAT_PAIRS(DEFINE_PAIR)
 
 PS_KERNEL(vector_f64_to_c64) {
-    const size_t whole = n - n % LANES;
+    const size_t bulk = n - n % LANES;
     const char *in = src;
     char *out = dst;
-    for (size_t i = 0; i < whole; i += LANES, in += 2 * VECTOR_BYTES, out += 2 * VECTOR_BYTES)
+    for (size_t i = 0; i < bulk; i += LANES, in += 2 * VECTOR_BYTES, out += 2 * VECTOR_BYTES)
         store_zipped(out, order_for_zip(load_as_f32(PS_AS_F64, PS_AS_F32, in)), splat(0), 4);
-    if (whole < n) ps_portable.recast_part[0][1](out, in, n - whole, params, NULL);
+    if (bulk < n) ps_portable.recast_part[0][1](out, in, n - bulk, params, NULL);
 }
 
 #define INSTALL_PAIR(from, FROM, to, TO)                                                           \

@@ -47,20 +47,20 @@ PS_INLINE void widen_vectors(ps_narrow from, ps_wide to, char *dst, const char *
     PS_KERNEL(vector_widen_##from##_##to) { widen_vectors(PS_##from, PS_##to, dst, src, n); }
 PS_WIDENINGS(DEFINE_VECTOR_WIDEN)
 
-PS_INLINE void keep_low_bits(int width, char *dst, const char *src, size_t n) {
-    for (; n >= GROUP; n -= GROUP, dst += GROUP << width) {
+PS_INLINE void keep_low_bits(int log2_size, char *dst, const char *src, size_t n) {
+    for (; n >= GROUP; n -= GROUP, dst += GROUP << log2_size) {
         vec x[4];
         EACH(k) {
             x[k] = order_halves(even_lanes(vec_load(src), vec_load(src + VECTOR_BYTES)));
-            x[k] &= width ? UINT16_MAX : UINT8_MAX;
+            x[k] &= log2_size ? UINT16_MAX : UINT8_MAX;
             src += 2 * VECTOR_BYTES;
         }
-        if (width)
+        if (log2_size)
             store_halves(dst, x);
         else
             vec_store(dst, order_bytes(pack_u8(x)));
     }
-    if (n) ps_portable.low_bits[3][width](dst, src, n, NULL, NULL);
+    if (n) ps_portable.low_bits[3][log2_size](dst, src, n, NULL, NULL);
 }
 
 PS_KERNEL(vector_low_8_of_64) { keep_low_bits(0, dst, src, n); }

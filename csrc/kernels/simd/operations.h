@@ -8,6 +8,10 @@ typedef float vec_f32 PS_VECTOR(VECTOR_BYTES);
 typedef double vec_f64 PS_VECTOR(VECTOR_BYTES);
 typedef uint64_t vec_u64 PS_VECTOR(VECTOR_BYTES);
 typedef int8_t vec_i8 PS_VECTOR(VECTOR_BYTES);
+typedef uint8_t vec_u8 PS_VECTOR(VECTOR_BYTES);
+typedef int16_t vec_i16 PS_VECTOR(VECTOR_BYTES);
+typedef uint16_t vec_u16 PS_VECTOR(VECTOR_BYTES);
+typedef int64_t vec_i64 PS_VECTOR(VECTOR_BYTES);
 typedef uint16_t half PS_VECTOR(VECTOR_BYTES / 2); /* as many lanes as `vec` */
 typedef vec loose_vec PS_LOOSE;
 typedef half loose_half PS_LOOSE;
@@ -22,6 +26,16 @@ static ps_kernels inherited;
 /* Unsigned. */
 PS_INLINE vec vec_min(vec a, vec b);
 PS_INLINE vec vec_max(vec a, vec b);
+PS_INLINE vec vec_max_u16(vec a, vec b);
+/* `a` where a < b, or a > b, and otherwise `b`; so `b` if either is NaN. */
+PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b);
+PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b);
+/* a * b + c, rounded once. */
+PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c);
+/* Within each 16 bytes, the bytes of `table` at `indices`, which are below 16. */
+PS_INLINE vec lookup_bytes(vec table, vec indices);
+/* The top bit of each byte, the first lowest. */
+PS_INLINE uint64_t top_bits_of_bytes(vec x);
 /* Whether any lane of a comparison's result is true, whatever the lanes' width. */
 PS_INLINE bool vec_any(vec mask);
 /* Whether any lane of four float32 vectors is NaN. */
@@ -40,6 +54,9 @@ PS_INLINE vec widen_high(half x);
 PS_INLINE vec widen_f16(half x);
 PS_INLINE half narrow_f16(vec x);
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second);
+/* The first and the second half of the lanes. */
+PS_INLINE vec_f64 widen_first_f32(vec_f32 x);
+PS_INLINE vec_f64 widen_second_f32(vec_f32 x);
 
 /* To int32. A NaN, or a value out of range, gives INT32_MIN or what the cast rules ask of int32. */
 PS_INLINE vec f32_to_i32(vec x);

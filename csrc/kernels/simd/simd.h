@@ -10,5 +10,5 @@ static void install_vector_kernels(ps_kernels *table) {
     install_vector_floats(table);
     install_vector_integers(table);
     install_vector_transposes(table);
-    install_vector_whole(table);
+    install_vector_to_integer(table);
 }

@@ -17,10 +17,10 @@ PS_INLINE vec load_truncated(const char *src, bool is_complex, bool wide) {
     return f64_to_i32((vec_u64)first, (vec_u64)second);
 }
 
-PS_INLINE void store_clamped(char *dst, const vec x[4], int width, int64_t low, uint64_t high) {
-    if (width == 2) {
+PS_INLINE void store_clamped(char *dst, const vec x[4], int log2_size, int64_t low, uint64_t high) {
+    if (log2_size == 2) {
         EACH(k) vec_store(dst + k * VECTOR_BYTES, low ? x[k] : x[k] & greater(x[k], splat(0)));
-    } else if (width == 1) {
+    } else if (log2_size == 1) {
         vec_store(dst, low ? pack_i16(x[0], x[1]) : pack_u16(x[0], x[1]));
         vec_store(dst + VECTOR_BYTES, low ? pack_i16(x[2], x[3]) : pack_u16(x[2], x[3]));
     } else {
@@ -34,8 +34,8 @@ PS_INLINE void store_clamped(char *dst, const vec x[4], int width, int64_t low, 
     }
 }
 
-PS_INLINE void truncate_groups(bool is_complex, bool wide, int width, char *dst, const char *src,
-                               size_t n, const ps_params *params) {
+PS_INLINE void truncate_groups(bool is_complex, bool wide, int log2_size, char *dst,
+                               const char *src, size_t n, const ps_params *params) {
     const size_t size = (size_t)4 << wide << is_complex;
     const int64_t low = params->low;
     const uint64_t high = params->high;
@@ -46,16 +46,17 @@ PS_INLINE void truncate_groups(bool is_complex, bool wide, int width, char *dst,
             EACH(k) {
                 x[k] = load_truncated(src + (i + (size_t)k * LANES) * size, is_complex, wide);
                 unfit |= (vec)(x[k] == 0x80000000u);
-                if (width == 2) unfit |= (vec)(x[k] == INT32_MAX); /* uint32 goes on from there */
+                if (log2_size == 2)
+                    unfit |= (vec)(x[k] == INT32_MAX); /* uint32 goes on from there */
             }
             if (PS_UNLIKELY(vec_any(unfit))) break;
-            store_clamped(dst + (i << width), x, width, low, high);
+            store_clamped(dst + (i << log2_size), x, log2_size, low, high);
         }
         /* Where there is one such value, more tend to follow. */
         const size_t count = PS_MIN(n - i, 8 * GROUP);
         if (count)
-            inherited.float_to_int[is_complex][wide][width](dst + (i << width), src + i * size,
-                                                            count, params, NULL);
+            inherited.float_to_int[is_complex][wide][log2_size](
+                dst + (i << log2_size), src + i * size, count, params, NULL);
         i += count;
     }
 }
@@ -77,4 +78,4 @@ PS_TRUNCATED(DEFINE_VECTOR_TO_INT)
     table->float_to_int[is_complex][wide][1] = vector_##name##_to_int16;                           \
     table->float_to_int[is_complex][wide][2] = vector_##name##_to_int32;
 
-static void install_vector_whole(ps_kernels *table) { PS_TRUNCATED(INSTALL_VECTOR_TO_INT) }
+static void install_vector_to_integer(ps_kernels *table) { PS_TRUNCATED(INSTALL_VECTOR_TO_INT) }

@@ -22,9 +22,9 @@ PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, 
 /* The last block of each direction overlaps the one before it, in place of a tail. */
 PS_INLINE void transpose_blocks(char *dst, ptrdiff_t dst_pitch, const char *src,
                                 ptrdiff_t src_pitch, ptrdiff_t rows, ptrdiff_t columns, int size) {
-    const ptrdiff_t height = VECTOR_BYTES / size, width = 16 / size;
-    for (ptrdiff_t next_column = 0; next_column < columns; next_column += width) {
-        ptrdiff_t c = PS_MIN(next_column, columns - width);
+    const ptrdiff_t height = VECTOR_BYTES / size, breadth = 16 / size;
+    for (ptrdiff_t next_column = 0; next_column < columns; next_column += breadth) {
+        ptrdiff_t c = PS_MIN(next_column, columns - breadth);
         for (ptrdiff_t next_row = 0; next_row < rows; next_row += height) {
             ptrdiff_t r = PS_MIN(next_row, rows - height);
             transpose_block(dst + c * dst_pitch + r * size, dst_pitch,
@@ -33,15 +33,15 @@ PS_INLINE void transpose_blocks(char *dst, ptrdiff_t dst_pitch, const char *src,
     }
 }
 
-#define DEFINE_TRANSPOSE(width)                                                                    \
-    static void vector_transpose_##width(char *restrict dst, ptrdiff_t dst_pitch,                  \
-                                         const char *restrict src, ptrdiff_t src_pitch,            \
-                                         size_t rows, size_t columns) {                            \
-        if (rows << width < VECTOR_BYTES || columns << width < 16)                                 \
-            inherited.transpose[width](dst, dst_pitch, src, src_pitch, rows, columns);             \
+#define DEFINE_TRANSPOSE(log2_size)                                                                \
+    static void vector_transpose_##log2_size(char *restrict dst, ptrdiff_t dst_pitch,              \
+                                             const char *restrict src, ptrdiff_t src_pitch,        \
+                                             size_t rows, size_t columns) {                        \
+        if (rows << log2_size < VECTOR_BYTES || columns << log2_size < 16)                         \
+            inherited.transpose[log2_size](dst, dst_pitch, src, src_pitch, rows, columns);         \
         else                                                                                       \
             transpose_blocks(dst, dst_pitch, src, src_pitch, (ptrdiff_t)rows, (ptrdiff_t)columns,  \
-                             1 << width);                                                          \
+                             1 << log2_size);                                                      \
     }
 DEFINE_TRANSPOSE(0)
 DEFINE_TRANSPOSE(1)

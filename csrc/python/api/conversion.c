@@ -1,84 +1,82 @@
-/* from_literal, astype and as_tensor. */
-#include "binding.h"
+#include "python/api/conversion.h"
+
+#include "cast/convert.h"
+#include "python/interop/exports.h"
+#include "python/interop/operand.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/cast_options.h"
+#include "python/types/dtype_object.h"
+#include "python/types/tensor_object.h"
 
 static bool is_quantized(const operand *x) {
-    if (!is_hollow(x)) return false;
+    if (!is_indirect(x)) return false;
     PyObject *flag = PyObject_GetAttrString(x->holder, "is_quantized");
     Py_XDECREF(flag);
     return flag == Py_True;
 }
 
-/* The options as Python helpers pass them around: (rounding, overflow, seed). */
-static PyObject *options_tuple(PyObject *const options[3]) {
-    PyObject *rounding = or_none(options[0]), *seed = or_none(options[2]);
-    if (options[1]) return PyTuple_Pack(3, rounding, options[1], seed);
-    return Py_BuildValue("OsO", rounding, "default", seed);
-}
-
-static bool write_into(const operand *dst, const operand *src, PyObject *const options[3],
-                       const ps_cast *cast) {
+static bool write_into(const operand *dst, const operand *src, const ps_cast *cast) {
     if (ps_is_complex(src->view.dtype) && !warn_of_imaginary(dst->view.dtype, cast)) return false;
     bool ok;
-    if (!is_hollow(src)) {
+    if (!is_indirect(src)) {
         RUN_CORE(ok, src->view.size, ps_convert(&dst->view, &src->view, cast, NULL));
         return ok;
     }
     Tensor *target = new_view(&dst->view, dst->holder);
     if (!target) return false;
     target->view.swapped = dst->view.swapped; /* it goes no further than the core */
-    PyObject *result =
-        PyObject_CallMethod(src->holder, "_write", "NN", target, options_tuple(options));
+    PyObject *result = PyObject_CallMethod(src->holder, "_write", "NN", target, cast_object(cast));
     Py_XDECREF(result);
     return result;
 }
 
 /* Lists and Python numbers convert from each element's own value, not by way of one dtype. */
-static bool acquire_values(PyObject *object, const ps_dtype *type, PyObject *const options[3],
+static bool acquire_values(PyObject *object, const ps_dtype *type, const ps_cast *cast,
                            operand *src) {
     if (PyArray_CheckExact(object) || !type ||
         !(PyList_Check(object) || PyTuple_Check(object) || is_python_number(object)))
         return acquire_source(object, src);
-    PyObject *packed = options_tuple(options);
-    PyObject *exact = packed ? call_python("pyscalar._numbers", "from_nested", "(OOO)", object,
-                                           dtype_object(type), packed)
-                             : NULL;
+    PyObject *options = cast_object(cast);
+    PyObject *exact =
+        options ? call_back(CALLBACK_from_nested, "(OOO)", object, dtype_object(type), options)
+                : NULL;
     bool ok = exact && acquire_source(exact, src);
-    Py_XDECREF(packed);
+    Py_XDECREF(options);
     Py_XDECREF(exact);
     return ok;
 }
 
-static PyObject *convert_to_new(PyObject *object, const ps_dtype *type, PyObject *const options[3],
-                                const ps_cast *cast) {
+static PyObject *convert_to_new(PyObject *object, const ps_dtype *type, const ps_cast *cast) {
     operand src, dst;
-    if (!acquire_values(object, type, options, &src)) return NULL;
+    if (!acquire_values(object, type, cast, &src)) return NULL;
     if (!type) type = is_quantized(&src) ? PS_TYPE(FLOAT32) : src.view.dtype;
     dst.holder =
         PyErr_Occurred() ? NULL : (PyObject *)new_tensor(type, src.view.ndim, src.view.shape);
     if (dst.holder) {
         dst.view = ((Tensor *)dst.holder)->view;
-        if (!write_into(&dst, &src, options, cast)) Py_CLEAR(dst.holder);
+        if (!write_into(&dst, &src, cast)) Py_CLEAR(dst.holder);
     }
     Py_DECREF(src.holder);
     return dst.holder;
 }
 
 static PyObject *convert_to_out(PyObject *object, const ps_dtype *type, PyObject *out,
-                                PyObject *const options[3], const ps_cast *cast) {
+                                const ps_cast *cast) {
     operand src, dst;
     if (!acquire_target(out, &dst)) return NULL;
     bool ok = false;
     if (type && type != dst.view.dtype) {
         PyErr_Format(PyExc_ValueError, "dtype is %s, but out has dtype %s", type->name,
                      dst.view.dtype->name);
-    } else if (acquire_values(object, dst.view.dtype, options, &src)) {
+    } else if (acquire_values(object, dst.view.dtype, cast, &src)) {
         if (!ps_same_shape(&dst.view, &src.view))
             PyErr_Format(PyExc_ValueError, "out has shape %s, but the source has shape %s",
                          ps_tuple_label(dst.view.shape, dst.view.ndim).text,
                          ps_tuple_label(src.view.shape, src.view.ndim).text);
         else
-            ok = succeeded(ps_check_distinct_elements(&dst.view)) &&
-                 write_into(&dst, &src, options, cast);
+            ok = succeeded(ps_check_distinct_elements(&dst.view)) && write_into(&dst, &src, cast);
         Py_DECREF(src.holder);
     }
     return release_target(&dst, ok) ? Py_NewRef(out) : NULL;
@@ -94,8 +92,8 @@ static FASTCALL(from_literal) {
         !parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) ||
         (is_given(values[1]) && !(type = dtype_from_spec(values[1]))))
         return NULL;
-    if (is_given(values[2])) return convert_to_out(values[0], type, values[2], values + 3, &cast);
-    return convert_to_new(values[0], type, values + 3, &cast);
+    if (is_given(values[2])) return convert_to_out(values[0], type, values[2], &cast);
+    return convert_to_new(values[0], type, &cast);
 }
 
 static FASTCALL(astype) {
@@ -107,13 +105,13 @@ static FASTCALL(astype) {
     if (!parse_arguments(&s, args, nargs, kwnames, values) ||
         !parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) || !(type = dtype_from_spec(values[1])))
         return NULL;
-    if (is_given(values[2])) return convert_to_out(values[0], type, values[2], values + 3, &cast);
+    if (is_given(values[2])) return convert_to_out(values[0], type, values[2], &cast);
     if (PyArray_Check(values[0])) {
-        result = convert_to_new(values[0], type, values + 3, &cast);
+        result = convert_to_new(values[0], type, &cast);
         if (result) Py_SETREF(result, as_ndarray((Tensor *)result));
-    } else if ((result = options_tuple(values + 3))) {
-        Py_SETREF(result, call_python("pyscalar._astype", "astype", "(OOO)", values[0],
-                                      dtype_object(type), result));
+    } else if ((result = cast_object(&cast))) {
+        Py_SETREF(result,
+                  call_back(CALLBACK_astype, "(OOO)", values[0], dtype_object(type), result));
     }
     return result;
 }
@@ -124,26 +122,38 @@ static FASTCALL(as_tensor) {
     return parse_arguments(&s, args, nargs, kwnames, &x) ? tensor_from(x) : NULL;
 }
 
+FUNCTION(converted) {
+    PyObject *object;
+    const ps_dtype *type;
+    ps_cast cast;
+    if (!PyArg_ParseTuple(args, "OO&O&", &object, dtype_converter, &type, cast_converter, &cast))
+        return NULL;
+    return convert_to_new(object, type, &cast);
+}
+
 FUNCTION(convert) {
     const ps_tensor *dst, *src;
     ps_cast cast;
-    shape_argument whole = {.ndim = -1}, corner = {.ndim = -1};
+    shape_argument full_shape = {.ndim = -1}, corner = {.ndim = -1};
     if (!PyArg_ParseTuple(args, "O&O&O&|O&O&", view_converter, &dst, view_converter, &src,
-                          cast_converter, &cast, shape_converter, &whole, shape_converter, &corner))
+                          cast_converter, &cast, shape_converter, &full_shape, shape_converter,
+                          &corner))
         return NULL;
-    ps_frame frame = {whole.ndim, whole.dims, 0};
+    ps_frame frame = {full_shape.ndim, full_shape.dims, 0};
     ptrdiff_t size;
-    bool ok = ps_same_shape(dst, src) && whole.ndim == corner.ndim &&
-              (whole.ndim < 0 ||
-               (whole.ndim == src->ndim && !ps_count_elements(whole.dims, whole.ndim, 2, &size)));
-    for (int axis = 0; ok && axis < whole.ndim; axis++) {
-        ok = corner.dims[axis] >= 0 && corner.dims[axis] <= whole.dims[axis] - src->shape[axis];
-        frame.origin = frame.origin * (uint64_t)whole.dims[axis] + (uint64_t)corner.dims[axis];
+    bool ok =
+        ps_same_shape(dst, src) && full_shape.ndim == corner.ndim &&
+        (full_shape.ndim < 0 || (full_shape.ndim == src->ndim &&
+                                 !ps_count_elements(full_shape.dims, full_shape.ndim, 2, &size)));
+    for (int axis = 0; ok && axis < full_shape.ndim; axis++) {
+        ok =
+            corner.dims[axis] >= 0 && corner.dims[axis] <= full_shape.dims[axis] - src->shape[axis];
+        frame.origin = frame.origin * (uint64_t)full_shape.dims[axis] + (uint64_t)corner.dims[axis];
     }
     if (!ok)
         return PyErr_Format(PyExc_ValueError,
                             "the source does not have the shape that was declared");
-    RUN_CORE(ok, src->size, ps_convert(dst, src, &cast, whole.ndim < 0 ? NULL : &frame));
+    RUN_CORE(ok, src->size, ps_convert(dst, src, &cast, full_shape.ndim < 0 ? NULL : &frame));
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -168,6 +178,7 @@ PyMethodDef conversion_functions[] = {
     FASTCALL_ENTRY("as_tensor", as_tensor,
                    "as_tensor(x)\n--\n\nAny tensor-like as a Tensor, sharing its memory wherever "
                    "that is possible."),
+    {"converted", converted, METH_VARARGS, "from_literal, with options that are parsed already."},
     {"convert", convert, METH_VARARGS,
      "Convert between dense Tensors, perhaps a chunk at a corner of a larger shape."},
     {0},

@@ -1,31 +1,17 @@
-/* From an element to a Python number. */
-#include "binding.h"
+#include "python/api/item.h"
 
-PyObject *scalar_object(const ps_scalar *value) {
-    switch (value->type->kind) {
-    case 'f': return PyFloat_FromDouble(value->as.parts[0]);
-    case 'i': return PyLong_FromLongLong(value->as.signed_integer);
-    case 'u': return PyLong_FromUnsignedLongLong(value->as.unsigned_integer);
-    case 'b': return PyBool_FromLong(value->as.boolean);
-    default: return PyComplex_FromDoubles(value->as.parts[0], value->as.parts[1]);
-    }
-}
+#include "python/interop/operand.h"
+#include "python/interop/torch_import.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/numpy_types.h"
+#include "python/types/scalar_object.h"
+#include "python/types/tensor_object.h"
 
 static PyObject *element_object(const ps_dtype *type, const char *element) {
     ps_scalar value = ps_load_scalar(type, element);
     return scalar_object(&value);
-}
-
-int read_numpy_scalar(PyObject *object, ps_scalar *value) {
-    if (!PyArray_IsScalar(object, Generic)) return 0;
-    PyArray_Descr *descr = PyArray_DescrFromScalar(object);
-    const ps_dtype *type = descr ? dtype_from_descr(descr) : NULL;
-    _Alignas(16) char element[16];
-    bool ok = type && PyArray_Pack(descr, element, object) == 0;
-    Py_XDECREF(descr);
-    if (!ok) return -1;
-    *value = ps_load_scalar(type, element);
-    return 1;
 }
 
 static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
@@ -36,14 +22,14 @@ static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
     if (taken > 0) {
         PyObject *item = NULL;
         if (succeeded(ps_require_one_element(x.view.size)))
-            item = is_hollow(&x) ? PyObject_CallMethod(object, "_item", NULL)
-                                 : (ps_item(&x.view, &value), scalar_object(&value));
+            item = is_indirect(&x) ? PyObject_CallMethod(object, "_item", NULL)
+                                   : (ps_item(&x.view, &value), scalar_object(&value));
         Py_DECREF(x.holder);
         return item;
     }
     if (!taken) taken = read_numpy_scalar(object, &value);
     if (taken) return taken > 0 ? scalar_object(&value) : NULL;
-    return call_python("pyscalar._inputs", "item", "(O)", object);
+    return call_back(CALLBACK_item, "(O)", object);
 }
 
 PyObject *item_of(PyObject *object) {

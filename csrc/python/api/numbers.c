@@ -1,9 +1,17 @@
-/* From Python numbers to elements: scalar_to_tensor and its kin. */
-#include "binding.h"
+#include "python/api/numbers.h"
 
-#include "number/decimal.h"
-#include "runtime/pool.h"
+#include "cast/convert.h"
 #include "cast/range.h"
+#include "number/decimal.h"
+#include "python/interop/operand.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/cast_options.h"
+#include "python/types/dtype_object.h"
+#include "python/types/scalar_object.h"
+#include "python/types/tensor_object.h"
+#include "runtime/pool.h"
 
 /* ---- Number to element ---- */
 
@@ -37,7 +45,7 @@ static bool read_scalar(PyObject *object, ps_scalar *value) {
 }
 
 static bool read_huge_integer(PyObject *object, ps_number *number, ps_label *label) {
-    PyObject *fields = call_python("pyscalar._numbers", "split_integer", "(O)", object);
+    PyObject *fields = call_back(CALLBACK_split_integer, "(O)", object);
     int negative, exponent;
     unsigned long long significand, tail, wrapped;
     const char *text;
@@ -52,25 +60,14 @@ static bool read_huge_integer(PyObject *object, ps_number *number, ps_label *lab
     return ok;
 }
 
-bool warn_of_imaginary(const ps_dtype *to, const ps_cast *cast) {
-    if (ps_is_complex(to) || to->kind == 'b' || cast->overflow == PS_RAISE) return true;
-    PyObject *module = PyImport_ImportModule("numpy.exceptions");
-    PyObject *category = module ? PyObject_GetAttrString(module, "ComplexWarning") : NULL;
-    bool ok = category &&
-              PyErr_WarnEx(category, "Casting complex values to real discards the imaginary part",
-                           1) == 0;
-    Py_XDECREF(module);
-    Py_XDECREF(category);
-    return ok;
-}
-
-bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
-                  const ps_frame *frame, uint64_t index) {
+/* Converts a Python or NumPy number to one element. `frame` and `index` place it for messages. */
+static bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
+                         const ps_frame *frame, uint64_t index) {
     uint64_t bits;
     if (PyFloat_CheckExact(object) && ps_is_float(type) && type->bits < 64 &&
         ps_rounding_to(type, cast->rounding) == PS_NEAREST_EVEN &&
         ps_round_ordinary(type, PyFloat_AS_DOUBLE(object), &bits)) {
-        ps_store_bits(dst, type->width, bits);
+        ps_store_bits(dst, type->log2_size, bits);
         return true;
     }
     ps_scalar value;
@@ -93,7 +90,7 @@ static PyObject *place(Tensor *t, PyObject *device) {
     if (!t || !is_given(device) ||
         (PyUnicode_Check(device) && PyUnicode_CompareWithASCIIString(device, "cpu") == 0))
         return (PyObject *)t;
-    PyObject *placed = call_python("pyscalar._devices", "place", "(OO)", t, device);
+    PyObject *placed = call_back(CALLBACK_place, "(OO)", t, device);
     Py_DECREF(t);
     return placed;
 }
@@ -172,7 +169,7 @@ FUNCTION(from_numbers) {
     for (ptrdiff_t i = 0; t && i < t->view.size; i++) {
         PyObject *number = PyTuple_GetItem(numbers, i);
         if (!number || !succeeded(ps_poll_at((size_t)i, 1)) ||
-            !store_number(number, type, t->view.data + (i << type->width), &cast, &frame,
+            !store_number(number, type, t->view.data + (i << type->log2_size), &cast, &frame,
                           (uint64_t)i))
             Py_CLEAR(t);
     }

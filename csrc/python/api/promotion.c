@@ -1,7 +1,12 @@
-/* result_type. */
-#include "binding.h"
+#include "python/api/promotion.h"
 
 #include "number/promote.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/dtype_object.h"
+#include "python/types/numpy_types.h"
+#include "python/types/tensor_object.h"
 
 static bool add_tensor(ps_operands *operands, const ps_dtype *type, int ndim, bool wrapped) {
     if (type) ps_add_operand(operands, type, wrapped ? PS_NUMBER : ndim ? PS_ARRAY : PS_ZERO_DIM);
@@ -9,8 +14,7 @@ static bool add_tensor(ps_operands *operands, const ps_dtype *type, int ndim, bo
 }
 
 static PS_NOINLINE bool add_other(ps_operands *operands, PyObject *object, ps_rules rules) {
-    PyObject *facts =
-        call_python("pyscalar._inputs", "promotion_facts", "(Oi)", object, rules == PS_RULES_JAX);
+    PyObject *facts = call_back(CALLBACK_promotion_facts, "(Oi)", object, rules == PS_RULES_JAX);
     const ps_dtype *type;
     int ndim, wrapped;
     bool ok = facts && PyArg_ParseTuple(facts, "O&ip", dtype_converter, &type, &ndim, &wrapped) &&

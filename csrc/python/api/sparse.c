@@ -1,21 +1,13 @@
-/* The core's sparse, quantized and comparing functions, for the Python classes that use them. */
-#include "binding.h"
+#include "python/api/sparse.h"
 
-#include "compare/distance.h"
-#include "quant/mx.h"
-#include "quant/quantized.h"
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/cast_options.h"
+#include "python/types/scalar_object.h"
+#include "python/types/tensor_object.h"
 #include "sparse/sparse.h"
 
-static PyObject *none_if(bool ok) { return ok ? Py_NewRef(Py_None) : NULL; }
-
-static bool has_shape(const ps_tensor *t, const ptrdiff_t *shape, int ndim) {
-    return ps_same_shape(t, &(ps_tensor){.ndim = ndim, .shape = (ptrdiff_t *)shape}) ||
-           PyErr_Format(PyExc_ValueError, "expected shape %s, not %s",
-                        ps_tuple_label(shape, ndim).text, ps_tuple_label(t->shape, t->ndim).text);
-}
-
-/* ---- Sparse: the parts are (indices, values, shape, is_coalesced) ---- */
-
+/* The parts are (indices, values, shape, is_coalesced). */
 typedef struct {
     ps_sparse t;
     shape_argument shape;
@@ -85,91 +77,10 @@ FUNCTION(sparse_to_dense) {
     return none_if(ok);
 }
 
-/* ---- Quantized: the parts are (data, scale, zero_point, axis or -1, block or 0) ---- */
-
-static int quantized_converter(PyObject *parts, void *result) {
-    ps_quantized *q = result;
-    Py_ssize_t block;
-    if (!PyArg_ParseTuple(parts, "O&O&O&in", view_converter, &q->data, row_major_converter,
-                          &q->scale, row_major_converter, &q->zero_point, &q->axis, &block))
-        return 0;
-    if (q->axis < -1 || q->axis >= q->data->ndim || block < 0 || (block && q->axis < 0))
-        return PyErr_Format(PyExc_ValueError, "bad axis or block"), 0;
-    q->block = (size_t)block;
-    return succeeded(ps_quantized_check_form(q));
-}
-
-FUNCTION(quantized_check) {
-    ps_quantized q;
-    return none_if(PyArg_ParseTuple(args, "O&", quantized_converter, &q) &&
-                   succeeded(ps_quantized_check_values(&q)));
-}
-
-FUNCTION(dequantize) {
-    ps_quantized q;
-    const ps_tensor *dst;
-    ps_cast cast;
-    bool ok = PyArg_ParseTuple(args, "O&O&O&", view_converter, &dst, quantized_converter, &q,
-                               cast_converter, &cast) &&
-              has_shape(dst, q.data->shape, q.data->ndim);
-    if (ok) RUN_CORE(ok, dst->size, ps_dequantize(dst, &q, &cast));
-    return none_if(ok);
-}
-
-FUNCTION(quantize) {
-    ps_quantized q;
-    const ps_tensor *src;
-    bool ok = PyArg_ParseTuple(args, "O&O&", quantized_converter, &q, view_converter, &src) &&
-              has_shape(src, q.data->shape, q.data->ndim);
-    if (ok) RUN_CORE(ok, src->size, ps_quantize(&q, src));
-    return none_if(ok);
-}
-
-FUNCTION(quantize_mx) {
-    ps_quantized q;
-    const ps_tensor *src;
-    int round_up;
-    ps_cast cast;
-    bool ok = PyArg_ParseTuple(args, "O&O&pO&", quantized_converter, &q, row_major_converter, &src,
-                               &round_up, cast_converter, &cast) &&
-              has_shape(src, q.data->shape, q.data->ndim);
-    if (ok && (!q.block || !ps_is_small_float(q.data->dtype) || !ps_is_row_major(q.data)))
-        return PyErr_Format(PyExc_ValueError, "expected row-major blocks of small floats");
-    if (ok)
-        RUN_CORE(ok, src->size,
-                 ps_quantize_mx(q.data, q.scale, src, q.axis, q.block, round_up, &cast));
-    return none_if(ok);
-}
-
-/* ---- Comparing ---- */
-
-FUNCTION(ulp_distance) {
-    const ps_tensor *a, *b;
-    if (!PyArg_ParseTuple(args, "O&O&", row_major_converter, &a, row_major_converter, &b))
-        return NULL;
-    if (a->dtype != b->dtype)
-        return PyErr_Format(PyExc_TypeError, "ulp_distance needs one dtype, not %s and %s",
-                            a->dtype->name, b->dtype->name);
-    if (!ps_same_shape(a, b))
-        return PyErr_Format(PyExc_ValueError, "the shapes differ: %s and %s",
-                            ps_tuple_label(a->shape, a->ndim).text,
-                            ps_tuple_label(b->shape, b->ndim).text);
-    Tensor *t = new_tensor(PS_TYPE(UINT64), a->ndim, a->shape);
-    bool ok = t;
-    if (ok) RUN_CORE(ok, a->size, ps_ulp_distance((uint64_t *)t->view.data, a, b));
-    if (!ok) Py_CLEAR(t);
-    return (PyObject *)t;
-}
-
-PyMethodDef structured_functions[] = {
+PyMethodDef sparse_functions[] = {
     {"sparse_check", sparse_check, METH_VARARGS, "Check a sparse tensor's parts."},
     {"sparse_item", sparse_item, METH_VARARGS, "The one element of a sparse tensor."},
     {"sparse_coalesce", sparse_coalesce, METH_VARARGS, "The coalesced indices and values."},
     {"sparse_to_dense", sparse_to_dense, METH_VARARGS, "Write a sparse tensor into a dense one."},
-    {"quantized_check", quantized_check, METH_VARARGS, "Check a quantized tensor's parts."},
-    {"dequantize", dequantize, METH_VARARGS, "Write a quantized tensor into a dense one."},
-    {"quantize_affine", quantize, METH_VARARGS, "Fill a quantized tensor's data."},
-    {"quantize_blocks", quantize_mx, METH_VARARGS, "Fill a microscaling tensor's data and scales."},
-    {"ulp_distance", ulp_distance, METH_VARARGS, "The steps between two row-major Tensors."},
     {0},
 };

@@ -1,7 +1,10 @@
-/* Tensors over raw memory, for the Python side. */
-#include "binding.h"
+#include "python/api/storage.h"
 
 #include "layout/pack.h"
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/dtype_object.h"
+#include "python/types/tensor_object.h"
 
 FUNCTION(empty) {
     const ps_dtype *type;
@@ -18,8 +21,8 @@ static Tensor *read_bytes(PyObject *owner, const ps_tensor *bytes, const ps_dtyp
                       .shape = shape->dims, strides};
     if (!succeeded(ps_count_elements(view.shape, view.ndim, type->itemsize, &view.size)))
         return NULL;
-    const size_t n = (size_t)view.size, given = (size_t)bytes->size << bytes->dtype->width;
-    const size_t needed = packed ? ps_packed_bytes(n, type->bits) : n << type->width;
+    const size_t n = (size_t)view.size, given = (size_t)bytes->size << bytes->dtype->log2_size;
+    const size_t needed = packed ? ps_packed_bytes(n, type->bits) : n << type->log2_size;
     if (given != needed) {
         PyErr_Format(PyExc_ValueError, "%s%s of shape %s needs %zu bytes, but the buffer has %zu",
                      packed ? "packed " : "", type->name,

@@ -1,23 +1,14 @@
-/* The Tensor type as Python sees it: its attributes, and the table of its methods. */
-#include "binding.h"
+#include "python/api/tensor_methods.h"
+
+#include "python/api/item.h"
+#include "python/interop/dlpack_export.h"
+#include "python/interop/exports.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/types/dtype_object.h"
+#include "python/types/tensor_object.h"
 
 static ps_tensor *view_of(PyObject *self) { return &((Tensor *)self)->view; }
-
-int view_converter(PyObject *object, void *view) {
-    if (!is_tensor(object) || ((Tensor *)object)->hollow) {
-        PyErr_Format(PyExc_TypeError, "expected a dense Tensor, not %s", Py_TYPE(object)->tp_name);
-        return 0;
-    }
-    *(const ps_tensor **)view = view_of(object);
-    return 1;
-}
-
-int row_major_converter(PyObject *object, void *view) {
-    if (!view_converter(object, view)) return 0;
-    if (ps_is_row_major(view_of(object))) return 1;
-    PyErr_SetString(PyExc_ValueError, "expected a row-major Tensor");
-    return 0;
-}
 
 /* ---- Python values ---- */
 
@@ -64,24 +55,33 @@ static PyObject *tensor_bytes(PyObject *self, PS_UNUSED PyObject *unused) {
 /* ---- What Python modules do ---- */
 
 static PyObject *tensor_repr(PyObject *self) {
-    return call_python("pyscalar._text", "tensor_repr", "(O)", self);
+    return call_back(CALLBACK_tensor_repr, "(O)", self);
 }
 
 static PyObject *tensor_compare(PyObject *self, PyObject *other, int op) {
     if (op != Py_EQ && op != Py_NE) Py_RETURN_NOTIMPLEMENTED;
-    return call_python("pyscalar._inputs", "compare", "(OOi)", self, other, op == Py_EQ);
+    return call_back(CALLBACK_equals, "(OOi)", self, other, op == Py_EQ);
 }
 
-#define DELEGATE(name, module, function)                                                           \
-    static PyObject *tensor_##name(PyObject *self, PyObject *argument) {                           \
-        return call_python("pyscalar." module, function, argument ? "(OO)" : "(O)", self,          \
-                           argument);                                                              \
-    }
-DELEGATE(format, "_text", "tensor_format")
-DELEGATE(html, "_html", "tensor_html")
-DELEGATE(reduce, "_pickle", "reduce_tensor")
-DELEGATE(torch, "_torch", "export")
-DELEGATE(jax, "_jax", "export")
+static PyObject *tensor_format(PyObject *self, PyObject *spec) {
+    return call_back(CALLBACK_tensor_format, "(OO)", self, spec);
+}
+
+static PyObject *tensor_html(PyObject *self, PS_UNUSED PyObject *unused) {
+    return call_back(CALLBACK_tensor_html, "(O)", self);
+}
+
+static PyObject *tensor_reduce(PyObject *self, PyObject *protocol) {
+    return call_back(CALLBACK_reduce, "(OO)", self, protocol);
+}
+
+static PyObject *tensor_torch(PyObject *self, PS_UNUSED PyObject *unused) {
+    return call_back(CALLBACK_export, "(Os)", self, "torch");
+}
+
+static PyObject *tensor_jax(PyObject *self, PS_UNUSED PyObject *unused) {
+    return call_back(CALLBACK_export, "(Os)", self, "jax");
+}
 
 static PyObject *tensor_dlpack_device(PS_UNUSED PyObject *self, PS_UNUSED PyObject *unused) {
     return Py_BuildValue("ii", 1, 0);
@@ -148,26 +148,20 @@ static PyGetSetDef tensor_getters[] = {
     {0},
 };
 
-PyTypeObject TensorType = {
-    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.Tensor",
-    .tp_doc =
-        "Elements of one dtype with a shape. It has no arithmetic and no indexing: hand it to\n"
-        "NumPy, torch or JAX, which share its memory. Make one with as_tensor or from_literal.",
-    .tp_basicsize = offsetof(Tensor, dims),
-    .tp_itemsize = sizeof(ptrdiff_t),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_weaklistoffset = offsetof(Tensor, weak_references),
-    .tp_new = tensor_new,
-    .tp_dealloc = tensor_dealloc,
-    .tp_repr = tensor_repr,
-    .tp_hash = PyObject_HashNotImplemented,
-    .tp_richcompare = tensor_compare,
-    .tp_as_number = &(PyNumberMethods){.nb_bool = tensor_bool,
-                                       .nb_int = tensor_int,
-                                       .nb_float = tensor_float,
-                                       .nb_index = tensor_index},
-    .tp_as_mapping = &(PyMappingMethods){.mp_length = tensor_length},
-    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = tensor_get_buffer},
-    .tp_methods = tensor_methods,
-    .tp_getset = tensor_getters,
-};
+bool add_tensor_type(PyObject *module) {
+    static PyNumberMethods as_number = {.nb_bool = tensor_bool,
+                                        .nb_int = tensor_int,
+                                        .nb_float = tensor_float,
+                                        .nb_index = tensor_index};
+    static PyMappingMethods as_mapping = {.mp_length = tensor_length};
+    static PyBufferProcs as_buffer = {.bf_getbuffer = tensor_get_buffer};
+    TensorType.tp_repr = tensor_repr;
+    TensorType.tp_hash = PyObject_HashNotImplemented;
+    TensorType.tp_richcompare = tensor_compare;
+    TensorType.tp_as_number = &as_number;
+    TensorType.tp_as_mapping = &as_mapping;
+    TensorType.tp_as_buffer = &as_buffer;
+    TensorType.tp_methods = tensor_methods;
+    TensorType.tp_getset = tensor_getters;
+    return PyModule_AddType(module, &TensorType) == 0;
+}

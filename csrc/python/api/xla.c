@@ -1,6 +1,8 @@
-/* Literal text and packed varints, for pyscalar._xla. */
-#include "binding.h"
+#include "python/api/xla.h"
 
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/tensor_object.h"
 #include "xla/literal.h"
 
 /* An array becomes (Tensor, minor_to_major), a tuple a list, and anything else its name. */
@@ -45,7 +47,7 @@ FUNCTION(print_values) {
     return result;
 }
 
-static bool is_whole(const ps_tensor *view) {
+static bool holds_integers(const ps_tensor *view) {
     return !ps_is_float(view->dtype->part) ||
            PyErr_Format(PyExc_TypeError, "varints hold integers");
 }
@@ -54,15 +56,15 @@ FUNCTION(decode_varints) {
     const ps_tensor *dst;
     const char *bytes;
     Py_ssize_t length;
-    bool ok =
-        PyArg_ParseTuple(args, "O&y#", row_major_converter, &dst, &bytes, &length) && is_whole(dst);
+    bool ok = PyArg_ParseTuple(args, "O&y#", row_major_converter, &dst, &bytes, &length) &&
+              holds_integers(dst);
     if (ok) RUN_CORE(ok, length, ps_decode_varints(dst, (const uint8_t *)bytes, (size_t)length));
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 FUNCTION(encode_varints) {
     const ps_tensor *view;
-    if (!PyArg_ParseTuple(args, "O&", view_converter, &view) || !is_whole(view)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&", view_converter, &view) || !holds_integers(view)) return NULL;
     Tensor *own = copy_of(view); /* no other thread can change this between the two passes */
     if (!own) return NULL;
     PyObject *bytes =

@@ -1,5 +1,9 @@
-/* Tensor.__dlpack__. */
-#include "binding.h"
+#include "python/interop/dlpack_export.h"
+
+#include "python/interop/dlpack_abi.h"
+#include "python/interop/exports.h"
+#include "python/support/arguments.h"
+#include "python/types/tensor_object.h"
 
 typedef struct {
     union {
@@ -85,7 +89,7 @@ FASTCALL(tensor_dlpack) {
     const ps_tensor *view = &((Tensor *)self)->view;
     int major = 0, minor, copy = -1;
     if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
-    if (((Tensor *)self)->hollow) return refuse_export(self), NULL;
+    if (((Tensor *)self)->indirect) return refuse_export(self), NULL;
     for (int i = 1; i <= 2; i++)
         if (is_given(values[i]) && !PyTuple_Check(values[i]))
             return PyErr_Format(PyExc_TypeError, "%s must be a tuple of two integers", s.names[i]);

@@ -1,7 +1,9 @@
-/* From DLPack's tensors and capsules. */
-#include "binding.h"
+#include "python/interop/dlpack_import.h"
 
 #include "layout/pack.h"
+#include "python/interop/operand.h"
+#include "python/support/errors.h"
+#include "python/types/tensor_object.h"
 
 #define HELD_NAME "pyscalar.dltensor"
 

@@ -1,11 +1,16 @@
-/* A Tensor's data as a buffer, a NumPy array, bytes or lists. */
-#include "binding.h"
+#include "python/interop/exports.h"
 
-#include "layout/pack.h"
+#include "cast/convert.h"
+#include "python/support/arguments.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/numpy_types.h"
+#include "python/types/scalar_object.h"
+#include "python/types/tensor_object.h"
 
-/* The tensor itself, or what a hollow one offers in its place under `method`. */
+/* The tensor itself, or what an indirect one offers in its place under `method`. */
 static Tensor *with_data(PyObject *self, const char *method) {
-    if (!((Tensor *)self)->hollow) return (Tensor *)Py_NewRef(self);
+    if (!((Tensor *)self)->indirect) return (Tensor *)Py_NewRef(self);
     PyObject *dense = PyObject_CallMethod(self, method, NULL);
     const ps_tensor *view;
     if (dense && !view_converter(dense, &view)) Py_CLEAR(dense);
@@ -34,14 +39,14 @@ static const char *buffer_refusal(const ps_tensor *view, int flags) {
 int tensor_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
     const ps_tensor *view = &((Tensor *)self)->view;
     buffer->obj = NULL;
-    if (((Tensor *)self)->hollow) return refuse_export(self), -1;
+    if (((Tensor *)self)->indirect) return refuse_export(self), -1;
     const char *refusal = buffer_refusal(view, flags);
     if (refusal)
         return PyErr_Format(PyExc_BufferError, "this %s Tensor %s", view->dtype->name, refusal), -1;
     *buffer = (Py_buffer){
         .buf = view->data,
         .obj = Py_NewRef(self),
-        .len = view->size << view->dtype->width,
+        .len = view->size << view->dtype->log2_size,
         .itemsize = view->dtype->itemsize,
         .readonly = view->readonly,
         .ndim = ASKS(PyBUF_ND) ? view->ndim : 1,
@@ -75,25 +80,11 @@ FASTCALL(tensor_array) {
     PyObject *values[2] = {NULL};
     if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
     if (!is_given(values[0]) && !is_given(values[1])) return tensor_numpy(self, NULL);
-    return call_python("pyscalar._inputs", "to_array", "(OOO)", self, or_none(values[0]),
-                       or_none(values[1]));
-}
-
-Tensor *packed_copy_of(const ps_tensor *view) {
-    const size_t n = (size_t)view->size;
-    Tensor *flat = copy_of(view);
-    Tensor *bytes = flat
-                        ? new_tensor(PS_TYPE(UINT8), 1,
-                                     &(ptrdiff_t){(ptrdiff_t)ps_packed_bytes(n, view->dtype->bits)})
-                        : NULL;
-    if (bytes)
-        ps_pack((uint8_t *)bytes->view.data, (uint8_t *)flat->view.data, n, view->dtype->bits);
-    Py_XDECREF(flat);
-    return bytes;
+    return call_back(CALLBACK_to_array, "(OOO)", self, or_none(values[0]), or_none(values[1]));
 }
 
 static PyObject *plain_bytes(const ps_tensor *view) {
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, view->size << view->dtype->width);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, view->size << view->dtype->log2_size);
     if (!bytes) return NULL;
     ptrdiff_t strides[PS_MAX_RANK];
     ps_tensor flat = ps_row_major_like(view, view->dtype, PyBytes_AS_STRING(bytes), strides);

@@ -1,6 +1,10 @@
-/* From any tensor-like to a view. NumPy arrays, Tensors and plain torch tensors are read here;
- * pyscalar._inputs turns everything else into one of the first two. */
-#include "binding.h"
+#include "python/interop/operand.h"
+
+#include "python/interop/torch_import.h"
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/numpy_types.h"
+#include "python/types/tensor_object.h"
 
 static int acquire_array(PyArrayObject *array, operand *x) {
     const ps_dtype *type = dtype_from_descr(PyArray_DESCR(array));
@@ -32,8 +36,8 @@ int acquire_directly(PyObject *object, operand *x) {
     return 1;
 }
 
-static int acquire_through(const char *adapter, PyObject *object, operand *x) {
-    PyObject *adapted = call_python("pyscalar._inputs", adapter, "(O)", object);
+static int acquire_through(callback adapter, PyObject *object, operand *x) {
+    PyObject *adapted = call_back(adapter, "(O)", object);
     int taken = adapted ? acquire_directly(adapted, x) : -1;
     if (!taken) PyErr_Format(PyExc_TypeError, "%s did not give an array", Py_TYPE(object)->tp_name);
     Py_XDECREF(adapted);
@@ -43,15 +47,15 @@ static int acquire_through(const char *adapter, PyObject *object, operand *x) {
 bool acquire_source(PyObject *object, operand *x) {
     int taken = acquire_directly(object, x);
     if (!taken) taken = acquire_from_torch(object, x, false);
-    return (taken ? taken : acquire_through("as_source", object, x)) > 0;
+    return (taken ? taken : acquire_through(CALLBACK_as_source, object, x)) > 0;
 }
 
 bool acquire_target(PyObject *object, operand *x) {
     int taken = acquire_directly(object, x);
-    if ((taken ? taken : acquire_through("as_target", object, x)) <= 0) return false;
-    if (!x->view.readonly && !is_hollow(x)) return true;
+    if ((taken ? taken : acquire_through(CALLBACK_as_target, object, x)) <= 0) return false;
+    if (!x->view.readonly && !is_indirect(x)) return true;
     PyErr_Format(PyExc_ValueError, "the target cannot be written in place: it is %s",
-                 is_hollow(x) ? "not a dense tensor on the CPU" : "read-only");
+                 is_indirect(x) ? "not a dense tensor on the CPU" : "read-only");
     Py_DECREF(x->holder);
     return false;
 }
@@ -59,7 +63,7 @@ bool acquire_target(PyObject *object, operand *x) {
 bool release_target(operand *x, bool written) {
     PyObject *origin = is_tensor(x->holder) ? ((Tensor *)x->holder)->origin : NULL;
     if (origin && written) {
-        PyObject *result = call_python("pyscalar._torch", "mark_written", "(O)", origin);
+        PyObject *result = call_back(CALLBACK_mark_written, "(O)", origin);
         written = result;
         Py_XDECREF(result);
     }
@@ -70,7 +74,7 @@ bool release_target(operand *x, bool written) {
 PyObject *tensor_from(PyObject *object) {
     operand x;
     int taken = acquire_directly(object, &x);
-    if ((taken ? taken : acquire_through("as_source", object, &x)) <= 0) return NULL;
+    if ((taken ? taken : acquire_through(CALLBACK_as_source, object, &x)) <= 0) return NULL;
     if (is_tensor(x.holder)) return x.holder;
     Tensor *t = x.view.swapped ? copy_of(&x.view) : new_view(&x.view, x.holder);
     Py_DECREF(x.holder);

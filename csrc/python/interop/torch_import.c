@@ -1,5 +1,7 @@
-/* Reads plain torch tensors through the table of C functions that torch offers for DLPack. */
-#include "binding.h"
+#include "python/interop/torch_import.h"
+
+#include "python/interop/dlpack_import.h"
+#include "python/interop/operand.h"
 
 typedef struct {
     PyTypeObject *tensor_class, *parameter_class;
@@ -36,7 +38,7 @@ static bool answers_no(PyObject *method, PyObject *tensor) {
 static bool is_as_described(const torch_facts *facts, PyObject *object, const ps_dtype *type) {
     if (type->bits < 8 || !answers_no(facts->is_neg, object)) return false;
     if (ps_is_complex(type)) return answers_no(facts->is_conj, object);
-    if (!ps_is_integer(type) || type->width) return true;
+    if (!ps_is_integer(type) || type->log2_size) return true;
     PyObject *dtype = PyObject_GetAttr(object, facts->dtype);
     bool plain = dtype && PySet_Contains(facts->shell_dtypes, dtype) == 0;
     Py_XDECREF(dtype);

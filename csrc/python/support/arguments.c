@@ -1,32 +1,4 @@
-/* Arguments in, exceptions out, and calls back into Python. */
-#include "binding.h"
-
-void raise_status(ps_status status) {
-    if (status == PS_INTERRUPTED && PyErr_Occurred()) return; /* the signal handler's exception */
-    PyErr_Format(status == PS_TYPE_ERROR       ? PyExc_TypeError
-                 : status == PS_VALUE_ERROR    ? PyExc_ValueError
-                 : status == PS_OVERFLOW_ERROR ? PyExc_OverflowError
-                 : status == PS_MEMORY_ERROR   ? PyExc_MemoryError
-                                               : PyExc_RuntimeError,
-                 "%s", ps_error_message());
-}
-
-PyObject *call_python(const char *module, const char *function, const char *format, ...) {
-    PyObject *name = PyUnicode_FromString(module);
-    PyObject *home = name ? PyImport_GetModule(name) : NULL;
-    if (name && !home && !PyErr_Occurred()) home = PyImport_Import(name);
-    PyObject *callable = home ? PyObject_GetAttrString(home, function) : NULL;
-    va_list values;
-    va_start(values, format);
-    PyObject *arguments = callable ? Py_VaBuildValue(format, values) : NULL;
-    va_end(values);
-    PyObject *result = arguments ? PyObject_Call(callable, arguments, NULL) : NULL;
-    Py_XDECREF(name);
-    Py_XDECREF(home);
-    Py_XDECREF(callable);
-    Py_XDECREF(arguments);
-    return result;
-}
+#include "python/support/arguments.h"
 
 static int find_name(PyObject *name, const char *const *names) {
     const Py_UCS4 first = PyUnicode_GET_LENGTH(name) ? PyUnicode_READ_CHAR(name, 0) : 0;
@@ -69,51 +41,6 @@ int parse_choice(const char *what, PyObject *value, const char *const *choices) 
     return -1;
 }
 
-static bool parse_seed(PyObject *seed, uint64_t *value) {
-    if (!PyIndex_Check(seed))
-        return PyErr_Format(PyExc_TypeError, "seed must be an integer, not %s",
-                            Py_TYPE(seed)->tp_name);
-    PyObject *number = PyNumber_Index(seed);
-    if (!number) return false;
-    *value = PyLong_AsUnsignedLongLong(number);
-    Py_DECREF(number);
-    if (!PyErr_Occurred()) return true;
-    PyErr_SetString(PyExc_ValueError, "seed must be from 0 to 2**64 - 1");
-    return false;
-}
-
-bool parse_cast(PyObject *const options[3], ps_overflow fallback, ps_cast *cast) {
-    static const char *const roundings[] = {
-        [PS_NEAREST_EVEN] = "nearest_even",
-        [PS_NEAREST_AWAY] = "nearest_away",
-        [PS_TOWARD_ZERO] = "toward_zero",
-        [PS_TOWARD_POSITIVE] = "toward_positive",
-        [PS_TOWARD_NEGATIVE] = "toward_negative",
-        [PS_STOCHASTIC] = "stochastic",
-        NULL,
-    };
-    static const char *const policies[] = {
-        [PS_OVERFLOW_DEFAULT] = "default", [PS_SATURATE] = "saturate", [PS_RAISE] = "raise", NULL};
-    int rounding = PS_NATURAL_ROUNDING, overflow = (int)fallback;
-    if (is_given(options[0]) && (rounding = parse_choice("rounding", options[0], roundings)) < 0)
-        return false;
-    if (options[1] && (overflow = parse_choice("overflow", options[1], policies)) < 0) return false;
-    *cast = (ps_cast){(ps_rounding)rounding, (ps_overflow)overflow, 0};
-    if (is_given(options[2])) return parse_seed(options[2], &cast->seed);
-    if (rounding != PS_STOCHASTIC) return true;
-    PyObject *fresh = call_python("os", "urandom", "(i)", 8);
-    const char *bytes = fresh && PyBytes_Size(fresh) == 8 ? PyBytes_AS_STRING(fresh) : NULL;
-    if (bytes) cast->seed = ps_load_bits(bytes, 3);
-    Py_XDECREF(fresh);
-    return !PyErr_Occurred();
-}
-
-int cast_converter(PyObject *options, void *cast) {
-    PyObject *values[3];
-    return PyArg_ParseTuple(options, "OOO", &values[0], &values[1], &values[2]) &&
-           parse_cast(values, PS_OVERFLOW_DEFAULT, cast);
-}
-
 int shape_converter(PyObject *object, void *result) {
     shape_argument *shape = result;
     bool single = PyIndex_Check(object) && !PySequence_Check(object);
@@ -136,3 +63,9 @@ int shape_converter(PyObject *object, void *result) {
 }
 
 PyObject *tuple_of(const ptrdiff_t *values, int n) { return PyArray_IntTupleFromIntp(n, values); }
+
+bool has_shape(const ps_tensor *t, const ptrdiff_t *shape, int ndim) {
+    return ps_same_shape(t, &(ps_tensor){.ndim = ndim, .shape = (ptrdiff_t *)shape}) ||
+           PyErr_Format(PyExc_ValueError, "expected shape %s, not %s",
+                        ps_tuple_label(shape, ndim).text, ps_tuple_label(t->shape, t->ndim).text);
+}

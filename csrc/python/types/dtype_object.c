@@ -1,5 +1,9 @@
-/* The dtype singletons, and the specs that name them. */
-#include "binding.h"
+#include "python/types/dtype_object.h"
+
+#include "python/support/callbacks.h"
+#include "python/support/errors.h"
+#include "python/types/numpy_types.h"
+#include "python/types/scalar_object.h"
 
 typedef struct {
     PyObject_HEAD
@@ -25,7 +29,7 @@ static const ps_dtype *from_name(PyObject *name, PyObject *spec) {
 }
 
 static const ps_dtype *from_torch(PyObject *spec) {
-    PyObject *name = call_python("pyscalar._torch", "dtype_name", "(O)", spec);
+    PyObject *name = call_back(CALLBACK_dtype_name, "(O)", spec);
     const ps_dtype *type = name ? from_name(name, spec) : NULL;
     Py_XDECREF(name);
     return type;
@@ -98,7 +102,7 @@ static PyObject *dtype_repr(PyObject *self) {
 }
 
 static PyObject *dtype_reduce(PyObject *self, PS_UNUSED PyObject *unused) {
-    return call_python("pyscalar._pickle", "reduce_dtype", "(O)", self);
+    return call_back(CALLBACK_reduce, "(Oi)", self, 0);
 }
 
 static PyObject *value_of(const ps_dtype *part, uint64_t bits) {

@@ -1,5 +1,6 @@
-/* Between NumPy's descriptors and dtypes. ml_dtypes is imported when one of its types is needed. */
-#include "binding.h"
+#include "python/types/numpy_types.h"
+
+#include "python/support/errors.h"
 
 const ps_dtype *builtin_numpy_types[NPY_NTYPES_LEGACY];
 static _Atomic(PyArray_Descr *) descrs[PS_N_DTYPES];

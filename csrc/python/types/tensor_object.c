@@ -1,5 +1,10 @@
-/* Making and freeing Tensors. */
-#include "binding.h"
+#include "python/types/tensor_object.h"
+
+#include "cast/convert.h"
+#include "layout/pack.h"
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/dtype_object.h"
 
 enum { TRACE_DOMAIN = 0x7073 }; /* tracemalloc's label for tensor data */
 enum { MAX_RELEASE_DEPTH = 16 };
@@ -8,7 +13,7 @@ static Tensor *describe(Tensor *t, const ps_dtype *type, int ndim, const ptrdiff
                         ptrdiff_t size) {
     if (!t) return NULL;
     t->view = (ps_tensor){.dtype = type, .ndim = ndim, .size = size, t->dims, t->dims + ndim};
-    t->hollow = false;
+    t->indirect = false;
     t->owner = t->origin = t->weak_references = t->block = NULL;
     for (int axis = 0; axis < ndim; axis++) t->dims[axis] = shape[axis];
     return t;
@@ -23,7 +28,9 @@ static Tensor *new_row_major(const ps_dtype *type, int ndim, const ptrdiff_t *sh
     return t;
 }
 
-static size_t data_bytes(const Tensor *t) { return (size_t)t->view.size << t->view.dtype->width; }
+static size_t data_bytes(const Tensor *t) {
+    return (size_t)t->view.size << t->view.dtype->log2_size;
+}
 
 static void own(Tensor *t, void *block) {
     t->view.data = t->block = block;
@@ -71,8 +78,37 @@ Tensor *copy_of(const ps_tensor *view) {
     return t;
 }
 
+Tensor *packed_copy_of(const ps_tensor *view) {
+    const size_t n = (size_t)view->size;
+    Tensor *flat = copy_of(view);
+    Tensor *bytes = flat
+                        ? new_tensor(PS_TYPE(UINT8), 1,
+                                     &(ptrdiff_t){(ptrdiff_t)ps_packed_bytes(n, view->dtype->bits)})
+                        : NULL;
+    if (bytes)
+        ps_pack((uint8_t *)bytes->view.data, (uint8_t *)flat->view.data, n, view->dtype->bits);
+    Py_XDECREF(flat);
+    return bytes;
+}
+
+int view_converter(PyObject *object, void *view) {
+    if (!is_tensor(object) || ((Tensor *)object)->indirect) {
+        PyErr_Format(PyExc_TypeError, "expected a dense Tensor, not %s", Py_TYPE(object)->tp_name);
+        return 0;
+    }
+    *(const ps_tensor **)view = &((Tensor *)object)->view;
+    return 1;
+}
+
+int row_major_converter(PyObject *object, void *view) {
+    if (!view_converter(object, view)) return 0;
+    if (ps_is_row_major(&((Tensor *)object)->view)) return 1;
+    PyErr_SetString(PyExc_ValueError, "expected a row-major Tensor");
+    return 0;
+}
+
 /* For the subclasses: Tensor.__new__(cls, dtype, shape, wrapped). */
-PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kwargs) {
+static PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kwargs) {
     if (class == &TensorType)
         return PyErr_Format(PyExc_TypeError,
                             "use pyscalar.as_tensor or from_literal to make a Tensor");
@@ -86,7 +122,7 @@ PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kw
         return NULL;
     Tensor *t = describe((Tensor *)class->tp_alloc(class, 2 * shape.ndim), type, shape.ndim,
                          shape.dims, size);
-    if (t) t->hollow = true, t->view.wrapped = wrapped;
+    if (t) t->indirect = true, t->view.wrapped = wrapped;
     return (PyObject *)t;
 }
 
@@ -103,7 +139,7 @@ static void release(Tensor *t) {
 /* A loop that views its own last result makes a chain of owners, and freeing a long one by
  * recursion would overflow the stack. Past some depth, views wait in a list for the outermost call.
  */
-void tensor_dealloc(PyObject *self) {
+static void tensor_dealloc(PyObject *self) {
     static _Thread_local int depth;
     static _Thread_local Tensor *waiting;
     Tensor *t = (Tensor *)self;
@@ -121,3 +157,16 @@ void tensor_dealloc(PyObject *self) {
     while (depth == 1 && (t = waiting)) waiting = t->next_waiting, release(t);
     depth--;
 }
+
+PyTypeObject TensorType = {
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.Tensor",
+    .tp_doc =
+        "Elements of one dtype with a shape. It has no arithmetic and no indexing: hand it to\n"
+        "NumPy, torch or JAX, which share its memory. Make one with as_tensor or from_literal.",
+    .tp_basicsize = offsetof(Tensor, dims),
+    .tp_itemsize = sizeof(ptrdiff_t),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_weaklistoffset = offsetof(Tensor, weak_references),
+    .tp_new = tensor_new,
+    .tp_dealloc = tensor_dealloc,
+};

@@ -1,0 +1,5 @@
+#include "python/api/checkpoints.h"
+
+PyMethodDef checkpoints_functions[] = {
+    {0},
+};

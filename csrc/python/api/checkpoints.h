@@ -1,0 +1,9 @@
+/* Reading the headers of checkpoint files. */
+#ifndef PS_PYTHON_API_CHECKPOINTS_H
+#define PS_PYTHON_API_CHECKPOINTS_H
+
+#include "python/support/python_api.h"
+
+extern PyMethodDef checkpoints_functions[];
+
+#endif

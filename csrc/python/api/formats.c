@@ -1,0 +1,5 @@
+#include "python/api/formats.h"
+
+PyMethodDef formats_functions[] = {
+    {0},
+};

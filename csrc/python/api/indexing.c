@@ -1,0 +1,5 @@
+#include "python/api/indexing.h"
+
+PyMethodDef indexing_functions[] = {
+    {0},
+};

@@ -1,0 +1,9 @@
+/* Tensors over raw memory, for the Python side. */
+#ifndef PS_PYTHON_API_STORAGE_H
+#define PS_PYTHON_API_STORAGE_H
+
+#include "python/support/python_api.h"
+
+extern PyMethodDef storage_functions[];
+
+#endif
