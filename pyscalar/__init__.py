@@ -1,6 +1,6 @@
 """The boundary between tensors and numbers: any dtype, any layout, one correct rounding."""
 
-from . import _core, testing
+from . import _core, _hooks, testing
 from ._core import (
     Tensor,
     as_tensor,
@@ -18,12 +18,15 @@ from ._core import (
     set_num_threads,
     wrapped_scalar_tensor,
 )
-from ._quantized import quantize, quantize_mx, quantized_tensor
-from ._sparse import sparse_coo_tensor
-from ._xla.files import Snapshot, load
-from ._xla.literal import Literal
+from ._files.xla.files import Snapshot, load
+from ._files.xla.literal import Literal
+from ._quantize import quantize, quantize_mx
+from ._tensors.quantized import quantized_tensor
+from ._tensors.sparse import sparse_coo_tensor
 
 __version__ = "0.1.0"
+
+_core.set_callbacks(_hooks.callbacks)
 
 # The dtypes are attributes too. They are not in __all__, where `bool` would hide the built-in.
 globals().update({name: value for name, value in vars(_core).items() if isinstance(value, dtype)})

@@ -48,12 +48,12 @@ from ._core import uint16 as uint16
 from ._core import uint32 as uint32
 from ._core import uint64 as uint64
 from ._core import wrapped_scalar_tensor as wrapped_scalar_tensor
-from ._quantized import quantize as quantize
-from ._quantized import quantize_mx as quantize_mx
-from ._quantized import quantized_tensor as quantized_tensor
-from ._sparse import sparse_coo_tensor as sparse_coo_tensor
-from ._xla.files import Snapshot as Snapshot
-from ._xla.files import load as load
-from ._xla.literal import Literal as Literal
+from ._files.xla.files import Snapshot as Snapshot
+from ._files.xla.files import load as load
+from ._files.xla.literal import Literal as Literal
+from ._quantize import quantize as quantize
+from ._quantize import quantize_mx as quantize_mx
+from ._tensors.quantized import quantized_tensor as quantized_tensor
+from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
 
 __version__: str

@@ -1,6 +1,17 @@
 import builtins
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
+from collections.abc import Callable, Sequence
+from typing import (
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    final,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +30,6 @@ _Rounding: TypeAlias = Literal[
     "stochastic",
 ]
 _Overflow: TypeAlias = Literal["default", "saturate", "raise"]
-_Options: TypeAlias = tuple[_Rounding | None, _Overflow, int | None]
 _SparseParts: TypeAlias = tuple[Tensor, Tensor, tuple[int, ...], _Bool]
 _QuantizedParts: TypeAlias = tuple[Tensor, Tensor, Tensor, int, int]
 _Parsed: TypeAlias = tuple[Tensor, tuple[int, ...]] | list[_Parsed] | str
@@ -199,12 +209,50 @@ def get_num_threads() -> int: ...
 def config() -> dict[str, Any]: ...
 
 # For the package's own modules.
+@final
+class CastOptions:
+    def __new__(
+        cls,
+        rounding: _Rounding | None = None,
+        overflow: _Overflow = "default",
+        seed: int | None = None,
+    ) -> Self: ...
+    @property
+    def rounding(self) -> _Rounding | None: ...
+    @property
+    def overflow(self) -> _Overflow: ...
+    @property
+    def seed(self) -> int: ...
+
+class _Callbacks(TypedDict):
+    as_source: Callable[[Any], Tensor | NDArray[Any]]
+    as_target: Callable[[Any], Tensor | NDArray[Any]]
+    mark_written: Callable[[Any], None]
+    item: Callable[[Any], Any]
+    promotion_facts: Callable[[Any, _Bool], tuple[object, int, _Bool]]
+    to_array: Callable[[Tensor, Any, _Bool | None], NDArray[Any]]
+    equals: Callable[[Tensor, object, _Bool], Any]
+    from_nested: Callable[[object, _DType, CastOptions], Tensor]
+    split_integer: Callable[[int], tuple[_Bool, int, int, int, int, str]]
+    fresh_seed: Callable[[], int]
+    astype: Callable[[Any, _DType, CastOptions], Any]
+    place: Callable[[Tensor, Any], Tensor]
+    dtype_name: Callable[[Any], str]
+    export: Callable[[Tensor, str], Any]
+    tensor_repr: Callable[[Tensor], str]
+    tensor_format: Callable[[Tensor, str], str]
+    tensor_html: Callable[[Tensor], str]
+    reduce: Callable[[Any, int], tuple[Any, ...]]
+
+def set_callbacks(make_table: Callable[[], _Callbacks], /) -> None: ...
+def reduce(x: object, /) -> tuple[Any, ...]: ...
+def converted(x: object, dtype: object, options: CastOptions, /) -> Tensor: ...
 def empty(dtype: object, shape: _Shape, /) -> Tensor: ...
 def from_bytes(
     data: Tensor, dtype: object, shape: _Shape, packed: _Bool = False, wrapped: _Bool = False, /
 ) -> Tensor: ...
 def from_numbers(
-    numbers: tuple[Any, ...], shape: _Shape, dtype: object, options: _Options, /
+    numbers: tuple[Any, ...], shape: _Shape, dtype: object, options: CastOptions, /
 ) -> Tensor: ...
 def reinterpret(
     t: Tensor, dtype: object, origin: object = None, readonly: _Bool = False, /
@@ -212,19 +260,24 @@ def reinterpret(
 def permute(t: Tensor, axes: Sequence[int], /) -> Tensor: ...
 def row_major(t: Tensor, /) -> Tensor: ...
 def convert(
-    dst: Tensor, src: Tensor, options: _Options, whole: _Shape = ..., corner: _Shape = ..., /
+    dst: Tensor,
+    src: Tensor,
+    options: CastOptions,
+    full_shape: _Shape = ...,
+    corner: _Shape = ...,
+    /,
 ) -> None: ...
 def from_dlpack(capsule: object, /) -> Tensor: ...
 def register_torch(*facts: object) -> None: ...
 def sparse_check(parts: _SparseParts, /) -> None: ...
 def sparse_item(parts: _SparseParts, /) -> Any: ...
 def sparse_coalesce(parts: _SparseParts, /) -> tuple[Tensor, Tensor]: ...
-def sparse_to_dense(dst: Tensor, parts: _SparseParts, options: _Options, /) -> None: ...
+def sparse_to_dense(dst: Tensor, parts: _SparseParts, options: CastOptions, /) -> None: ...
 def quantized_check(parts: _QuantizedParts, /) -> None: ...
-def dequantize(dst: Tensor, parts: _QuantizedParts, options: _Options, /) -> None: ...
+def dequantize(dst: Tensor, parts: _QuantizedParts, options: CastOptions, /) -> None: ...
 def quantize_affine(parts: _QuantizedParts, src: Tensor, /) -> None: ...
 def quantize_blocks(
-    parts: _QuantizedParts, src: Tensor, round_up: _Bool, options: _Options, /
+    parts: _QuantizedParts, src: Tensor, round_up: _Bool, options: CastOptions, /
 ) -> None: ...
 def ulp_distance(a: Tensor, b: Tensor, /) -> Tensor: ...
 def parse_text(text: str | bytes, /) -> _Parsed: ...

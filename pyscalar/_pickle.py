@@ -12,11 +12,11 @@ import numpy as np
 
 from . import _core
 from ._core import Tensor
-from ._devices import MetaTensor
-from ._hollow import on_host
-from ._quantized import QuantizedTensor, quantized_tensor
-from ._sparse import SparseTensor, sparse_coo_tensor
-from ._xla.literal import Literal
+from ._files.xla.literal import Literal
+from ._tensors.devices import MetaTensor
+from ._tensors.indirect import on_host
+from ._tensors.quantized import QuantizedTensor, quantized_tensor
+from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 
 VERSION = 1
 
@@ -27,11 +27,13 @@ def _reduced(kind: str, *fields: object) -> _Reduced:
     return restore, (VERSION, kind, *fields)
 
 
-def reduce_dtype(dtype: _core.dtype) -> _Reduced:
-    return _reduced("dtype", dtype.name)
+def reduce(x: _core.dtype | Tensor | Literal, protocol: int) -> _Reduced:
+    if isinstance(x, _core.dtype):
+        return _reduced("dtype", x.name)
+    return _reduce_tensor(x, protocol) if isinstance(x, Tensor) else _reduce_literal(x)
 
 
-def reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
+def _reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
     if isinstance(t, SparseTensor):
         return _reduced("sparse", t.indices, t.values, t.shape, t.is_coalesced)
     if isinstance(t, QuantizedTensor):
@@ -47,7 +49,7 @@ def reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
     return _reduced("dense", t.dtype.name, t.shape, t.is_wrapped_number, data)
 
 
-def reduce_literal(x: Literal) -> _Reduced:
+def _reduce_literal(x: Literal) -> _Reduced:
     if x.elements is not None:
         return _reduced("tuple literal", x.elements)
     if x._tensor is None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _core
 from ._core import Tensor
-from ._hollow import dense
+from ._tensors.indirect import dense
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -94,6 +94,6 @@ def assert_close(
         raise AssertionError(f"the shapes differ: actual {got.shape}, expected {wanted.shape}")
     distances = ulp_distance(got, wanted)
     if distances.size and int(distances.max()) > ulps:
-        from ._report import mismatch_report
+        from ._compare.report import mismatch_report
 
         raise AssertionError(mismatch_report(got, wanted, distances, ulps))

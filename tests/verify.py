@@ -88,7 +88,7 @@ def extension(name, flags, compiler="clang"):
 
 
 def pytest(python, names, *options, cwd=ROOT / "tests", **environment):
-    files = [ROOT / f"tests/test_{name}.py" for name in names] or [ROOT / "tests"]
+    files = [next(ROOT.glob(f"tests/*/test_{name}.py")) for name in names] or [ROOT / "tests"]
     command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *options]
     run(*command, *files, cwd=cwd, quiet=True, **environment)
 
@@ -127,7 +127,7 @@ def sanitizers(long):
         (run, *native("tsan", "check_threads")),
     )
     flags = "-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
-    flags += " -DPS_FAULT_INJECTION -fvisibility=default"
+    flags += " -DPS_ASSERTIONS -DPS_FAULT_INJECTION -fvisibility=default"
     runtime = subprocess.check_output(
         ["clang", "-print-file-name=libclang_rt.asan-x86_64.so"], text=True
     )

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from . import _core
-from ._core import Tensor
-from ._text import values_text
-from ._xla.files import Snapshot, load
-from ._xla.literal import Literal
+from .. import _core
+from .._core import Tensor
+from .._display.text import values_text
+from .._files.xla.files import Snapshot, load
+from .._files.xla.literal import Literal
 
 
 def _leaves(name: str, x: Literal | Snapshot | None) -> Iterator[tuple[str, Literal]]:
@@ -127,7 +127,3 @@ def main(argv: list[str] | None = None) -> int:
         print(f"pyscalar: {error}", file=sys.stderr)
         return 1
     return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._core import Tensor
-from ._text import number_text
+from .. import _core
+from .._core import Tensor
+from .._display.text import number_text
 
 _WORST, _BAR = 5, 30
 _NAN_DISTANCE = 2**64 - 1

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._core import Tensor
-from ._devices import DeviceTensor, MetaTensor
-from ._hollow import dense
-from ._quantized import QuantizedTensor
-from ._sparse import SparseTensor
-from ._text import MOST_FETCHED, flags_of, number_text
+from .. import _core
+from .._core import Tensor
+from .._tensors.devices import DeviceTensor, MetaTensor
+from .._tensors.indirect import dense
+from .._tensors.quantized import QuantizedTensor
+from .._tensors.sparse import SparseTensor
+from .text import MOST_FETCHED, flags_of, number_text
 
 _MAP_SIDE = 128  # cells; even incompressible, such a map is under 70 kB
 _NEGATIVE, _ZERO, _POSITIVE = (33, 102, 230), (214, 214, 214), (222, 45, 38)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
-from ._core import Tensor
-from ._devices import DeviceTensor, MetaTensor
-from ._hollow import on_host
-from ._quantized import QuantizedTensor
-from ._sparse import SparseTensor
+from .. import _core
+from .._core import Tensor
+from .._tensors.devices import DeviceTensor, MetaTensor
+from .._tensors.indirect import on_host
+from .._tensors.quantized import QuantizedTensor
+from .._tensors.sparse import SparseTensor
 
 _MOST_SHOWN = 1000
 # To show a larger tensor from another device would mean copying it all.

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from . import _core
-from ._hollow import dense
-
-if TYPE_CHECKING:
-    from ._core import _Options
+from .. import _core
+from .._tensors.indirect import dense
 
 _NUMBERS = (int, float, complex, np.generic)
 _MAX_RANK = 64
@@ -63,7 +60,7 @@ def flatten(nested: object) -> tuple[tuple[Any, ...], list[int], list[np.dtype[A
     return level, shape, list(seen)
 
 
-def from_nested(nested: object, dtype: object, options: _Options) -> _core.Tensor:
+def from_nested(nested: object, dtype: object, options: _core.CastOptions) -> _core.Tensor:
     """Converts each element of a list from its own exact value."""
     numbers, shape, array_dtypes = flatten(nested)
     if dtype is None:

@@ -1,51 +1,46 @@
-"""astype for everything but NumPy arrays: the result goes back to the library it came from."""
+"""Hands results to the library or the device that the caller asked for."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from . import _core
-from ._devices import DeviceTensor, MetaTensor
-from ._inputs import framework_of, is_from, is_scipy
-from ._sparse import from_scipy
-from ._xla.literal import Literal
-
-if TYPE_CHECKING:
-    from ._core import _Options
+from .. import _core
+from .._core import CastOptions, Tensor
+from .._tensors.devices import DeviceTensor, MetaTensor
+from .._tensors.indirect import TensorHolder
+from .registry import framework_of_device, library_named, library_of
 
 
-def _convert(x: object, dtype: _core.dtype, options: _Options) -> _core.Tensor:
-    rounding, overflow, seed = options
-    return _core.from_literal(x, dtype, rounding=rounding, overflow=overflow, seed=seed)
-
-
-def _scipy(x: Any, dtype: _core.dtype, options: _Options) -> Any:
-    if dtype.dtype.isbuiltin != 1 or dtype is _core.float16:
-        raise TypeError(f"SciPy's sparse arrays have no dtype {dtype}; use from_literal")
-    merged = from_scipy(x).coalesce()
-    values = _convert(merged.values, dtype, options).numpy()
-    coo = type(x.tocoo(copy=False))((values, tuple(merged.indices.numpy())), shape=x.shape)
-    return coo.asformat(x.format)
-
-
-def astype(x: Any, dtype: _core.dtype, options: _Options) -> Any:
-    if is_from(x, "dask.array", "Array"):
-        from ._dask import convert_lazily
-
-        return convert_lazily(x, dtype, options)
-    if is_scipy(x):
-        return _scipy(x, dtype, options)
+def astype(x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
+    """For everything but NumPy arrays, which the extension does by itself."""
+    if library := library_of(x):
+        return library.astype(x, dtype, options)
     if isinstance(x, MetaTensor):
         return MetaTensor(dtype, x.shape, False)
     if isinstance(x, DeviceTensor):
-        return DeviceTensor.of(astype(x._origin, dtype, options))
-    if framework := framework_of(x):
-        if getattr(x, "is_meta", False):
-            return MetaTensor(dtype, framework.shape_of(x), False).torch()
-        return framework.like(_convert(x, dtype, options), x)
-    result = _convert(x, dtype, options)
-    if isinstance(x, Literal):
-        return Literal.from_array(result, x.minor_to_major)
+        return DeviceTensor.of(x._library, astype(x._origin, dtype, options))
+    result = _core.converted(x, dtype, options)
+    if isinstance(x, TensorHolder):
+        return x._holding(result)
     return result.numpy()[()] if isinstance(x, np.generic) else result
+
+
+def export(t: Tensor, library: str) -> Any:
+    return library_named(library).export(t)
+
+
+def place(t: Tensor, device: Any) -> Tensor:
+    """Moves a new CPU Tensor to a device. A device given as a string is torch's."""
+    framework = framework_of_device(device)
+    if not framework and not isinstance(device, str):
+        raise TypeError(f"device must be a string, a torch.device or a jax.Device, not {device!r}")
+    name = str(device)
+    if name in ("cpu", "cpu:0"):
+        return t
+    if name == "meta":
+        return MetaTensor(t.dtype, t.shape, t.is_wrapped_number)
+    try:
+        owner = framework or library_named("torch")
+        return DeviceTensor.of(owner, owner.put(t, device), t.is_wrapped_number)
+    except (ImportError, RuntimeError, AssertionError) as error:  # torch asserts without CUDA
+        raise RuntimeError(f"device {name!r} is not available: {error}") from error

@@ -1,14 +1,22 @@
 """Tensors on the meta device, and on devices that torch or JAX owns."""
 
-from importlib import import_module
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
-from ._core import Tensor
-from ._hollow import HollowTensor
-from ._inputs import framework_of, is_from
+from .._core import Tensor
+from .indirect import IndirectTensor
 
 
-class OffHostTensor(HollowTensor):
+class DeviceOwner(Protocol):
+    """What a DeviceTensor needs from the library of its array."""
+
+    def shape_of(self, x: Any) -> tuple[int, ...]: ...
+    def device_name(self, x: Any) -> str: ...
+    def duplicate(self, x: Any) -> Any: ...
+    def to_host(self, x: Any) -> Tensor: ...
+    def export(self, t: Tensor) -> Any: ...
+
+
+class OffHostTensor(IndirectTensor):
     """A dense Tensor whose data is not in CPU memory."""
 
     @property
@@ -41,12 +49,13 @@ class MetaTensor(OffHostTensor):
 class DeviceTensor(OffHostTensor):
     """A torch or JAX array on one of that library's devices."""
 
+    _library: DeviceOwner
     _array: Any
 
     @classmethod
-    def of(cls, array: Any, wrapped: bool = False) -> Self:
-        t = cls(array.dtype, framework_of(array).shape_of(array), wrapped)
-        t._array = array
+    def of(cls, library: DeviceOwner, array: Any, wrapped: bool = False) -> Self:
+        t = cls(array.dtype, library.shape_of(array), wrapped)
+        t._library, t._array = library, array
         return t
 
     @property
@@ -55,42 +64,23 @@ class DeviceTensor(OffHostTensor):
 
     @property
     def device(self) -> str:
-        return str(framework_of(self._array).device_name(self._array))
+        return self._library.device_name(self._array)
 
     @property
     def _refusal(self) -> str:
         return f"this Tensor is on {self.device}; use pyscalar.from_literal to copy it to the CPU"
 
     def _host(self) -> Tensor:
-        host: Tensor = framework_of(self._array).to_host(self._array)
-        return host
+        return self._library.to_host(self._array)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return framework_of(self._array).export(self).__dlpack__(**options)
+        return self._library.export(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         kind, number = self._array.__dlpack_device__()
         return kind, number
 
     def __deepcopy__(self, memo: object = None) -> Self:
-        return self.of(framework_of(self._array).duplicate(self._array), self.is_wrapped_number)
+        return self.of(self._library, self._library.duplicate(self._array), self.is_wrapped_number)
 
     __copy__ = __deepcopy__
-
-
-def place(t: Tensor, device: Any) -> Tensor:
-    """Moves a new CPU Tensor to a device."""
-    if is_from(device, "jax", "Device"):
-        return DeviceTensor.of(import_module("pyscalar._jax").put(t, device), t.is_wrapped_number)
-    if not isinstance(device, str) and not is_from(device, "torch", "device"):
-        raise TypeError(f"device must be a string, a torch.device or a jax.Device, not {device!r}")
-    name = str(device)
-    if name in ("cpu", "cpu:0"):
-        return t
-    if name == "meta":
-        return MetaTensor(t.dtype, t.shape, t.is_wrapped_number)
-    try:
-        array = import_module("pyscalar._torch").put(t, device)
-    except (ImportError, RuntimeError, AssertionError) as error:  # torch asserts without CUDA
-        raise RuntimeError(f"device {name!r} is not available: {error}") from error
-    return DeviceTensor.of(array, t.is_wrapped_number)

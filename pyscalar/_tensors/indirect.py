@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ._core import Tensor, as_tensor, convert, from_literal, scalar_to_tensor
-
-if TYPE_CHECKING:
-    from ._core import _Options
+from .._core import CastOptions, Tensor, as_tensor, convert, from_literal, scalar_to_tensor
 
 
-class HollowTensor(Tensor):
+class IndirectTensor(Tensor):
     """Has a dtype and a shape. The extension calls these members for anything more."""
 
     @property
@@ -34,17 +31,28 @@ class HollowTensor(Tensor):
     def _item(self) -> Any:
         return self._values().item()
 
-    def _write(self, target: Tensor, options: _Options) -> None:
+    def _write(self, target: Tensor, options: CastOptions) -> None:
         convert(target, self._host(), options)
+
+
+class TensorHolder:
+    """An object of this package that is not a Tensor, but holds one."""
+
+    def _array(self) -> Tensor:
+        raise NotImplementedError
+
+    def _holding(self, t: Tensor) -> Any:
+        """An object like this one, which holds `t` instead."""
+        raise NotImplementedError
 
 
 def dense(x: object) -> Tensor:
     """The values of any tensor-like in CPU memory, copied only if they are not there already."""
     t = scalar_to_tensor(x) if type(x) is float or type(x) is int else as_tensor(x)
-    return t._values() if isinstance(t, HollowTensor) else t
+    return t._values() if isinstance(t, IndirectTensor) else t
 
 
 def on_host(x: object) -> Tensor:
     """As `dense`, but a sparse or quantized tensor is refused."""
     t = as_tensor(x)
-    return t._host() if isinstance(t, HollowTensor) else t
+    return t._host() if isinstance(t, IndirectTensor) else t

@@ -6,14 +6,12 @@ import operator
 import sys
 from typing import TYPE_CHECKING
 
-from . import _core
-from ._core import Tensor
-from ._hollow import HollowTensor, dense, on_host
+from .. import _core
+from .._core import Tensor
+from .indirect import IndirectTensor, dense, on_host
 
 if TYPE_CHECKING:
-    from ._core import _Options, _QuantizedParts, _Rounding
-
-_MX_ELEMENTS = ("float8_e4m3fn", "float8_e5m2", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn")
+    from .._core import _QuantizedParts
 
 TORCH_STORAGE = {
     "torch.qint8": "int8",
@@ -24,7 +22,7 @@ TORCH_STORAGE = {
 }
 
 
-class QuantizedTensor(HollowTensor):
+class QuantizedTensor(IndirectTensor):
     """A Tensor of its data's dtype, whose values are (data - zero_point) * scale in float32."""
 
     _parts: _QuantizedParts
@@ -62,11 +60,11 @@ class QuantizedTensor(HollowTensor):
         """The values as a dense float32 Tensor."""
         return _core.from_literal(self)
 
-    def _write(self, target: Tensor, options: _Options) -> None:
+    def _write(self, target: Tensor, options: _core.CastOptions) -> None:
         _core.dequantize(target, self._parts, options)
 
 
-def _axis_and_block(axis: int | None, block: int | None, ndim: int) -> tuple[int, int]:
+def axis_and_block(axis: int | None, block: int | None, ndim: int) -> tuple[int, int]:
     """In the core's terms: -1 for no axis, and 0 for no block."""
     if block is not None and operator.index(block) < 1:
         raise ValueError(f"block must be at least 1, not {block}")
@@ -78,7 +76,7 @@ def _axis_and_block(axis: int | None, block: int | None, ndim: int) -> tuple[int
     return axis % ndim, min(operator.index(block or 0), sys.maxsize)
 
 
-def _wrap(parts: _QuantizedParts) -> QuantizedTensor:
+def wrap(parts: _QuantizedParts) -> QuantizedTensor:
     _core.quantized_check(parts)
     t = QuantizedTensor(parts[0].dtype, parts[0].shape, False)
     t._parts = parts
@@ -101,49 +99,4 @@ def quantized_tensor(
     """
     stored = on_host(data)
     scales, zeros = _core.row_major(dense(scale)), _core.row_major(dense(zero_point))
-    return _wrap((stored, scales, zeros, *_axis_and_block(axis, block, stored.ndim)))
-
-
-def quantize(
-    x: object, dtype: object, scale: object, zero_point: object = 0, *, axis: int | None = None
-) -> QuantizedTensor:
-    """Quantize as torch does: round(x * (1 / scale) + zero_point) in float32, clamped to `dtype`.
-
-    NaN gives the zero point. A small-float `dtype` is rounded to nearest and saturates.
-    """
-    source = dense(x)
-    data = _core.empty(TORCH_STORAGE.get(repr(dtype), dtype), source.shape)
-    t = quantized_tensor(data, scale, zero_point, axis=axis)
-    _core.quantize_affine(t._parts, source)
-    return t
-
-
-def quantize_mx(
-    x: object,
-    dtype: object,
-    *,
-    axis: int = -1,
-    block: int = 32,
-    scale_rule: str = "floor",
-    rounding: _Rounding | None = None,
-    seed: int | None = None,
-) -> QuantizedTensor:
-    """An OCP microscaling Tensor: saturated `dtype` elements, and a float8_e8m0fnu scale a block.
-
-    `scale_rule` is "floor", the specification's, or "rceil", under which nothing clips.
-    The last block may be short. A block with a NaN or an infinity gets a NaN scale.
-    """
-    element = _core.dtype(dtype)
-    if element.name not in _MX_ELEMENTS:
-        raise TypeError(f"MX has no {element} elements, only {', '.join(_MX_ELEMENTS)}")
-    if scale_rule not in ("floor", "rceil"):
-        raise ValueError(f"scale_rule must be one of 'floor', 'rceil', not {scale_rule!r}")
-    source = dense(x)
-    axis, block = _axis_and_block(axis, operator.index(block), source.ndim)
-    blocks = list(source.shape)
-    blocks[axis] = -(-blocks[axis] // block)
-    data, scale = _core.empty(element, source.shape), _core.empty(_core.float8_e8m0fnu, blocks)
-    t = _wrap((data, scale, _core.scalar_to_tensor(0), axis, block))
-    options: _Options = (rounding, "saturate", seed)
-    _core.quantize_blocks(t._parts, _core.row_major(source), scale_rule == "rceil", options)
-    return t
+    return wrap((stored, scales, zeros, *axis_and_block(axis, block, stored.ndim)))

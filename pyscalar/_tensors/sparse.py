@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from . import _core
-from ._core import Tensor
-from ._hollow import HollowTensor, dense
+from .. import _core
+from .._core import Tensor
+from .indirect import IndirectTensor, dense
 
 if TYPE_CHECKING:
-    from ._core import _Options, _SparseParts
+    from .._core import _SparseParts
 
 
-class SparseTensor(HollowTensor):
+class SparseTensor(IndirectTensor):
     """A Tensor that stores some entries and is zero elsewhere. See sparse_coo_tensor."""
 
     _parts: _SparseParts
@@ -56,7 +54,7 @@ class SparseTensor(HollowTensor):
     def _item(self) -> Any:
         return _core.sparse_item(self._parts)
 
-    def _write(self, target: Tensor, options: _Options) -> None:
+    def _write(self, target: Tensor, options: _core.CastOptions) -> None:
         _core.sparse_to_dense(target, self._parts, options)
 
 
@@ -78,8 +76,3 @@ def sparse_coo_tensor(
     t._parts = (_core.row_major(positions), entries, t.shape, coalesced)
     _core.sparse_check(t._parts)
     return t
-
-
-def from_scipy(x: Any) -> SparseTensor:
-    coo = x.tocoo(copy=False)
-    return sparse_coo_tensor(np.array(coo.coords, dtype=np.int64), coo.data, coo.shape)

@@ -1,9 +1,7 @@
 """Runs the tests of the kernels again under each weaker instruction set."""
 
-from pathlib import Path
-
 import pytest
-from support import run_python
+from support import ROOT, run_python
 
 import pyscalar as ps
 
@@ -23,5 +21,5 @@ def test_under(isa):
         assert pyscalar.config()["isa"] == sys.argv[1]
         sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", *sys.argv[2:]]))
     """
-    paths = [Path(__file__).with_name(f"test_{name}.py") for name in FILES]
+    paths = [path for name in FILES for path in ROOT.glob(f"tests/*/test_{name}.py")]
     assert " passed" in run_python(code, isa, *paths, PYSCALAR_ISA=isa).stdout

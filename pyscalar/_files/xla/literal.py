@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core
-from .._core import Tensor
-from .._hollow import dense
+from ... import _core
+from ..._core import Tensor
+from ..._tensors.indirect import TensorHolder, dense
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .._core import _Parsed
+    from ..._core import _Parsed
 
 
 def _checked_order(minor_to_major: Iterable[int] | None, ndim: int) -> tuple[int, ...]:
@@ -48,7 +48,7 @@ def xla_facts(dtype: _core.dtype) -> tuple[str, int, int]:
     return dtype._xla
 
 
-class Literal:
+class Literal(TensorHolder):
     """An XLA literal: an array in some layout, a tuple of literals, or a token.
 
     The constructor views the bytes of any contiguous buffer. `minor_to_major` lists the axes from
@@ -177,6 +177,9 @@ class Literal:
             raise TypeError(f"Unsupported literal type: {self._shape_text()}")
         return self._tensor
 
+    def _holding(self, t: Tensor) -> Literal:
+        return Literal.from_array(t, self._order)
+
     def _physical(self) -> Tensor:
         """The elements as they lie in memory."""
         return _core.permute(self._array(), (self._order or ())[::-1])
@@ -198,6 +201,4 @@ class Literal:
         return f"<Literal {self._shape_text()}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .._pickle import reduce_literal
-
-        return reduce_literal(self)
+        return _core.reduce(self)

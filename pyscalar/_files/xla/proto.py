@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .. import _core
+from ... import _core
 from .files import VARINT
 from .literal import Literal, xla_facts
 from .schema import NUMBERS, OPAQUE, TOKEN, TUPLE, VARINTS, XLA_DTYPES, message_class

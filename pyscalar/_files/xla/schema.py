@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from .. import _core
+from ... import _core
 
 try:
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory

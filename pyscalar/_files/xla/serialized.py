@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
+from ... import _core
 from .literal import Literal
 from .proto import array_dtype, array_literal, check_nesting, parse
 from .schema import TUPLE

@@ -1,21 +1,19 @@
-"""astype for Dask arrays."""
+"""Dask arrays. A conversion stays lazy."""
 
 from __future__ import annotations
 
 import math
-import os
 import sys
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
-from ._hollow import dense
-
-if TYPE_CHECKING:
-    from ._core import _Options
+from ... import _core
+from ..._tensors.indirect import dense
+from ..library import Library
+from ..protocols import from_protocols, is_from
 
 
 @cache
@@ -34,7 +32,7 @@ def _let_chunks_travel() -> None:
 
 
 def _convert_chunk(
-    dtype: _core.dtype, options: _Options, chunk: object, block_info: Any = None
+    dtype: _core.dtype, options: _core.CastOptions, chunk: object, block_info: Any = None
 ) -> NDArray[Any]:
     if "distributed" in sys.modules:
         _let_chunks_travel()
@@ -48,13 +46,25 @@ def _convert_chunk(
     return target.numpy()
 
 
-def convert_lazily(x: Any, dtype: _core.dtype, options: _Options) -> Any:
-    rounding, overflow, seed = options
-    if rounding == "stochastic" and any(map(math.isnan, x.shape)):
-        raise ValueError("stochastic rounding needs known chunk sizes: call compute_chunk_sizes()")
-    if rounding == "stochastic" and seed is None:
-        options = (rounding, overflow, int.from_bytes(os.urandom(8)))
-    # Converting nothing raises and warns now about the dtypes, as the chunks would later.
-    _core.from_literal(np.empty(0, x.dtype), dtype, overflow=overflow)
-    meta = np.empty((0,) * x.ndim, dtype.dtype)
-    return x.map_blocks(partial(_convert_chunk, dtype, options), dtype=meta.dtype, meta=meta)
+class Dask(Library):
+    def owns(self, x: object) -> bool:
+        return is_from(x, "dask.array", "Array")
+
+    def as_tensor(self, x: Any) -> _core.Tensor | NDArray[Any]:
+        return from_protocols(x, None)
+
+    def why_not_writable(self, x: Any) -> str:
+        return "a lazy Dask array"
+
+    def astype(self, x: Any, dtype: _core.dtype, options: _core.CastOptions) -> Any:
+        if options.rounding == "stochastic" and any(map(math.isnan, x.shape)):
+            raise ValueError(
+                "stochastic rounding needs known chunk sizes: call compute_chunk_sizes()"
+            )
+        # Converting nothing raises and warns now about the dtypes, as the chunks would later.
+        _core.converted(np.empty(0, x.dtype), dtype, options)
+        meta = np.empty((0,) * x.ndim, dtype.dtype)
+        return x.map_blocks(partial(_convert_chunk, dtype, options), dtype=meta.dtype, meta=meta)
+
+
+LIBRARY = Dask()

@@ -1,0 +1,1 @@
+"""Float formats as values, and rounding to them."""

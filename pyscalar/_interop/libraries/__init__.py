@@ -1,0 +1,1 @@
+"""One file for each library, named as the library is imported. Each defines LIBRARY."""

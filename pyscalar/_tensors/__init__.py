@@ -1,0 +1,1 @@
+"""Tensors that are not one block of CPU memory: sparse, quantized and device ones."""

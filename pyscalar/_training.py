@@ -1,0 +1,1 @@
+"""Rounding inside training code."""
