@@ -1,6 +1,8 @@
+# ruff: noqa: F405
 """The boundary between tensors and numbers: any dtype, any layout, one correct rounding."""
 
 from . import _core, _hooks, testing
+from ._compare import *  # noqa: F403
 from ._core import (
     Tensor,
     as_tensor,
@@ -18,11 +20,14 @@ from ._core import (
     set_num_threads,
     wrapped_scalar_tensor,
 )
-from ._files.xla.files import Snapshot, load
+from ._files import *  # noqa: F403
+from ._files.xla.files import Snapshot
 from ._files.xla.literal import Literal
-from ._quantize import quantize, quantize_mx
-from ._tensors.quantized import quantized_tensor
+from ._formats import *  # noqa: F403
+from ._quantize import *  # noqa: F403
+from ._tensors.quantized import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import sparse_coo_tensor
+from ._training import *  # noqa: F403
 
 __version__ = "0.1.0"
 
@@ -33,6 +38,7 @@ globals().update({name: value for name, value in vars(_core).items() if isinstan
 
 __all__ = [
     "Literal",
+    "QuantizedTensor",
     "Snapshot",
     "Tensor",
     "as_tensor",

@@ -1,4 +1,5 @@
 from . import testing as testing
+from ._compare import *  # noqa: F403
 from ._core import Tensor as Tensor
 from ._core import as_tensor as as_tensor
 from ._core import astype as astype
@@ -48,12 +49,14 @@ from ._core import uint16 as uint16
 from ._core import uint32 as uint32
 from ._core import uint64 as uint64
 from ._core import wrapped_scalar_tensor as wrapped_scalar_tensor
+from ._files import *  # noqa: F403
 from ._files.xla.files import Snapshot as Snapshot
-from ._files.xla.files import load as load
 from ._files.xla.literal import Literal as Literal
-from ._quantize import quantize as quantize
-from ._quantize import quantize_mx as quantize_mx
+from ._formats import *  # noqa: F403
+from ._quantize import *  # noqa: F403
+from ._tensors.quantized import QuantizedTensor as QuantizedTensor
 from ._tensors.quantized import quantized_tensor as quantized_tensor
 from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
+from ._training import *  # noqa: F403
 
 __version__: str

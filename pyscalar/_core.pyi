@@ -1,5 +1,5 @@
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import (
     Any,
     ClassVar,
@@ -7,14 +7,24 @@ from typing import (
     Self,
     SupportsIndex,
     TypeAlias,
-    TypedDict,
     TypeVar,
     final,
-    overload,
 )
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._stubs_compare import *  # noqa: F403
+from ._stubs_decode import *  # noqa: F403
+from ._stubs_decode import _QuantizedParts as _QuantizedParts
+from ._stubs_files import *  # noqa: F403
+from ._stubs_frameworks import *  # noqa: F403
+from ._stubs_frameworks import _Callbacks as _Callbacks
+from ._stubs_quantize import *  # noqa: F403
+from ._stubs_speed import *  # noqa: F403
+from ._stubs_speed import _SparseParts as _SparseParts
+from ._stubs_xla import *  # noqa: F403
+from ._stubs_xla import _Parsed as _Parsed
 
 _T = TypeVar("_T")
 _Bool: TypeAlias = builtins.bool
@@ -30,9 +40,6 @@ _Rounding: TypeAlias = Literal[
     "stochastic",
 ]
 _Overflow: TypeAlias = Literal["default", "saturate", "raise"]
-_SparseParts: TypeAlias = tuple[Tensor, Tensor, tuple[int, ...], _Bool]
-_QuantizedParts: TypeAlias = tuple[Tensor, Tensor, Tensor, int, int]
-_Parsed: TypeAlias = tuple[Tensor, tuple[int, ...]] | list[_Parsed] | str
 
 @final
 class dtype:
@@ -154,7 +161,6 @@ complex64: dtype
 complex128: dtype
 
 def item(x: object) -> Any: ...
-def as_tensor(x: object) -> Tensor: ...
 def scalar_to_tensor(value: _Number, device: object = "cpu") -> Tensor: ...
 def wrapped_scalar_tensor(value: _Number, device: object = "cpu") -> Tensor: ...
 def scalar_tensor(
@@ -174,35 +180,6 @@ def scalar_fill(
     overflow: _Overflow = "raise",
     seed: int | None = None,
 ) -> _T: ...
-@overload
-def from_literal(
-    literal: object,
-    dtype: object = None,
-    *,
-    out: None = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
-    seed: int | None = None,
-) -> Tensor: ...
-@overload
-def from_literal(
-    literal: object,
-    dtype: object = None,
-    *,
-    out: _T,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
-    seed: int | None = None,
-) -> _T: ...
-def astype(
-    x: object,
-    dtype: object,
-    *,
-    out: object = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
-    seed: int | None = None,
-) -> Any: ...
 def result_type(*operands: object, rules: Literal["torch", "numpy", "jax"] = "torch") -> dtype: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
@@ -224,63 +201,12 @@ class CastOptions:
     @property
     def seed(self) -> int: ...
 
-class _Callbacks(TypedDict):
-    as_source: Callable[[Any], Tensor | NDArray[Any]]
-    as_target: Callable[[Any], Tensor | NDArray[Any]]
-    mark_written: Callable[[Any], None]
-    item: Callable[[Any], Any]
-    promotion_facts: Callable[[Any, _Bool], tuple[object, int, _Bool]]
-    to_array: Callable[[Tensor, Any, _Bool | None], NDArray[Any]]
-    equals: Callable[[Tensor, object, _Bool], Any]
-    from_nested: Callable[[object, _DType, CastOptions], Tensor]
-    split_integer: Callable[[int], tuple[_Bool, int, int, int, int, str]]
-    fresh_seed: Callable[[], int]
-    astype: Callable[[Any, _DType, CastOptions], Any]
-    place: Callable[[Tensor, Any], Tensor]
-    dtype_name: Callable[[Any], str]
-    export: Callable[[Tensor, str], Any]
-    tensor_repr: Callable[[Tensor], str]
-    tensor_format: Callable[[Tensor, str], str]
-    tensor_html: Callable[[Tensor], str]
-    reduce: Callable[[Any, int], tuple[Any, ...]]
-
-def set_callbacks(make_table: Callable[[], _Callbacks], /) -> None: ...
-def reduce(x: object, /) -> tuple[Any, ...]: ...
-def converted(x: object, dtype: object, options: CastOptions, /) -> Tensor: ...
 def empty(dtype: object, shape: _Shape, /) -> Tensor: ...
 def from_bytes(
     data: Tensor, dtype: object, shape: _Shape, packed: _Bool = False, wrapped: _Bool = False, /
-) -> Tensor: ...
-def from_numbers(
-    numbers: tuple[Any, ...], shape: _Shape, dtype: object, options: CastOptions, /
 ) -> Tensor: ...
 def reinterpret(
     t: Tensor, dtype: object, origin: object = None, readonly: _Bool = False, /
 ) -> Tensor: ...
 def permute(t: Tensor, axes: Sequence[int], /) -> Tensor: ...
 def row_major(t: Tensor, /) -> Tensor: ...
-def convert(
-    dst: Tensor,
-    src: Tensor,
-    options: CastOptions,
-    full_shape: _Shape = ...,
-    corner: _Shape = ...,
-    /,
-) -> None: ...
-def from_dlpack(capsule: object, /) -> Tensor: ...
-def register_torch(*facts: object) -> None: ...
-def sparse_check(parts: _SparseParts, /) -> None: ...
-def sparse_item(parts: _SparseParts, /) -> Any: ...
-def sparse_coalesce(parts: _SparseParts, /) -> tuple[Tensor, Tensor]: ...
-def sparse_to_dense(dst: Tensor, parts: _SparseParts, options: CastOptions, /) -> None: ...
-def quantized_check(parts: _QuantizedParts, /) -> None: ...
-def dequantize(dst: Tensor, parts: _QuantizedParts, options: CastOptions, /) -> None: ...
-def quantize_affine(parts: _QuantizedParts, src: Tensor, /) -> None: ...
-def quantize_blocks(
-    parts: _QuantizedParts, src: Tensor, round_up: _Bool, options: CastOptions, /
-) -> None: ...
-def ulp_distance(a: Tensor, b: Tensor, /) -> Tensor: ...
-def parse_text(text: str | bytes, /) -> _Parsed: ...
-def print_values(t: Tensor, /) -> str: ...
-def decode_varints(dst: Tensor, data: bytes, /) -> None: ...
-def encode_varints(t: Tensor, /) -> bytes: ...

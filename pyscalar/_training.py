@@ -1,1 +1,3 @@
 """Rounding inside training code."""
+
+__all__: list[str] = []

@@ -148,6 +148,12 @@ typedef struct {
     uint64_t nan;       /* and so is one with these bits, unless they are 0 */
 } ps_ordering;
 
+#include "kernels/slots/compare.h"
+#include "kernels/slots/decode.h"
+#include "kernels/slots/encode.h"
+#include "kernels/slots/rounding.h"
+#include "kernels/slots/packing.h"
+
 typedef struct {
     const char *name;
 
@@ -204,6 +210,12 @@ typedef struct {
                         const ps_ordering *order);
     /* Whether every float64 lies within [low, high]. */
     bool (*all_within)(const void *src, size_t n, double low, double high);
+
+    ps_compare_kernels compare;
+    ps_decode_kernels decode;
+    ps_encode_kernels encode;
+    ps_rounding_kernels rounding;
+    ps_packing_kernels packing;
 } ps_kernels;
 
 /* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to an increment. */

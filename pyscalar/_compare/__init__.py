@@ -1,1 +1,3 @@
 """Judging results."""
+
+__all__: list[str] = []

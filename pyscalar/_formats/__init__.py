@@ -1,1 +1,3 @@
 """Float formats as values, and rounding to them."""
+
+__all__: list[str] = []

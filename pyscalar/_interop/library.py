@@ -41,6 +41,9 @@ class Library(ABC):
 class Framework(Library):
     """A library whose arrays may be on other devices."""
 
+    # Whether its CPU devices are places of its own, rather than names for plain host memory.
+    owns_its_cpus = False
+
     @abstractmethod
     def device_name(self, x: Any) -> str: ...
 

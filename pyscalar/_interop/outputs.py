@@ -35,7 +35,7 @@ def place(t: Tensor, device: Any) -> Tensor:
     if not framework and not isinstance(device, str):
         raise TypeError(f"device must be a string, a torch.device or a jax.Device, not {device!r}")
     name = str(device)
-    if name in ("cpu", "cpu:0"):
+    if name in ("cpu", "cpu:0") and not (framework and framework.owns_its_cpus):
         return t
     if name == "meta":
         return MetaTensor(t.dtype, t.shape, t.is_wrapped_number)

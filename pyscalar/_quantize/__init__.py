@@ -18,6 +18,8 @@ from .._tensors.quantized import (
 if TYPE_CHECKING:
     from .._core import _Rounding
 
+__all__ = ["quantize", "quantize_mx"]
+
 _MX_ELEMENTS = ("float8_e4m3fn", "float8_e5m2", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn")
 
 

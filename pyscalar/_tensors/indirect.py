@@ -28,6 +28,14 @@ class IndirectTensor(Tensor):
         """The values as a dense Tensor."""
         return from_literal(self)
 
+    def _part(self, ranges: tuple[range, ...]) -> Tensor:
+        """The dense values at one range of indices along each axis. The rank stays the same."""
+        key = tuple(
+            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0)
+            for r in ranges
+        )
+        return as_tensor(self._values().numpy()[(*key, ...)])
+
     def _item(self) -> Any:
         return self._values().item()
 

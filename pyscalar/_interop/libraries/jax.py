@@ -13,6 +13,8 @@ from ..library import Framework
 
 
 class Jax(Framework):
+    owns_its_cpus = True
+
     def owns(self, x: object) -> bool:
         return isinstance(x, jax.Array | jax.core.Tracer)
 
