@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from .._core import CastOptions, Tensor, as_tensor, convert, from_literal, scalar_to_tensor
+
+
+Rounding = Literal[
+    "nearest_even",
+    "nearest_away",
+    "toward_zero",
+    "toward_positive",
+    "toward_negative",
+    "stochastic",
+]
+Overflow = Literal["default", "saturate", "raise"]
+Seed = Any  # an integer, a NumPy or torch generator, a JAX key, or None
 
 
 class IndirectTensor(Tensor):

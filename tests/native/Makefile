@@ -18,7 +18,7 @@ FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
 FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
 LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
-CC := $(CC_$(BUILD))
+CC = $(LAUNCHER) $(CC_$(BUILD))
 FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
 	-I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(shell find ../../csrc -name '*.c'))
@@ -37,7 +37,7 @@ $(OUT)/%.bin: %.c $(OBJECTS)
 ../../build/fuzz/number/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
 
 # SIMDe maps each operation onto AVX2 where it can, and runs four times as fast under Clang.
-../../build/emulated/kernels/isa/avx512.o: CC := clang
+../../build/emulated/kernels/isa/avx512.o: CC = $(LAUNCHER) clang
 ../../build/emulated/kernels/isa/avx512.o: FLAGS += -mavx2 -mf16c -mfma
 
 $(OUT)/%.o: ../../csrc/%.c
