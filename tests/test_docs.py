@@ -20,7 +20,8 @@ EXAMPLES = {
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if EXAMPLES[page.name]], ids=lambda page: page.name
 )
-def test_examples(page):
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for modules in re.findall(r"<!-- needs: (.*) -->", page.read_text()):
         for module in modules.split():
             need(module)
