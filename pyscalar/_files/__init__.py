@@ -1,5 +1,6 @@
 """Reading and writing files."""
 
+from .checkpoint import Checkpoint
 from .xla.files import load
 
-__all__ = ["load"]
+__all__ = ["Checkpoint", "load"]
