@@ -12,6 +12,11 @@
 PS_INLINE vec vec_min(vec a, vec b) { return (vec)vminq_u32((uint32x4_t)a, (uint32x4_t)b); }
 PS_INLINE vec vec_max(vec a, vec b) { return (vec)vmaxq_u32((uint32x4_t)a, (uint32x4_t)b); }
 PS_INLINE vec vec_max_u16(vec a, vec b) { return (vec)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
+PS_INLINE vec vec_min_u16(vec a, vec b) { return (vec)vminq_u16((uint16x8_t)a, (uint16x8_t)b); }
+PS_INLINE vec vec_min_u8(vec a, vec b) { return (vec)vminq_u8((uint8x16_t)a, (uint8x16_t)b); }
+PS_INLINE vec subtract_saturated_u16(vec a, vec b) {
+    return (vec)vqsubq_u16((uint16x8_t)a, (uint16x8_t)b);
+}
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
     return (vec_f32)choose((vec)(a < b), (vec)a, (vec)b);
 }
@@ -85,6 +90,12 @@ PS_INLINE vec pack_u16(vec a, vec b) {
 
 PS_INLINE vec pack_i16(vec a, vec b) {
     return (vec)vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b);
+}
+PS_INLINE vec pack_shorts_u8(vec a, vec b) {
+    return (vec)vqmovun_high_s16(vqmovun_s16((int16x8_t)a), (int16x8_t)b);
+}
+PS_INLINE vec pack_shorts_i8(vec a, vec b) {
+    return (vec)vqmovn_high_s16(vqmovn_s16((int16x8_t)a), (int16x8_t)b);
 }
 
 PS_INLINE vec pack_u8(const vec x[4]) {

@@ -5,6 +5,9 @@
 PS_INLINE vec vec_min(vec a, vec b) { return BINARY(min_epu32, a, b); }
 PS_INLINE vec vec_max(vec a, vec b) { return BINARY(max_epu32, a, b); }
 PS_INLINE vec vec_max_u16(vec a, vec b) { return BINARY(max_epu16, a, b); }
+PS_INLINE vec vec_min_u16(vec a, vec b) { return BINARY(min_epu16, a, b); }
+PS_INLINE vec vec_min_u8(vec a, vec b) { return BINARY(min_epu8, a, b); }
+PS_INLINE vec subtract_saturated_u16(vec a, vec b) { return BINARY(subs_epu16, a, b); }
 PS_INLINE vec lookup_bytes(vec table, vec indices) { return BINARY(shuffle_epi8, table, indices); }
 
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
@@ -19,6 +22,8 @@ PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 
 PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
 PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }
+PS_INLINE vec pack_shorts_u8(vec a, vec b) { return BINARY(packus_epi16, a, b); }
+PS_INLINE vec pack_shorts_i8(vec a, vec b) { return BINARY(packs_epi16, a, b); }
 
 PS_INLINE vec pack_u8(const vec x[4]) {
     return BINARY(packus_epi16, BINARY(packs_epi32, x[0], x[1]), BINARY(packs_epi32, x[2], x[3]));

@@ -27,6 +27,10 @@ static ps_kernels inherited;
 PS_INLINE vec vec_min(vec a, vec b);
 PS_INLINE vec vec_max(vec a, vec b);
 PS_INLINE vec vec_max_u16(vec a, vec b);
+PS_INLINE vec vec_min_u16(vec a, vec b);
+PS_INLINE vec vec_min_u8(vec a, vec b);
+/* a - b in lanes of 16 bits, or 0 where that is negative. */
+PS_INLINE vec subtract_saturated_u16(vec a, vec b);
 /* `a` where a < b, or a > b, and otherwise `b`; so `b` if either is NaN. */
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b);
 PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b);
@@ -69,6 +73,10 @@ PS_INLINE vec pack_i16(vec a, vec b);
 PS_INLINE vec pack_u8(const vec x[4]);
 PS_INLINE vec pack_i8(const vec x[4]);
 PS_INLINE vec order_bytes(vec packed);
+/* Within each 16 bytes, packs the signed 16-bit lanes of `a` and then those of `b` into bytes,
+ * with saturation. order_halves puts the result in order. */
+PS_INLINE vec pack_shorts_u8(vec a, vec b);
+PS_INLINE vec pack_shorts_i8(vec a, vec b);
 
 /* Reads each 16 bytes of a vector from `pitch` bytes after the 16 before. */
 PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch);
