@@ -1,11 +1,11 @@
 /* Aligned allocation. */
 #define _DEFAULT_SOURCE
-#include "platform/platform.h"
+#include "platform/buffer_cache.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, HUGE_FROM = 4 << 20 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, LARGE = 4 << 20 };
 
 #ifdef PS_FAULT_INJECTION
 atomic_long ps_fault_countdown, ps_live_allocations;
@@ -14,20 +14,40 @@ atomic_long ps_fault_countdown, ps_live_allocations;
 #define COUNT_ALLOCATIONS(change) ((void)0)
 #endif
 
-/* The block is cut out of a plain malloc, with the address to free just before it: unlike
+static char *aligned_start(ps_buffer buffer, size_t alignment) {
+    char *earliest = buffer.base + sizeof(ps_buffer);
+    return earliest + -(uintptr_t)earliest % alignment;
+}
+
+static ps_buffer large_buffer(size_t n_bytes) {
+    /* With the size rounded up, results of nearly one size can share a buffer. */
+    const size_t size = (n_bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE + CACHE_LINE;
+    ps_buffer buffer = {ps_cache_take(size), size};
+    if (buffer.base) return buffer;
+    if (!(buffer.base = malloc(size))) return buffer;
+#ifdef MADV_HUGEPAGE
+    /* Page faults cost more than filling a fresh output; huge pages make 512 times fewer. */
+    madvise(aligned_start(buffer, HUGE_PAGE), n_bytes, MADV_HUGEPAGE);
+#endif
+    return buffer;
+}
+
+/* The block is cut out of a plain malloc, with the buffer to free just before it: unlike
  * posix_memalign, that lets the allocator hand the same warm memory out again. The padding of a
  * large block is never touched, so it costs address space only. */
 void *ps_alloc(size_t n_bytes) {
-    size_t alignment = n_bytes >= HUGE_FROM ? HUGE_PAGE : CACHE_LINE;
-    if (n_bytes > (size_t)PTRDIFF_MAX - alignment || PS_INJECTED_FAULT()) return NULL;
-    char *base = malloc(n_bytes + alignment);
-    if (!base) return NULL;
-    char *block = base + (alignment - (uintptr_t)base % alignment);
-    ((void **)block)[-1] = base;
-#ifdef MADV_HUGEPAGE
-    /* Page faults cost more than filling a fresh output; huge pages make 512 times fewer. */
-    if (alignment == HUGE_PAGE) madvise(block, n_bytes, MADV_HUGEPAGE);
-#endif
+    if (n_bytes > (size_t)PTRDIFF_MAX - 3 * HUGE_PAGE || PS_INJECTED_FAULT()) return NULL;
+    const bool large = n_bytes >= LARGE;
+    ps_buffer buffer = {.size = n_bytes + sizeof(ps_buffer) + CACHE_LINE};
+    if (large)
+        buffer = large_buffer(n_bytes);
+    else
+        buffer.base = malloc(buffer.size);
+    if (!buffer.base) return NULL;
+    char *block = aligned_start(buffer, large ? HUGE_PAGE : CACHE_LINE);
+    PS_FORBID(buffer.base, buffer.size);
+    PS_ALLOW(block - sizeof buffer, sizeof buffer + n_bytes);
+    ((ps_buffer *)block)[-1] = buffer;
     COUNT_ALLOCATIONS(1);
     return block;
 }
@@ -35,5 +55,6 @@ void *ps_alloc(size_t n_bytes) {
 void ps_free(void *block) {
     if (!block) return;
     COUNT_ALLOCATIONS(-1);
-    free(((void **)block)[-1]);
+    const ps_buffer buffer = ((ps_buffer *)block)[-1];
+    if (buffer.size < LARGE + HUGE_PAGE || !ps_cache_keep(buffer)) free(buffer.base);
 }
