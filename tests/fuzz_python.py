@@ -9,7 +9,7 @@ import atheris
 with atheris.instrument_imports(include=["pyscalar"]):
     import pyscalar as ps
     from pyscalar import _pickle
-    from pyscalar._files.xla import proto, snapshots  # noqa: F401
+    from pyscalar._files.xla import files, snapshots  # noqa: F401
 
 KINDS = sorted(kind for _, kind in _pickle._READERS)
 NAMES = [dtype.name for dtype in ps.dtypes]

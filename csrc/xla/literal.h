@@ -23,10 +23,4 @@ void ps_free_literal(ps_literal *literal);
 /* Writes the values of a row-major tensor in XLA's braces. `*text` comes from ps_alloc. */
 ps_status ps_print_values(const ps_tensor *t, char **text, size_t *length);
 
-/* The payload of a packed repeated field, as proto3 writes integers and booleans. */
-/* Fills a row-major tensor, and fails unless the payload holds exactly its elements. */
-ps_status ps_decode_varints(const ps_tensor *dst, const uint8_t *bytes, size_t length);
-/* Returns the length. With no `bytes`, it only measures. */
-size_t ps_encode_varints(uint8_t *bytes, const ps_tensor *src);
-
 #endif

@@ -12,8 +12,8 @@ import numpy as np
 from .. import _core
 from .._core import Tensor
 from .._display.text import values_text
-from .._files.xla.files import Snapshot, load
-from .._files.xla.literal import Literal
+from .._files.xla.files import load
+from .._files.xla.literal import Literal, Snapshot
 
 
 def _leaves(name: str, x: Literal | Snapshot | None) -> Iterator[tuple[str, Literal]]:
@@ -108,7 +108,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         dtype = None if args.dtype is None else _core.dtype(args.dtype)
         loaded = load(sys.stdin.buffer if args.file == "-" else args.file, index=args.index)
-        leaves = dict(_leaves("literal", loaded))
+        leaves = dict(_leaves("literal", loaded))  # type: ignore[arg-type]
         if args.output:
             _save(
                 {name: _core.from_literal(x, dtype) for name, x in leaves.items() if x.dtype},

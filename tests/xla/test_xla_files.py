@@ -72,9 +72,8 @@ def test_jaxs_own_dumps(form, tmp_path):
         assert_same(snapshot.result.elements[0], x.T.astype("bfloat16"))
     else:
         assert snapshot.result is None
-    for module in [*tmp_path.glob("*.hlo.pb"), *tmp_path.glob("*before_optimizations.txt")]:
-        with pytest.raises(ValueError, match="--xla_dump_hlo_snapshots"):
-            ps.load(module)
+    for module in tmp_path.glob("*.hlo.pb"):
+        assert isinstance(ps.load(module), ps.Checkpoint)
 
 
 @pytest.mark.parametrize(

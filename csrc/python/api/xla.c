@@ -3,14 +3,17 @@
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/tensor_object.h"
+#include "runtime/pool.h"
 #include "xla/literal.h"
+#include "xla/wire.h"
 
-/* An array becomes (Tensor, minor_to_major), a tuple a list, and anything else its name. */
+/* A literal as a tree; see _files/xla/tree.py. */
 static PyObject *literal_object(ps_literal *literal) {
     if (literal->kind == PS_LITERAL_ARRAY) {
         Tensor *t = adopt_block(literal->data, literal->dtype, literal->ndim, literal->dims);
         literal->data = NULL;
-        return t ? Py_BuildValue("NN", t, tuple_of(literal->dims + literal->ndim, literal->ndim))
+        return t ? Py_BuildValue("NNO", t, tuple_of(literal->dims + literal->ndim, literal->ndim),
+                                 Py_None)
                  : NULL;
     }
     if (literal->kind != PS_LITERAL_TUPLE)
@@ -47,18 +50,60 @@ FUNCTION(print_values) {
     return result;
 }
 
+static int bytes_converter(PyObject *object, void *view) {
+    if (!row_major_converter(object, view)) return 0;
+    if ((*(const ps_tensor **)view)->dtype == PS_TYPE(UINT8)) return 1;
+    PyErr_SetString(PyExc_TypeError, "expected a Tensor of bytes");
+    return 0;
+}
+
+/* Of a field that is not length-delimited only the last record is kept, as there may be millions.
+ */
+static bool add_record(PyObject *records, const ps_record *record, PyObject *owner) {
+    ptrdiff_t length = (ptrdiff_t)record->length, stride = 1;
+    const ps_tensor view = {(char *)record->payload, PS_TYPE(UINT8), 1,      .readonly = true,
+                            .size = length,          &length,        &stride};
+    PyObject *payload = (PyObject *)new_view(&view, owner);
+    PyObject *tag = payload ? PyLong_FromUnsignedLong(record->tag) : NULL;
+    PyObject *list = tag && (record->tag & 7) == PS_DELIMITED ? PyDict_GetItem(records, tag) : NULL;
+    bool ok = tag;
+    if (list) {
+        ok = PyList_Append(list, payload) == 0;
+    } else if (ok) {
+        ok = (list = Py_BuildValue("[O]", payload)) && PyDict_SetItem(records, tag, list) == 0;
+        Py_XDECREF(list);
+    }
+    Py_XDECREF(tag);
+    Py_XDECREF(payload);
+    return ok;
+}
+
+FUNCTION(split_message) {
+    const ps_tensor *message;
+    if (!PyArg_ParseTuple(args, "O&", bytes_converter, &message)) return NULL;
+    const uint8_t *at = (const uint8_t *)message->data, *end = at + message->size;
+    PyObject *records = PyDict_New();
+    for (size_t n = 0; records && at < end; n++) {
+        ps_record record;
+        if (!succeeded(ps_next_record(&at, end, &record)) ||
+            !add_record(records, &record, PyTuple_GET_ITEM(args, 0)) ||
+            !succeeded(ps_poll_at(n, 1)))
+            Py_CLEAR(records);
+    }
+    return records;
+}
+
 static bool holds_integers(const ps_tensor *view) {
     return !ps_is_float(view->dtype->part) ||
            PyErr_Format(PyExc_TypeError, "varints hold integers");
 }
 
 FUNCTION(decode_varints) {
-    const ps_tensor *dst;
-    const char *bytes;
-    Py_ssize_t length;
-    bool ok = PyArg_ParseTuple(args, "O&y#", row_major_converter, &dst, &bytes, &length) &&
+    const ps_tensor *dst, *src;
+    bool ok = PyArg_ParseTuple(args, "O&O&", row_major_converter, &dst, bytes_converter, &src) &&
               holds_integers(dst);
-    if (ok) RUN_CORE(ok, length, ps_decode_varints(dst, (const uint8_t *)bytes, (size_t)length));
+    if (ok)
+        RUN_CORE(ok, src->size, ps_decode_varints(dst, (uint8_t *)src->data, (size_t)src->size));
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -77,6 +122,7 @@ FUNCTION(encode_varints) {
 PyMethodDef xla_functions[] = {
     {"parse_text", parse_text, METH_VARARGS, "Literal text as a tree of Tensors."},
     {"print_values", print_values, METH_VARARGS, "A row-major Tensor's values in XLA's braces."},
+    {"split_message", split_message, METH_VARARGS, "Views of a proto's records, by tag."},
     {"decode_varints", decode_varints, METH_VARARGS, "Fill a Tensor from a packed field."},
     {"encode_varints", encode_varints, METH_VARARGS, "A Tensor as a packed field."},
     {0},

@@ -1,80 +1,54 @@
 """Opens XLA's files by their content. Their names mislead, and none has a magic number."""
 
-from __future__ import annotations
-
 import io
 import operator
 import os
 import re
-from collections.abc import Sequence
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import numpy as np
 
+from ..checkpoint import Checkpoint
+from . import wire
 from .literal import Literal
+from .literal import Snapshot as Snapshot
+from .modules import EMPTY_MODULE
+from .partitions import pick
 
-_T = TypeVar("_T")
-
-NO_DATA = (
-    "this is an HLO module with no data in it; to dump arguments and results too, "
-    "add --xla_dump_hlo_snapshots to XLA_FLAGS"
-)
+Loaded = Literal | Snapshot | Checkpoint
 
 _HEAD_BYTES = 4096
-VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
-_TEXT_PROTOS = {"shape": "Literal", "hlo": "Snapshot", "hlo_module": "Unoptimized"}
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+_TEXT_PROTOS = {"hlo": "Snapshot", "hlo_module": "Unoptimized", "name": "Module"}
 
 
-class Snapshot:
-    """The literals of one execution: `arguments`, and `result`, which is None if not recorded."""
+def _load_text_proto(text: str, first_field: str, index: int | None) -> Loaded:
+    from . import proto, schema, snapshots
 
-    __module__ = "pyscalar"
-
-    def __init__(self, arguments: tuple[Literal, ...], result: Literal | None) -> None:
-        self.arguments = arguments
-        self.result = result
-
-    def __repr__(self) -> str:
-        return f"Snapshot(arguments={self.arguments}, result={self.result})"
-
-
-def pick(partitions: Sequence[_T], index: int | None) -> _T:
-    count = len(partitions)
-    if not count:
-        raise ValueError(NO_DATA)
-    if index is None and count > 1:
-        raise ValueError(
-            f"the file holds {count} partitions; choose one with index=0 to {count - 1}"
-        )
-    if not -count <= (index or 0) < count:
-        raise ValueError(f"index {index} is out of range: the file holds {count} partition(s)")
-    return partitions[index or 0]
+    name = _TEXT_PROTOS.get(first_field, "Literal")
+    data = wire.as_bytes(schema.text_to_binary(name, text))
+    if name == "Unoptimized":
+        return snapshots.read_unoptimized(data, index)
+    if name == "Snapshot":
+        return pick([snapshots.read_executed(data)], index)
+    if name == "Module":
+        return pick([snapshots.read_module(data)], index)
+    return pick([Literal._from_tree(proto.read_literal(data))], index)
 
 
-def _load_text(data: bytes, index: int | None) -> Literal | Snapshot:
+def _load_text(data: bytes, index: int | None) -> Loaded:
     start = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*)*+(\w+)\s*(:?\s*[{<]|:)?", data)
     word = start[1].decode() if start else ""
     if word == "HloModule":
-        raise ValueError(NO_DATA)
+        raise ValueError(EMPTY_MODULE)
     if not start or not start[2]:
         return pick([Literal.from_text(data)], index)
     if word in ("iterations", "arguments"):
         raise ValueError("run_hlo_module's files are not supported")
-    if word == "name":
-        raise ValueError(NO_DATA)
-
-    from . import proto, snapshots
-
-    name = _TEXT_PROTOS.get(word, "Literal")
-    binary = proto.text_to_binary(name, data.decode("utf-8-sig"))
-    if name == "Literal":
-        return pick([proto.read_literal(binary)], index)
-    return (snapshots.read_executed if name == "Snapshot" else snapshots.read_unoptimized)(
-        binary, index
-    )
+    return _load_text_proto(data.decode("utf-8-sig"), word, index)
 
 
-def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> Literal | Snapshot:
+def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> Loaded:
     from . import proto, serialized, snapshots
 
     def contents() -> memoryview:
@@ -83,19 +57,20 @@ def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> L
 
     # In a shape, the element type (0x10) comes first; in a module, the name (0x0a).
     if re.match(rb"(?s)...\0\0\0\0\0\x10", head):
-        return pick([serialized.read_serialized(contents())], index)
-    first_field = re.match(rb"(?s)\x0a" + VARINT + rb"(.)", head)
-    if not first_field and (stream := re.match(rb"(%b)\x0a%b\x0a" % (VARINT, VARINT), head)):
+        return pick([Literal._from_tree(serialized.read_serialized(contents()))], index)
+    first_field = re.match(rb"(?s)\x0a%b(.)" % _VARINT, head)
+    if not first_field and (stream := re.match(rb"(%b)\x0a%b\x0a" % (_VARINT, _VARINT), head)):
         return snapshots.read_stream(stream[1], contents(), index)
-    proto.check_size(size)
+    wire.check_size(size)
+    data = wire.as_bytes(contents().toreadonly())
     if first_field and first_field[1] == b"\x0a":
-        return snapshots.read_either(contents(), index)
-    if re.match(rb"(?s)\x0a.[A-Za-z_][\w.-]*\x12.[A-Za-z_]", head):
-        raise ValueError(NO_DATA)
-    return pick([proto.read_literal(contents())], index)
+        return snapshots.read_either(data, index)
+    if re.match(rb"\x0a%b[A-Za-z_][ -~]*\x12" % _VARINT, head):
+        return pick([snapshots.read_module(data)], index)
+    return pick([Literal._from_tree(proto.read_literal(data))], index)
 
 
-def _load(file: BinaryIO, index: int | None) -> Literal | Snapshot:
+def _load(file: BinaryIO, index: int | None) -> Loaded:
     if not isinstance(file, io.BufferedIOBase) or not file.seekable():
         if isinstance(data := file.read(), str):
             raise TypeError(
@@ -114,9 +89,7 @@ def _load(file: BinaryIO, index: int | None) -> Literal | Snapshot:
     return _load_text(file.read(), index)
 
 
-def load(
-    file: str | bytes | os.PathLike[str] | BinaryIO, *, index: int | None = None
-) -> Literal | Snapshot:
+def load(file: str | bytes | os.PathLike[str] | BinaryIO, *, index: int | None = None) -> Loaded:
     """Read a literal or a snapshot that XLA wrote, from a path or a binary file object.
 
     The content decides the format: binary or text protos, literal text, or a serialized literal.

@@ -1,8 +1,7 @@
-"""The Literal class."""
+"""The Literal and Snapshot classes."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,22 +10,10 @@ import numpy as np
 from ... import _core
 from ..._core import Tensor
 from ..._tensors.indirect import TensorHolder, dense
+from .tree import Tree, checked_order, copy_in_order, in_order, view_in_order, xla_facts
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from ..._core import _Parsed
-
-
-def _checked_order(minor_to_major: Iterable[int] | None, ndim: int) -> tuple[int, ...]:
-    if minor_to_major is None:
-        return tuple(reversed(range(ndim)))
-    order = tuple(map(operator.index, minor_to_major))
-    if sorted(order) != list(range(ndim)):
-        raise ValueError(
-            f"bad layout: minor_to_major {order[:65]} is not a permutation of {ndim} axes"
-        )
-    return order
 
 
 def _bytes_of(data: Any) -> Tensor:
@@ -39,13 +26,6 @@ def _bytes_of(data: Any) -> Tensor:
             raise ValueError("a Literal views a contiguous buffer; use Literal.from_array")
         data = array if array.flags.c_contiguous else array.T
     return _core.as_tensor(np.frombuffer(data, np.uint8))
-
-
-def xla_facts(dtype: _core.dtype) -> tuple[str, int, int]:
-    """XLA's name, PrimitiveType and LiteralProto field for a dtype."""
-    if dtype._xla is None:
-        raise TypeError(f"XLA has no element type for {dtype}")
-    return dtype._xla
 
 
 class Literal(TensorHolder):
@@ -75,20 +55,8 @@ class Literal(TensorHolder):
         packed: bool = False,
     ) -> None:
         flat = _core.from_bytes(_bytes_of(data), dtype, shape, packed)
-        order = _checked_order(minor_to_major, flat.ndim)
-        physical = [flat.shape[axis] for axis in reversed(order)]
-        self._lay_out(_core.from_bytes(flat, dtype, physical), order)
-
-    def _lay_out(self, physical: Tensor, order: tuple[int, ...]) -> None:
-        self._tensor = _core.permute(physical, [order[::-1].index(a) for a in range(len(order))])
-        self._order = order
-
-    @classmethod
-    def _over(cls, t: Tensor, order: tuple[int, ...]) -> Literal:
-        """Lays out `t`, and keeps its memory if that is in order already."""
-        literal = cls.__new__(cls)
-        literal._lay_out(_core.row_major(_core.permute(t, order[::-1])), order)
-        return literal
+        self._order = checked_order(minor_to_major, flat.ndim)
+        self._tensor = view_in_order(flat, self._order)
 
     @classmethod
     def _bare(cls, kind: str) -> Literal:
@@ -107,19 +75,32 @@ class Literal(TensorHolder):
         return literal
 
     @classmethod
-    def _from_parsed(cls, parsed: _Parsed) -> Literal:
-        if isinstance(parsed, list):
-            return cls._tuple(map(cls._from_parsed, parsed))
-        return cls._bare(parsed) if isinstance(parsed, str) else cls._over(*parsed)
+    def _from_tree(cls, tree: Tree) -> Literal:
+        if isinstance(tree, list):
+            return cls._tuple([cls._from_tree(element) for element in tree])
+        if isinstance(tree, str):
+            return cls._bare(tree)
+        literal = cls.__new__(cls)
+        values, literal._order, literal._shape_proto = tree
+        literal._tensor = in_order(values, literal._order)
+        return literal
+
+    def _tree(self) -> Tree:
+        if self._elements is not None:
+            return [element._tree() for element in self._elements]
+        if self._tensor is None:
+            return self._kind
+        return self._tensor, self._order or (), self._shape_proto
 
     @classmethod
     def from_array(cls, x: object, minor_to_major: Iterable[int] | None = None) -> Literal:
-        """A copy of a tensor-like, laid out in the order `minor_to_major`."""
+        """A copy of a tensor-like, laid out in the order `minor_to_major`.
+
+        Raises ValueError if that is not a permutation of the axes.
+        """
         t = dense(x)
-        order = _checked_order(minor_to_major, t.ndim)
-        literal = cls.__new__(cls)
-        literal._lay_out(_core.from_literal(_core.permute(t, order[::-1])), order)
-        return literal
+        order = checked_order(minor_to_major, t.ndim)
+        return cls._from_tree((copy_in_order(t, order), order, None))
 
     @classmethod
     def from_text(cls, text: str | bytes) -> Literal:
@@ -127,15 +108,15 @@ class Literal(TensorHolder):
 
         Raises ValueError with the line, the column and the cause.
         """
-        return cls._from_parsed(_core.parse_text(text))
+        return cls._from_tree(_core.parse_text(text))
 
     @classmethod
     def from_proto(cls, data: bytes | bytearray | memoryview) -> Literal:
         """Read a serialized xla.LiteralProto. Needs the protobuf package."""
-        from .proto import check_size, read_literal
+        from . import proto, wire
 
-        check_size(memoryview(data).nbytes)
-        return read_literal(bytes(data))
+        wire.check_size(memoryview(data).nbytes)
+        return cls._from_tree(proto.read_literal(wire.as_bytes(bytes(data))))
 
     def to_text(self) -> str:
         """XLA's one-line text form, with the fewest digits that read back to the same bits."""
@@ -148,9 +129,9 @@ class Literal(TensorHolder):
 
     def to_proto(self) -> bytes:
         """A serialized xla.LiteralProto. Needs the protobuf package."""
-        from .proto import write_literal
+        from . import proto
 
-        return write_literal(self)
+        return proto.write_literal(self._tree())
 
     @property
     def dtype(self) -> _core.dtype | None:
@@ -186,7 +167,7 @@ class Literal(TensorHolder):
 
     def _shape_text(self) -> str:
         if self._elements is not None:
-            return f"({', '.join(element._shape_text() for element in self._elements)})"
+            return f"({', '.join([element._shape_text() for element in self._elements])})"
         if self._tensor is None:
             return f"{self._kind}[]"
         dtype = self._tensor.dtype
@@ -202,3 +183,16 @@ class Literal(TensorHolder):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _core.reduce(self)
+
+
+class Snapshot:
+    """The literals of one execution: `arguments`, and `result`, which is None if not recorded."""
+
+    __module__ = "pyscalar"
+
+    def __init__(self, arguments: tuple[Literal, ...], result: Literal | None) -> None:
+        self.arguments = arguments
+        self.result = result
+
+    def __repr__(self) -> str:
+        return f"Snapshot(arguments={self.arguments}, result={self.result})"

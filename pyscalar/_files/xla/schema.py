@@ -4,9 +4,11 @@ from functools import cache
 from typing import Any
 
 from ... import _core
+from .tree import MAX_NESTING
 
 try:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+    from google.protobuf.message import DecodeError, EncodeError
 except ImportError as error:
     raise ImportError("XLA's protos need the protobuf package: pip install protobuf") from error
 
@@ -38,12 +40,14 @@ _MESSAGES = {
         "is_dynamic_dimension 6 bool*",
     ],
     "Literal": ["shape 1 Shape", "tuple_literals 10 Literal*", "dynamic_sizes 34 int32*"],
-    "Module": ["entry_computation_name 2 bytes"],
-    "Snapshot": ["hlo 1 Module", "arguments 2 Literal*", "result 3 Literal"],
+    "Instruction": ["name 1 bytes", "opcode 2 bytes", "literal 8 Literal"],
+    "Computation": ["name 1 bytes", "instructions 2 Instruction*"],
+    "Module": ["name 1 bytes", "entry_computation_name 2 bytes", "computations 3 Computation*"],
+    "Hlo": ["hlo_module 1 Module"],
+    "Snapshot": ["hlo 1 Hlo", "arguments 2 Literal*", "result 3 Literal"],
     "Descriptor": ["version 1 int32", "argument_size_bytes 2 int64"],
     "Inputs": ["arguments 1 Literal*", "arguments_descriptors 2 Descriptor*"],
     "Unoptimized": ["hlo_module 1 Module", "partitions 2 Inputs*", "version 3 int32"],
-    "Dump": ["first 1 Module"],  # enough to tell the last two kinds of snapshot apart
 }
 
 _ENUMS = {
@@ -63,17 +67,15 @@ _ENUMS = {
 }
 
 
-def _data_field(name: str, number: int, bulk: bool) -> str:
-    kind = "bytes" if name not in NUMBERS else "bytes*" if bulk else f"{NUMBERS[name]}*"
-    return f"{name}s {number} {kind}"
-
-
 @cache
-def _pool(bulk: bool) -> Any:
+def _pool() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="xla.proto", package="xla", syntax="proto3")
     for name, values in _ENUMS.items():
         file.enum_type.add(name=name, value=[{"name": k, "number": n} for k, n in values.items()])
-    data = [_data_field(name, number, bulk) for name, _, number in XLA_DTYPES]
+    data = [
+        f"{name}s {number} {NUMBERS[name] + '*' if name in NUMBERS else 'bytes'}"
+        for name, _, number in XLA_DTYPES
+    ]
     for name, fields in {**_MESSAGES, "Literal": _MESSAGES["Literal"] + data}.items():
         message = file.message_type.add(name=name)
         for field_name, number, kind in map(str.split, fields):
@@ -93,6 +95,27 @@ def _pool(bulk: bool) -> Any:
 
 
 @cache
-def message_class(name: str, *, bulk: bool = True) -> Any:
-    """With `bulk`, repeated numbers are declared as bytes, so a packed run comes out whole."""
-    return message_factory.GetMessageClass(_pool(bulk).FindMessageTypeByName(f"xla.{name}"))
+def message_class(name: str) -> Any:
+    return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"xla.{name}"))
+
+
+def parse(name: str, data: bytes) -> Any:
+    try:
+        return message_class(name).FromString(data)
+    except DecodeError as error:
+        raise ValueError(
+            f"not an XLA proto, or one that is truncated or nested past the limit of {MAX_NESTING}"
+        ) from error
+
+
+def text_to_binary(name: str, text: str) -> bytes:
+    try:
+        message = text_format.Parse(text, message_class(name)(), allow_unknown_field=True)
+        binary: bytes = message.SerializeToString()
+    except text_format.ParseError as error:
+        place = f"line {error.GetLine()}, column {error.GetColumn()}: " if error.GetLine() else ""
+        cause = str(error).split(" : ", 1)[-1]
+        raise ValueError(f"{place}bad text proto: {cause[-200:]}") from None
+    except (RecursionError, EncodeError):
+        raise ValueError(f"the text proto is nested past the limit of {MAX_NESTING}") from None
+    return binary

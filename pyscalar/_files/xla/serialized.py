@@ -1,14 +1,11 @@
 """The form of xla::Literal::Serialize: a length, a ShapeProto, and raw elements."""
 
-import math
-from typing import Any
-
 import numpy as np
 
 from ... import _core
-from .literal import Literal
-from .proto import array_dtype, array_literal, check_nesting, parse
-from .schema import TUPLE
+from .shapes import Shape, read_shape
+from .tree import Tree
+from .wire import as_bytes
 
 
 class Cursor:
@@ -30,25 +27,23 @@ class Cursor:
             raise ValueError(f"too many values: {len(self.rest)} bytes follow the last literal")
 
 
-def _leaves(shape: Any, cursor: Cursor, depth: int) -> Literal:
-    if shape.element_type == TUPLE:
-        check_nesting(depth)
-        return Literal._tuple([_leaves(inner, cursor, depth + 1) for inner in shape.tuple_shapes])
-    dtype, count, sizes = array_dtype(shape), math.prod(shape.dimensions), []
-    if any(shape.is_dynamic_dimension):
-        sizes = np.frombuffer(
-            cursor.take(4 * len(shape.dimensions), "a dynamic shape"), "<i4"
-        ).tolist()
+def _read(shape: Shape, cursor: Cursor) -> Tree:
+    if isinstance(shape, list):
+        return [_read(inner, cursor) for inner in shape]
+    if isinstance(shape, str):
+        raise ValueError(f"a serialized literal cannot hold the type {shape}")
+    dtype, count = shape.dtype, shape.size
+    sizes = np.frombuffer(cursor.take(4 * len(shape.dynamic), "a dynamic shape"), "<i4").tolist()
     bits = 1 if dtype.kind == "b" else dtype.bits if dtype.bits < 6 else 8 * dtype.itemsize
-    data: object = cursor.take(-(-count * bits // 8), f"an array of {count} elements")
+    data = as_bytes(cursor.take(-(-count * bits // 8), f"an array of {count} elements"))
     if dtype.kind == "b":
-        data = _core.from_bytes(_core.as_tensor(data), _core.uint1, count, True)
-    return array_literal(shape, data, sizes, packed=dtype.bits < 6)
+        data = _core.from_bytes(data, _core.uint1, count, True)
+    return shape.array(_core.from_bytes(data, dtype, shape.bounds, dtype.bits < 6), sizes)
 
 
-def read_serialized(data: memoryview) -> Literal:
+def read_serialized(data: memoryview) -> Tree:
     cursor = Cursor(data)
     length = int.from_bytes(cursor.take(8, "the shape's length"), "little")
-    literal = _leaves(parse("Shape", cursor.take(length, "the shape")), cursor, 0)
+    tree = _read(read_shape(as_bytes(cursor.take(length, "the shape"))), cursor)
     cursor.finish()
-    return literal
+    return tree
