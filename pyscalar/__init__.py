@@ -21,8 +21,7 @@ from ._core import (
     wrapped_scalar_tensor,
 )
 from ._files import *  # noqa: F403
-from ._files.xla.files import Snapshot
-from ._files.xla.literal import Literal
+from ._files.xla.literal import Literal, Snapshot
 from ._formats import *  # noqa: F403
 from ._quantize import *  # noqa: F403
 from ._tensors.quantized import QuantizedTensor, quantized_tensor

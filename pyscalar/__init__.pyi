@@ -50,8 +50,8 @@ from ._core import uint32 as uint32
 from ._core import uint64 as uint64
 from ._core import wrapped_scalar_tensor as wrapped_scalar_tensor
 from ._files import *  # noqa: F403
-from ._files.xla.files import Snapshot as Snapshot
 from ._files.xla.literal import Literal as Literal
+from ._files.xla.literal import Snapshot as Snapshot
 from ._formats import *  # noqa: F403
 from ._quantize import *  # noqa: F403
 from ._tensors.quantized import QuantizedTensor as QuantizedTensor
