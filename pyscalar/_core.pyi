@@ -9,6 +9,7 @@ from typing import (
     TypeAlias,
     TypeVar,
     final,
+    type_check_only,
 )
 
 import numpy as np
@@ -40,18 +41,16 @@ _Rounding: TypeAlias = Literal[
     "stochastic",
 ]
 _Overflow: TypeAlias = Literal["default", "saturate", "raise"]
+_Specials: TypeAlias = Literal["ieee", "fn", "fnuz", "finite", "p3109"]
 
-@final
-class dtype:
-    def __new__(cls, spec: object) -> Self: ...
+@type_check_only
+class _Facts:
     @property
     def name(self) -> str: ...
     @property
     def kind(self) -> Literal["b", "i", "u", "f", "c"]: ...
     @property
     def bits(self) -> int: ...
-    @property
-    def itemsize(self) -> int: ...
     @property
     def min(self) -> float: ...
     @property
@@ -62,6 +61,38 @@ class dtype:
     def smallest_normal(self) -> float: ...
     @property
     def smallest_subnormal(self) -> float: ...
+    @property
+    def exponent_bits(self) -> int: ...
+    @property
+    def mantissa_bits(self) -> int: ...
+    @property
+    def bias(self) -> int: ...
+    @property
+    def has_inf(self) -> _Bool: ...
+    @property
+    def has_nan(self) -> _Bool: ...
+
+@final
+class FloatFormat(_Facts):
+    def __new__(
+        cls,
+        exponent_bits: int,
+        mantissa_bits: int,
+        *,
+        bias: int | None = None,
+        specials: _Specials = "ieee",
+        subnormals: _Bool = True,
+    ) -> Self: ...
+    @property
+    def specials(self) -> _Specials: ...
+    @property
+    def subnormals(self) -> _Bool: ...
+
+@final
+class dtype(_Facts):
+    def __new__(cls, spec: object) -> Self: ...
+    @property
+    def itemsize(self) -> int: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
@@ -210,3 +241,13 @@ def reinterpret(
 ) -> Tensor: ...
 def permute(t: Tensor, axes: Sequence[int], /) -> Tensor: ...
 def row_major(t: Tensor, /) -> Tensor: ...
+def check_rounding(format: object, dtype: object, /) -> None: ...
+def rounded(
+    x: object,
+    format: object,
+    dtype: object,
+    options: CastOptions,
+    full_shape: _Shape = ...,
+    corner: _Shape = ...,
+    /,
+) -> Tensor: ...

@@ -3,6 +3,7 @@
 static _Atomic(void *) tables[PS_N_DTYPES][PS_N_DTYPES][PS_STOCHASTIC][2];
 
 const void *ps_cast_table(const ps_dtype *to, const ps_dtype *from, const ps_cast *cast) {
+    PS_ASSERT(ps_is_listed(to) && ps_is_listed(from));
     const ps_cast fixed = {cast->rounding == PS_STOCHASTIC ? PS_NEAREST_EVEN
                                                            : ps_rounding_to(to, cast->rounding),
                            cast->overflow, 0};

@@ -24,25 +24,28 @@ static ps_real decode_integer(const ps_dtype *type, uint64_t bits) {
     return value;
 }
 
-static ps_real decode_float(const ps_dtype *type, uint64_t bits) {
-    const int mantissa_bits = type->mantissa_bits;
-    bool negative = bits & ps_sign_bit(type);
-    uint64_t code = bits & ~ps_sign_bit(type), implicit = UINT64_C(1) << mantissa_bits;
-    if (type->specials == PS_SPECIALS_IEEE && code == ps_max_code(type) + 1)
+ps_real ps_format_decode(const ps_float_format *f, uint64_t bits) {
+    const int mantissa_bits = f->mantissa_bits, min_exponent = ps_format_min_exponent(f);
+    const uint64_t max = ps_format_max_code(f), implicit = UINT64_C(1) << mantissa_bits;
+    const uint64_t code = bits & ~ps_format_sign_bit(f);
+    const bool negative = code != bits;
+    if (ps_format_has_infinity(f) && code == max + 1)
         return (ps_real){.category = PS_INFINITE, .negative = negative};
-    if (code > ps_max_code(type) || (type->specials == PS_SPECIALS_FNUZ && negative && !code)) {
-        uint64_t payload = (code & ps_payload_mask(type)) << 1 << (63 - mantissa_bits);
+    if (code > max || (ps_format_has_one_zero(f) && negative && !code)) {
+        uint64_t payload = (code & ps_format_payload_mask(f)) << 1 << (63 - mantissa_bits);
         return (ps_real){.category = PS_NAN, .negative = negative, .significand = payload};
     }
-    int exponent = (int)(code >> mantissa_bits) - type->bias;
-    if (exponent < ps_min_exponent(type))
-        return ps_real_from(negative, code, ps_min_exponent(type) - mantissa_bits);
+    int exponent = (int)(code >> mantissa_bits) - f->bias;
+    if (exponent < min_exponent && f->flushes)
+        return ps_real_from(negative && !ps_format_has_one_zero(f), 0, 0);
+    if (exponent < min_exponent) return ps_real_from(negative, code, min_exponent - mantissa_bits);
     return ps_real_from(negative, implicit | (code & (implicit - 1)), exponent - mantissa_bits);
 }
 
 ps_real ps_decode(const ps_dtype *type, uint64_t bits) {
     bits &= ps_value_mask(type);
-    return ps_is_float(type) ? decode_float(type, bits) : decode_integer(type, bits);
+    return ps_is_float(type) ? ps_format_decode(&type->float_format, bits)
+                             : decode_integer(type, bits);
 }
 
 /* x / 2^shift, with the last bit set if that drops anything. */
@@ -57,10 +60,12 @@ static bool rounds_inward(ps_rounding rounding, bool negative) {
            rounding == (negative ? PS_TOWARD_POSITIVE : PS_TOWARD_NEGATIVE);
 }
 
-/* A finite magnitude as a whole number of steps of 2^step. It must be under 2^63 steps. */
-static uint64_t count_steps(const ps_real *value, int step, ps_rounding rounding, uint32_t noise) {
+/* `start` plus a finite magnitude as a whole number of steps of 2^step. It must be under 2^63
+ * steps. Under nearest-even, a tie makes the sum even. */
+static uint64_t count_steps(const ps_real *value, int step, uint64_t start, ps_rounding rounding,
+                            uint32_t noise) {
     int shift = step - (value->exponent - 63);
-    uint64_t steps = shift < 64 ? value->significand >> shift : 0;
+    uint64_t steps = start + (shift < 64 ? value->significand >> shift : 0);
     uint64_t fraction = shift < 64
                             ? value->significand << (64 - shift) | shift_sticky(value->tail, shift)
                             : shift_sticky(value->significand, shift - 64) | (value->tail != 0);
@@ -82,7 +87,7 @@ static bool encode_integer(const ps_dtype *type, const ps_real *value, ps_roundi
     if (fits) {
         /* From 2^63 up, a number of any dtype is whole already. */
         magnitude =
-            value->exponent == 63 ? value->significand : count_steps(value, 0, rounding, noise);
+            value->exponent == 63 ? value->significand : count_steps(value, 0, 0, rounding, noise);
         fits = magnitude <= limit;
     }
     if (!fits) magnitude = limit;
@@ -92,47 +97,54 @@ static bool encode_integer(const ps_dtype *type, const ps_real *value, ps_roundi
     return fits;
 }
 
-static bool encode_float(const ps_dtype *type, const ps_real *value, ps_rounding rounding,
-                         bool saturate, uint32_t noise, uint64_t *bits) {
-    const int mantissa_bits = type->mantissa_bits, min_exponent = ps_min_exponent(type);
-    const bool has_nan = type->specials != PS_SPECIALS_FINITE;
-    const bool is_unsigned = type->specials == PS_SPECIALS_FNU;
-    const uint64_t max = ps_max_code(type), sign = value->negative ? ps_sign_bit(type) : 0;
-    const uint64_t beyond = saturate || !has_nan ? max : max + 1; /* infinity, or else NaN */
+/* The code of a finite value that is not zero. It is past the largest if the value overflows. */
+static uint64_t finite_code(const ps_float_format *f, const ps_real *value, ps_rounding rounding,
+                            uint32_t noise) {
+    const int min_exponent = ps_format_min_exponent(f);
+    if (value->exponent > ps_format_max_exponent(f)) return ps_format_max_code(f) + 1;
+    /* Each binade above the subnormals has 2^mantissa_bits steps. */
+    const int exponent = PS_MAX(value->exponent, min_exponent), step = exponent - f->mantissa_bits;
+    const uint64_t below = (uint64_t)(exponent - min_exponent) << f->mantissa_bits;
+    if (!ps_format_is_signed(f)) {
+        /* Its codes start at the smallest normal value, and it is the significand that a tie
+         * makes even: with no mantissa, ties go up. */
+        const uint64_t steps = below + count_steps(value, step, 0, rounding, noise);
+        return steps - PS_MIN(steps, UINT64_C(1) << f->mantissa_bits);
+    }
+    const uint64_t code = count_steps(value, step, below, rounding, noise);
+    return code < ps_format_min_code(f) ? 0 : code;
+}
+
+bool ps_format_encode(const ps_float_format *f, const ps_real *value, ps_rounding rounding,
+                      bool saturate, uint32_t noise, uint64_t *bits) {
+    const bool has_nan = ps_format_has_nan(f), has_infinity = ps_format_has_infinity(f);
+    const uint64_t max = ps_format_max_code(f), sign = value->negative ? ps_format_sign_bit(f) : 0;
+    const uint64_t beyond = max + (!saturate && (has_infinity || has_nan));
 
     if (value->category == PS_NAN) {
-        uint64_t payload = value->significand >> 1 >> (63 - mantissa_bits) & ps_payload_mask(type);
-        *bits = has_nan ? sign | ps_nan_code(type) | payload : 0;
+        uint64_t payload = value->significand >> 1 >> (63 - f->mantissa_bits);
+        *bits = has_nan ? sign | ps_format_nan_code(f) | (payload & ps_format_payload_mask(f)) : 0;
         return has_nan;
     }
-    if (is_unsigned && (value->category == PS_ZERO || value->negative)) {
-        *bits = saturate ? 0 : ps_nan_code(type);
+    if (!ps_format_is_signed(f) && (value->category == PS_ZERO || value->negative)) {
+        *bits = saturate ? 0 : ps_format_nan_code(f);
         return false;
     }
     if (value->category == PS_INFINITE) {
         *bits = sign | beyond;
-        return type->specials == PS_SPECIALS_IEEE;
+        return has_infinity;
     }
-
-    /* Codes count the steps up from zero: each binade above the subnormals has 2^mantissa_bits. */
-    uint64_t code = 0;
-    if (value->category == PS_FINITE && value->exponent > ps_max_exponent(type)) {
-        code = max + 1;
-    } else if (value->category == PS_FINITE) {
-        int exponent = PS_MAX(value->exponent, min_exponent);
-        code = ((uint64_t)(exponent - min_exponent) << mantissa_bits) +
-               count_steps(value, exponent - mantissa_bits, rounding, noise);
-        if (is_unsigned && code) code--; /* its codes start at the first step, not at zero */
-    }
-    bool fits = code <= max;
+    uint64_t code = value->category == PS_FINITE ? finite_code(f, value, rounding, noise) : 0;
+    const bool fits = code <= max;
     if (!fits) code = rounds_inward(rounding, value->negative) ? max : beyond;
-    *bits = code || type->specials != PS_SPECIALS_FNUZ ? sign | code : 0;
+    *bits = code || !ps_format_has_one_zero(f) ? sign | code : 0;
     return fits;
 }
 
 bool ps_encode(const ps_dtype *type, const ps_real *value, ps_rounding rounding, bool saturate,
                uint32_t noise, uint64_t *bits) {
-    if (ps_is_float(type)) return encode_float(type, value, rounding, saturate, noise, bits);
+    if (ps_is_float(type))
+        return ps_format_encode(&type->float_format, value, rounding, saturate, noise, bits);
     if (ps_is_integer(type)) return encode_integer(type, value, rounding, saturate, noise, bits);
     *bits = value->category != PS_ZERO;
     return true;
@@ -147,6 +159,12 @@ static uint64_t mix(uint64_t x) {
 
 uint64_t ps_noise_key(uint64_t seed, uint64_t counter) {
     return mix(mix(seed) + ((counter >> 32) + 1) * UINT64_C(0x9e3779b97f4a7c15));
+}
+
+void ps_fill_noise(uint32_t *noise, uint64_t seed, uint64_t counter, size_t n) {
+    const size_t same_key = PS_MIN(n, (UINT64_C(1) << 32) - (uint32_t)counter);
+    ps_active.noise(noise, (uint32_t)counter, ps_noise_key(seed, counter), same_key);
+    if (same_key < n) ps_fill_noise(noise + same_key, seed, counter + same_key, n - same_key);
 }
 
 ps_number ps_read_number(const ps_dtype *type, const void *src) {

@@ -75,12 +75,17 @@ PS_INLINE void ps_store_bits(void *dst, int log2_size, uint64_t bits) {
 /* magnitude * 2^scale. */
 ps_real ps_real_from(bool negative, uint64_t magnitude, int scale);
 
-/* Between a real dtype's bits and their value. ps_encode returns whether the value fits. */
+/* Between a float format's bits and their value. Encoding returns whether the value fits. */
+ps_real ps_format_decode(const ps_float_format *format, uint64_t bits);
+bool ps_format_encode(const ps_float_format *format, const ps_real *value, ps_rounding rounding,
+                      bool saturate, uint32_t noise, uint64_t *bits);
+
+/* The same for any real dtype. */
 ps_real ps_decode(const ps_dtype *type, uint64_t bits);
 bool ps_encode(const ps_dtype *type, const ps_real *value, ps_rounding rounding, bool saturate,
                uint32_t noise, uint64_t *bits);
 
-/* The same for an element of any dtype. `index` is its row-major index. */
+/* And for an element of any dtype. `index` is its row-major index. */
 ps_number ps_read_number(const ps_dtype *type, const void *src);
 ps_fit ps_write_number(const ps_dtype *type, void *dst, const ps_number *value, const ps_cast *cast,
                        uint64_t index);
@@ -91,5 +96,7 @@ ps_fit ps_cast_element(const ps_dtype *to, void *dst, const ps_dtype *from, cons
 /* The key under which ps_noise_at gives the increment of a 64-bit counter's low half. The counter
  * is the element's index, or from complex to complex twice that, plus 1 for the imaginary part. */
 uint64_t ps_noise_key(uint64_t seed, uint64_t counter);
+/* The increments of `n` consecutive counters. */
+void ps_fill_noise(uint32_t *noise, uint64_t seed, uint64_t counter, size_t n);
 
 #endif

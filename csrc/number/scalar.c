@@ -2,9 +2,10 @@
 
 double ps_float_value(const ps_dtype *type, uint64_t bits) {
     if (type != PS_TYPE(FLOAT64)) {
-        const int mantissa_bits = type->mantissa_bits;
-        uint64_t sign = ps_sign_bit(type), code = bits & ps_value_mask(type) & ~sign;
-        if (code >> mantissa_bits && code <= ps_max_code(type)) {
+        const ps_float_format *f = &type->float_format;
+        const int mantissa_bits = f->mantissa_bits;
+        uint64_t sign = ps_format_sign_bit(f), code = bits & ps_value_mask(type) & ~sign;
+        if (code >> mantissa_bits && code <= ps_format_max_code(f) && f->bias <= 1023) {
             /* A normal number only moves its fields. */
             bits = (uint64_t)((bits & sign) != 0) << 63 |
                    ((code << (52 - mantissa_bits)) + ((uint64_t)(1023 - type->bias) << 52));

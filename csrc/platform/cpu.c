@@ -20,15 +20,24 @@ bool ps_cpu_has_avx512(void) {
 
 void ps_cpu_relax(void) { _mm_pause(); }
 
-enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80 };
+enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80, X87_DEFAULT = 0x37f };
+
+/* The C library keeps a second rounding mode in the x87 unit, which strtod and printf follow. */
+static void set_x87_control(uint16_t word) { __asm__ volatile("fldcw %0" ::"m"(word)); }
 
 PS_NOINLINE ps_float_state ps_float_enter(void) {
     unsigned saved = _mm_getcsr();
     if ((saved & ~(unsigned)MXCSR_FLAGS) != MXCSR_DEFAULT) _mm_setcsr(MXCSR_DEFAULT);
-    return (ps_float_state){.control = saved};
+    uint16_t x87;
+    __asm__ volatile("fnstcw %0" : "=m"(x87));
+    if (x87 != X87_DEFAULT) set_x87_control(X87_DEFAULT);
+    return (ps_float_state){.control = saved, .status = x87};
 }
 
-PS_NOINLINE void ps_float_leave(ps_float_state saved) { _mm_setcsr((unsigned)saved.control); }
+PS_NOINLINE void ps_float_leave(ps_float_state saved) {
+    _mm_setcsr((unsigned)saved.control);
+    if (saved.status != X87_DEFAULT) set_x87_control((uint16_t)saved.status);
+}
 
 #elif defined(__aarch64__)
 

@@ -6,6 +6,7 @@
 #include "python/support/arguments.h"
 #include "python/support/callbacks.h"
 #include "python/types/dtype_object.h"
+#include "python/types/numpy_types.h"
 #include "python/types/tensor_object.h"
 
 static ps_tensor *view_of(PyObject *self) { return &((Tensor *)self)->view; }
@@ -127,6 +128,7 @@ GETTER(strides, tuple_of(t->view.strides, t->view.ndim))
 GETTER(ndim, PyLong_FromLong(t->view.ndim))
 GETTER(size, PyLong_FromSsize_t(t->view.size))
 GETTER(dtype, Py_NewRef(dtype_object(t->view.dtype)))
+GETTER(descr, Py_XNewRef((PyObject *)descr_of(t->view.dtype)))
 GETTER(device, PyUnicode_FromString("cpu"))
 GETTER(wrapped, PyBool_FromLong(t->view.wrapped))
 GETTER(no, Py_NewRef(Py_False))
@@ -143,6 +145,7 @@ static PyGetSetDef tensor_getters[] = {
     {"is_wrapped_number", get_wrapped, .doc = "Whether promotion treats it as a Python number."},
     {"is_sparse", get_no, .doc = "Whether it stores only some entries."},
     {"is_quantized", get_no, .doc = "Whether its data is scaled."},
+    {"__numpy_dtype__", get_descr, .doc = "The dtype, for NumPy and JAX."},
     {"_readonly", get_readonly, .doc = NULL},
     {"_origin", get_origin, .doc = NULL},
     {0},

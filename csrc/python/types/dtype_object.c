@@ -2,21 +2,15 @@
 
 #include "python/support/callbacks.h"
 #include "python/support/errors.h"
+#include "python/types/facts.h"
+#include "python/types/format_object.h"
 #include "python/types/numpy_types.h"
-#include "python/types/scalar_object.h"
-
-typedef struct {
-    PyObject_HEAD
-    const ps_dtype *type;
-    PyObject *name;
-} DType;
 
 static PyTypeObject DTypeType;
-static DType *singletons[PS_N_DTYPES];
+static Described *singletons[PS_N_DTYPES];
 static PyObject *by_name; /* not changed after import */
 
 PyObject *dtype_object(const ps_dtype *type) { return (PyObject *)singletons[type->id]; }
-static const ps_dtype *record(PyObject *self) { return ((DType *)self)->type; }
 
 static const ps_dtype *from_name(PyObject *name, PyObject *spec) {
     PyObject *found = PyDict_GetItemWithError(by_name, name);
@@ -70,12 +64,19 @@ const ps_dtype *try_dtype(PyObject *spec) {
 const ps_dtype *dtype_from_spec(PyObject *spec) {
     const ps_dtype *type = try_dtype(spec);
     if (!type && !PyErr_Occurred())
-        PyErr_Format(PyExc_TypeError, "%.200R does not name a dtype", spec);
+        PyErr_Format(PyExc_TypeError, "%.200R does not name a dtype%s", spec,
+                     is_format(spec) ? "; round_to rounds to a format" : "");
     return type;
 }
 
 int dtype_converter(PyObject *spec, void *type) {
     return (*(const ps_dtype **)type = dtype_from_spec(spec)) != NULL;
+}
+
+int format_converter(PyObject *spec, void *type) {
+    if (!is_format(spec)) return dtype_converter(spec, type);
+    *(const ps_dtype **)type = record(spec);
+    return 1;
 }
 
 static PyObject *dtype_new(PS_UNUSED PyTypeObject *class, PyObject *args, PyObject *kwargs) {
@@ -95,97 +96,52 @@ static PyObject *dtype_compare(PyObject *self, PyObject *other, int op) {
     return PyBool_FromLong((type == record(self)) == (op == Py_EQ));
 }
 
-static PyObject *dtype_name(PyObject *self) { return Py_NewRef(((DType *)self)->name); }
-static Py_hash_t dtype_hash(PyObject *self) { return PyObject_Hash(((DType *)self)->name); }
 static PyObject *dtype_repr(PyObject *self) {
     return PyUnicode_FromFormat("pyscalar.%s", record(self)->name);
 }
 
-static PyObject *dtype_reduce(PyObject *self, PS_UNUSED PyObject *unused) {
-    return call_back(CALLBACK_reduce, "(Oi)", self, 0);
-}
+FACT(itemsize, PyLong_FromLong(t->itemsize))
+FACT(descr, Py_XNewRef((PyObject *)descr_of(t)))
+FACT(part, Py_NewRef(dtype_object(t->part)))
+FACT(stored_bits, PyLong_FromLong(t->mantissa_bits))
+FACT(xla, t->xla_name ? Py_BuildValue("sii", t->xla_name, t->xla_type, t->xla_field)
+                      : Py_NewRef(Py_None))
 
-static PyObject *value_of(const ps_dtype *part, uint64_t bits) {
-    ps_scalar value = ps_load_scalar(part, (const char *)&bits);
-    return scalar_object(&value);
-}
-
-static PyObject *float_fact(const ps_dtype *type, uint64_t bits) {
-    if (ps_is_float(type->part)) return value_of(type->part, bits);
-    return PyErr_Format(PyExc_AttributeError, "%s is not a float dtype", type->name);
-}
-
-static uint64_t lowest_bits(const ps_dtype *t) {
-    return ps_sign_bit(t) | (ps_is_float(t) && ps_sign_bit(t) ? ps_max_code(t) : 0);
-}
-
-static PyObject *epsilon(const ps_dtype *t) {
-    if (!ps_is_float(t->part)) return float_fact(t, 0);
-    return value_of(PS_TYPE(FLOAT64), (uint64_t)(1023 - t->part->mantissa_bits) << 52);
-}
-
-#define GETTER(name, expression)                                                                   \
-    static PyObject *get_##name(PyObject *self, PS_UNUSED void *closure) {                         \
-        PS_UNUSED const ps_dtype *t = record(self), *part = t->part;                               \
-        return expression;                                                                         \
-    }
-GETTER(name, dtype_name(self))
-GETTER(kind, PyUnicode_FromOrdinal(t->kind))
-GETTER(bits, PyLong_FromLong(t->bits))
-GETTER(itemsize, PyLong_FromLong(t->itemsize))
-GETTER(min, value_of(part, lowest_bits(part)))
-GETTER(max, value_of(part, ps_max_code(part)))
-GETTER(eps, epsilon(t))
-GETTER(normal, float_fact(t, (uint64_t)(ps_sign_bit(part) != 0) << part->mantissa_bits))
-GETTER(subnormal, float_fact(t, ps_sign_bit(part) != 0))
-GETTER(descr, Py_XNewRef((PyObject *)descr_of(t)))
-GETTER(part, Py_NewRef(dtype_object(part)))
-GETTER(mantissa_bits, PyLong_FromLong(t->mantissa_bits))
-GETTER(xla, t->xla_name ? Py_BuildValue("sii", t->xla_name, t->xla_type, t->xla_field)
-                        : Py_NewRef(Py_None))
-
-static PyGetSetDef dtype_getters[] = {
-    {"name", get_name, .doc = "The name, as in NumPy and ml_dtypes."},
-    {"kind", get_kind, .doc = "'b', 'i', 'u', 'f' or 'c'."},
-    {"bits", get_bits, .doc = "The bits of a value."},
+static const PyGetSetDef dtype_getters[] = {
     {"itemsize", get_itemsize, .doc = "The bytes that an element takes."},
-    {"min", get_min, .doc = "The lowest finite value, of a part if complex."},
-    {"max", get_max, .doc = "The highest finite value, of a part if complex."},
-    {"eps", get_eps, .doc = "2 to the power of minus the mantissa's bits."},
-    {"smallest_normal", get_normal, .doc = "The smallest positive normal value."},
-    {"smallest_subnormal", get_subnormal, .doc = "The smallest positive value."},
     {"dtype", get_descr, .doc = "The NumPy dtype."},
     {"__numpy_dtype__", get_descr, .doc = NULL},
     {"_part", get_part, .doc = NULL},
-    {"_mantissa_bits", get_mantissa_bits, .doc = NULL},
+    {"_mantissa_bits", get_stored_bits, .doc = NULL},
     {"_xla", get_xla, .doc = NULL},
     {0},
 };
 
-static PyMethodDef dtype_methods[] = {{"__reduce__", dtype_reduce, METH_NOARGS, NULL}, {0}};
-
 static PyTypeObject DTypeType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.dtype",
-    .tp_doc = "dtype(spec)\n--\n\n"
-              "The element type that `spec` names: a full name, a NumPy, ml_dtypes, torch or JAX\n"
-              "dtype, or bool, int, float or complex. It compares equal to every such spec.",
-    .tp_basicsize = sizeof(DType),
+    .tp_doc =
+        "dtype(spec)\n--\n\n"
+        "The type of a tensor's elements. There is one object for each of pyscalar.dtypes.\n\n"
+        "spec: a full name such as 'bfloat16', a NumPy, ml_dtypes, torch or JAX dtype, or\n"
+        "    bool, int, float or complex. The dtype compares equal to every such spec.\n\n"
+        "Anything else raises TypeError, short codes such as 'f16' included. The facts that\n"
+        "only floats have describe each part of a complex dtype, and raise AttributeError\n"
+        "for an integer one.",
+    .tp_basicsize = sizeof(Described),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = dtype_new,
     .tp_repr = dtype_repr,
-    .tp_str = dtype_name,
-    .tp_hash = dtype_hash,
     .tp_richcompare = dtype_compare,
-    .tp_getset = dtype_getters,
-    .tp_methods = dtype_methods,
 };
 
 bool add_dtypes(PyObject *module) {
-    if (PyModule_AddType(module, &DTypeType) < 0 || !(by_name = PyDict_New())) return false;
+    if (!add_described_type(module, &DTypeType, dtype_getters) || !add_format_type(module) ||
+        !(by_name = PyDict_New()))
+        return false;
     PyObject *available = PyList_New(0);
     bool ok = available;
     for (const ps_dtype *t = ps_dtypes; ok && t < ps_dtypes + PS_N_DTYPES; t++) {
-        DType *object = singletons[t->id] = PyObject_New(DType, &DTypeType);
+        Described *object = singletons[t->id] = PyObject_New(Described, &DTypeType);
         ok = object && (object->type = t, object->name = PyUnicode_InternFromString(t->name)) &&
              PyDict_SetItem(by_name, object->name, (PyObject *)object) == 0 &&
              PyModule_AddObjectRef(module, t->name, (PyObject *)object) == 0 &&
