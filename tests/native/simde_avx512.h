@@ -50,3 +50,4 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
 #define _mm512_cvtps_pd emulated_cvtps_pd
+#define _mm512_stream_si512 _mm512_store_si512

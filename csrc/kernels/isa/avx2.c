@@ -78,6 +78,8 @@ PS_INLINE vec even_lanes(vec a, vec b) {
     return (vec)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
 }
 
+PS_INLINE void vec_stream(void *dst, vec x) { _mm256_stream_si256(dst, (__m256i)x); }
+
 #include "kernels/scalar/loops.h"
 #include "kernels/simd/simd.h"
 

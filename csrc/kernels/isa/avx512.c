@@ -94,6 +94,8 @@ PS_INLINE vec even_lanes(vec a, vec b) {
     return (vec)_mm512_shuffle_ps((__m512)a, (__m512)b, 0x88);
 }
 
+PS_INLINE void vec_stream(void *dst, vec x) { _mm512_stream_si512(dst, (__m512i)x); }
+
 #include "kernels/simd/simd.h"
 
 void ps_install_avx512(ps_kernels *table) { install_vector_kernels(table); }

@@ -122,6 +122,10 @@ PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(vzip1q); }
 PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(vzip2q); }
 PS_INLINE vec even_lanes(vec a, vec b) { return (vec)vuzp1q_u32((uint32x4_t)a, (uint32x4_t)b); }
 
+/* Arm cores notice a stream of whole lines by themselves. */
+PS_INLINE void vec_stream(void *dst, vec x) { vec_store(dst, x); }
+PS_INLINE void finish_streaming(void) {}
+
 #include "kernels/simd/simd.h"
 
 void ps_install_neon(ps_kernels *table) { install_vector_kernels(table); }

@@ -40,3 +40,5 @@ PS_INLINE vec pack_i8(const vec x[4]) {
                  : BINARY(side##_epi64, a, b))
 PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
 PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
+
+PS_INLINE void finish_streaming(void) { _mm_sfence(); }

@@ -89,6 +89,11 @@ PS_INLINE vec even_lanes(vec a, vec b);
 PS_INLINE vec order_halves(vec x);
 PS_INLINE vec order_for_zip(vec x);
 
+/* Stores a vector at an aligned address without reading its cache line first. Other threads may
+ * not see it until finish_streaming. */
+PS_INLINE void vec_stream(void *dst, vec x);
+PS_INLINE void finish_streaming(void);
+
 PS_INLINE vec vec_load(const void *src) { return *(const loose_vec *)src; }
 PS_INLINE void vec_store(void *dst, vec x) { *(loose_vec *)dst = x; }
 PS_INLINE vec splat(uint32_t x) { return (vec){0} + x; }
