@@ -5,7 +5,7 @@
 #include "cast/route.h"
 #include "layout/walk.h"
 
-enum { MAX_BROADCAST_BYTES = 256 << 10 };
+enum { MAX_BROADCAST_BYTES = 256 << 10, SCREENED_BYTES = 8 << 10, MIN_SCREENED = 4096 };
 
 static void run_route(const void *route, char *dst, const char *src, size_t n, uint64_t index) {
     ps_route_run(route, dst, src, n, index);
@@ -81,6 +81,39 @@ ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *
         return PS_OK;
     }
     return (ps_may_overlap(dst, src) ? convert_through_copy : convert_apart)(dst, src, cast, frame);
+}
+
+typedef struct {
+    ps_route route;
+    ps_screen screen;
+    atomic_bool *in_doubt;
+} screened_route;
+
+/* Each block is screened while the conversion has left it in the L1 cache. */
+static void run_screened(const void *context, char *dst, const char *src, size_t n,
+                         uint64_t index) {
+    const screened_route *s = context;
+    const int from = s->route.from->log2_size, to = s->route.to->log2_size;
+    for (size_t done = 0, count; done < n; done += count) {
+        count = PS_MIN((size_t)SCREENED_BYTES >> from, n - done);
+        ps_route_run(&s->route, dst + (done << to), src + (done << from), count, index + done);
+        if (!ps_screen_passes(&s->screen, src + (done << from), count) && !atomic_load(s->in_doubt))
+            atomic_store(s->in_doubt, true);
+    }
+}
+
+ps_status ps_convert_fresh(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast) {
+    if (cast->overflow != PS_RAISE || src->size < MIN_SCREENED || dst->dtype->kind == 'b' ||
+        ps_holds(dst->dtype, src->dtype))
+        return ps_convert(dst, src, cast, NULL);
+    const ps_frame frame = {src->ndim, src->shape, 0};
+    atomic_bool in_doubt = false;
+    screened_route s = {.screen = ps_range_screen(dst->dtype, src), .in_doubt = &in_doubt};
+    if (!s.screen.from) return ps_convert(dst, src, cast, NULL);
+    PS_TRY(ps_route_init(&s.route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
+    PS_TRY(ps_walk(dst, src, ps_route_is_noisy(&s.route) ? &frame : NULL,
+                   s.route.work + (size_t)src->dtype->itemsize, run_screened, &s));
+    return in_doubt ? ps_check_range(dst->dtype, src, cast, &frame) : PS_OK;
 }
 
 ps_status ps_fill(const ps_tensor *dst, const char *element) {

@@ -1,5 +1,6 @@
-/* Blocks are widened to float64 and compared with bounds that are surely safe. Only the elements
- * outside them go to the reference, which has the last word. */
+/* Three tests, each slower and sharper than the one before. A block's bits are screened as they
+ * are. A block that fails is widened to float64 and compared with bounds that are surely safe. Only
+ * the elements outside those go to the reference, which has the last word. */
 #include "cast/range.h"
 
 #include "number/decimal.h"
@@ -9,9 +10,44 @@
 #include <float.h>
 #include <stdio.h>
 
-enum { BLOCK = 256 };
+enum { BLOCK = 256, SCREENED_BLOCK = 8 * BLOCK };
+
+/* The bits of the value of `type` that is nearest to a value of `of`, and no further from zero. */
+static uint64_t bits_within(const ps_dtype *type, const ps_dtype *of, uint64_t bits) {
+    uint64_t result = 0;
+    ps_cast_element(type, &result, of, &bits, &(ps_cast){PS_TOWARD_ZERO, PS_SATURATE, 0}, 0);
+    return result;
+}
+
+ps_screen ps_range_screen(const ps_dtype *to, const ps_tensor *src) {
+    const ps_dtype *source = src->dtype->part, *target = to->part;
+    const bool loses_imaginary = ps_is_complex(src->dtype) && !ps_is_complex(to);
+    const bool hides_nan = source->specials == PS_SPECIALS_FNUZ && !ps_nan_code(target);
+    if (src->swapped || loses_imaginary || hides_nan || source->kind == 'b' ||
+        source->specials == PS_SPECIALS_FNU)
+        return (ps_screen){.from = NULL};
+
+    const uint64_t max = ps_max_code(target), sign = ps_sign_bit(target);
+    uint64_t mask = ps_value_mask(source), low = 0;
+    if (target->specials == PS_SPECIALS_FNU)
+        low = 1;
+    else if (!ps_is_float(source))
+        low = bits_within(source, target, ps_is_float(target) ? sign | max : sign);
+    else if (sign)
+        mask &= ~ps_sign_bit(source);
+    const uint64_t high = bits_within(source, target, max);
+    if (target->specials == PS_SPECIALS_FNU && !high) return (ps_screen){.from = NULL};
+    return (ps_screen){{-low, mask, (high - low) & mask}, src->dtype};
+}
+
+bool ps_screen_passes(const ps_screen *screen, const char *src, size_t n) {
+    const ps_dtype *from = screen->from;
+    return from && ps_active.packing.all_pass[from->part->log2_size](
+                       src, n << ps_is_complex(from), &screen->field);
+}
 
 typedef struct {
+    ps_screen screen;
     ps_route widen;
     const ps_tensor *src;
     const ps_dtype *to;
@@ -34,9 +70,7 @@ static ps_fit fit_of(const check *c, const char *stored, char *element, uint64_t
     return ps_cast_element(c->to, result, c->src->dtype, element, c->cast, index);
 }
 
-static void check_run(const void *context, PS_UNUSED char *dst, const char *src, size_t n,
-                      uint64_t index) {
-    const check *c = context;
+static void check_values(const check *c, const char *src, size_t n, uint64_t index) {
     const int log2_size = c->src->dtype->log2_size, is_complex = ps_is_complex(c->src->dtype);
     _Alignas(64) double parts[2 * BLOCK];
     for (size_t done = 0; done < n; done += BLOCK) {
@@ -54,6 +88,17 @@ static void check_run(const void *context, PS_UNUSED char *dst, const char *src,
             }
             return;
         }
+    }
+}
+
+static void check_run(const void *context, PS_UNUSED char *dst, const char *src, size_t n,
+                      uint64_t index) {
+    const check *c = context;
+    for (size_t done = 0; done < n; done += SCREENED_BLOCK) {
+        const char *block = src + (done << c->src->dtype->log2_size);
+        const size_t count = PS_MIN(SCREENED_BLOCK, n - done);
+        if (!ps_screen_passes(&c->screen, block, count))
+            check_values(c, block, count, index + done);
     }
 }
 
@@ -84,6 +129,7 @@ ps_status ps_check_range(const ps_dtype *to, const ps_tensor *src, const ps_cast
     if (src->size == 1) return check_element(&c, frame, frame->origin);
     if (to->kind == 'b' || ps_holds(to, from)) return PS_OK;
 
+    c.screen = ps_range_screen(to, src);
     c.needs_zero_imaginary = ps_is_complex(from) && !ps_is_complex(to);
     if (ps_is_float(part)) {
         c.high = ps_float_value(part, ps_max_code(part));

@@ -5,6 +5,8 @@
  * that many of each. Each cast also runs under a hostile floating-point environment. */
 #include "harness.h"
 
+#include "cast/range.h"
+
 #include <fenv.h>
 
 enum { CAPACITY = 1 << 21 };
@@ -93,6 +95,19 @@ static void check_alone(const ps_dtype *to, const ps_dtype *from) {
     }
 }
 
+/* What passes the screen of overflow="raise" must fit, whichever way it is rounded. */
+static void check_screen(const ps_dtype *to, const ps_dtype *from) {
+    const ps_screen screen = ps_range_screen(to, &(ps_tensor){.dtype = from});
+    for (size_t i = 0; i < n_inputs >> ps_is_complex(from); i++) {
+        const char *element = inputs + (i << from->log2_size);
+        if (!ps_screen_passes(&screen, element, 1)) continue;
+        for (ps_rounding rounding = PS_TOWARD_POSITIVE; rounding <= PS_TOWARD_NEGATIVE; rounding++)
+            REQUIRE(!ps_cast_element(to, outputs, from, element, &(ps_cast){rounding, PS_RAISE, 0}, 0),
+                    "%s 0x%" PRIx64 " passed for %s", from->name,
+                    ps_load_bits(element, from->log2_size), to->name);
+    }
+}
+
 static uint64_t control_register(uint64_t set) {
 #if defined(__x86_64__)
     if (set) __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
@@ -116,8 +131,10 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     fesetround(modes[random_below(4)]);
     feclearexcept(FE_ALL_EXCEPT);
     const uint64_t before = control_register(random_below(2));
+    const int mode = fegetround();
     ps_status status = ps_convert(&dst, &src, cast, &frame);
     REQUIRE(control_register(0) == before && !fetestexcept(FE_ALL_EXCEPT), "the state changed");
+    REQUIRE(fegetround() == mode, "the rounding mode changed");
     fesetenv(FE_DFL_ENV);
 
     ps_fit fit = PS_FITS;
@@ -147,6 +164,7 @@ int main(int argc, char **argv) {
         if (from->part->log2_size > (effort ? 0 : 1) && to->part != from->part)
             add_codes(from->part, to->part);
         if (from->log2_size) check_alone(to, from);
+        check_screen(to, from);
         for (ps_rounding rounding = 0; rounding <= PS_STOCHASTIC; rounding++)
             for (ps_overflow overflow = 0; overflow <= PS_RAISE; overflow++) {
                 check_cast(to, from, &(ps_cast){rounding, overflow, random_bits()});
