@@ -6,7 +6,7 @@ behind it.
 
 from __future__ import annotations
 
-import os
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,10 +22,11 @@ def _tensor_html(t: Tensor) -> str:
 def callbacks() -> _Callbacks:
     from . import _pickle
     from ._display import text
-    from ._interop import inputs, numbers, outputs, registry
+    from ._interop import inputs, numbers, outputs, registry, seeds
 
     return {
         "as_source": inputs.as_source,
+        "as_lasting_source": partial(inputs.as_source, lasting=True),
         "as_target": inputs.as_target,
         "mark_written": inputs.mark_written,
         "item": inputs.item,
@@ -34,7 +35,7 @@ def callbacks() -> _Callbacks:
         "equals": inputs.equals,
         "from_nested": numbers.from_nested,
         "split_integer": numbers.split_integer,
-        "fresh_seed": lambda: int.from_bytes(os.urandom(8)),
+        "seed_from": seeds.seed_from,
         "astype": outputs.astype,
         "place": outputs.place,
         "dtype_name": lambda spec: registry.library_named("torch").dtype_name(spec),

@@ -9,6 +9,7 @@ from ._core import CastOptions, Tensor, _Bool, _DType, _Overflow, _Rounding, _Sh
 
 class _Callbacks(TypedDict):
     as_source: Callable[[Any], Tensor | NDArray[Any]]
+    as_lasting_source: Callable[[Any], Tensor | NDArray[Any]]
     as_target: Callable[[Any], Tensor | NDArray[Any]]
     mark_written: Callable[[Any], None]
     item: Callable[[Any], Any]
@@ -17,7 +18,7 @@ class _Callbacks(TypedDict):
     equals: Callable[[Tensor, object, _Bool], Any]
     from_nested: Callable[[object, _DType, CastOptions], Tensor]
     split_integer: Callable[[int], tuple[_Bool, int, int, int, int, str]]
-    fresh_seed: Callable[[], int]
+    seed_from: Callable[[Any, _Bool], int]
     astype: Callable[[Any, _DType, CastOptions], Any]
     place: Callable[[Tensor, Any], Tensor]
     dtype_name: Callable[[Any], str]
@@ -35,7 +36,7 @@ def from_literal(
     out: None = None,
     rounding: _Rounding | None = None,
     overflow: _Overflow = "default",
-    seed: int | None = None,
+    seed: Any = None,
 ) -> Tensor: ...
 @overload
 def from_literal(
@@ -45,7 +46,7 @@ def from_literal(
     out: _T,
     rounding: _Rounding | None = None,
     overflow: _Overflow = "default",
-    seed: int | None = None,
+    seed: Any = None,
 ) -> _T: ...
 def astype(
     x: object,
@@ -54,9 +55,16 @@ def astype(
     out: object = None,
     rounding: _Rounding | None = None,
     overflow: _Overflow = "default",
-    seed: int | None = None,
+    seed: Any = None,
 ) -> Any: ...
 def as_tensor(x: object) -> Tensor: ...
+def borrow(x: object, /) -> Tensor: ...
+def convert_entries(
+    dst: Tensor, src: Tensor, options: CastOptions, full_shape: _Shape, indices: Tensor, /
+) -> None: ...
+def view_torch(
+    x: object, dtype: object, address: int, shape: _Shape, strides: _Shape, /
+) -> Tensor: ...
 def converted(x: object, dtype: object, options: CastOptions, /) -> Tensor: ...
 def convert(
     dst: Tensor,

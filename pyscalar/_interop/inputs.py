@@ -11,14 +11,14 @@ from .._core import CastOptions, Tensor
 from .._tensors.indirect import TensorHolder, dense, on_host
 from .library import Framework
 from .numbers import flatten, from_nested
-from .protocols import from_protocols, plain_array
+from .protocols import from_protocols, is_from, plain_array
 from .registry import library_of
 
 _PLAIN = (bool, int, float, complex)
 
 
-def as_source(x: Any) -> Tensor | NDArray[Any]:
-    """`x` as one of the two things that the extension reads."""
+def as_source(x: Any, lasting: bool = False) -> Tensor | NDArray[Any]:
+    """`x` as one of the two things that the extension reads. Library.read explains `lasting`."""
     if isinstance(x, TensorHolder):
         return x._array()
     if isinstance(x, np.ndarray | np.generic):
@@ -28,12 +28,13 @@ def as_source(x: Any) -> Tensor | NDArray[Any]:
     if isinstance(x, list | tuple):
         return from_nested(x, None, CastOptions())
     library = library_of(x)
-    return library.as_tensor(x) if library else from_protocols(x, None)
+    return library.read(x, lasting) if library else from_protocols(x)
 
 
 def as_target(x: Any) -> Tensor | NDArray[Any]:
     """A Tensor or plain array through which a write reaches `x`."""
     if library := library_of(x):
+        library.refuse_if_traced(x)
         reason = library.why_not_writable(x)
     elif isinstance(x, (*_PLAIN, list, tuple, np.generic)):
         reason = f"a {type(x).__name__}"
@@ -41,8 +42,11 @@ def as_target(x: Any) -> Tensor | NDArray[Any]:
         reason = None
     if reason:
         raise ValueError(f"the target cannot be written in place: it is {reason}")
-    known = library or isinstance(x, TensorHolder | np.ndarray)
-    return as_source(x) if known else from_protocols(x, False)
+    if library:
+        return library.read_for_writing(x)
+    if isinstance(x, TensorHolder | np.ndarray):
+        return as_source(x)
+    return from_protocols(x, in_place=True)
 
 
 def mark_written(x: Any) -> None:
@@ -51,7 +55,8 @@ def mark_written(x: Any) -> None:
 
 
 def _declared_size(x: Any) -> int | None:
-    library = library_of(x)
+    if library := library_of(x):
+        library.refuse_if_traced(x)
     shape = library.shape_of(x) if library else getattr(x, "shape", None)
     known = isinstance(shape, tuple) and all(isinstance(n, int) for n in shape)
     return math.prod(shape) if known else None  # type: ignore[arg-type]
@@ -75,7 +80,7 @@ def promotion_facts(x: Any, weak_arrays: bool) -> tuple[object, int, bool]:
         quantized = getattr(x, "is_quantized", False)
         weak = weak_arrays and getattr(x, "weak_type", False)
         return "float32" if quantized else x.dtype, x.ndim, bool(weak)
-    t = _core.as_tensor(x)
+    t = _core.borrow(x)
     return "float32" if t.is_quantized else t.dtype, t.ndim, t.is_wrapped_number
 
 
@@ -89,8 +94,24 @@ def to_array(t: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
     return np.array(host.numpy(), dtype=dtype, copy=copy)
 
 
-def equals(t: Tensor, other: object, equal: bool) -> Any:
+def _widened(x: Any) -> Any:
+    """An array of an ml_dtypes type as one of NumPy's own, with the same values.
+
+    NumPy would otherwise compare float4 with int8, say, by narrowing both to float4.
+    """
+    if x.dtype.isbuiltin != 2 or x.dtype not in _core.dtypes:
+        return x
+    exact = {"i": "int8", "u": "uint8", "f": "float32", "c": "complex64"}
+    wide = _core.astype(np.asarray(x), exact[_core.dtype(x.dtype).kind])
+    return np.ma.array(wide, mask=x.mask) if is_from(x, "numpy.ma", "MaskedArray") else wide
+
+
+def equals(t: Tensor, other: Any, equal: bool) -> Any:
+    values = dense(t).numpy()
     if isinstance(other, Tensor | TensorHolder) or isinstance(library_of(other), Framework):
         other = dense(other).numpy()
-    values = dense(t).numpy()
+    if isinstance(other, np.ndarray | np.generic):
+        other = _widened(other)
+    if not isinstance(other, _PLAIN):
+        values = _widened(values)
     return values == other if equal else values != other

@@ -1,12 +1,13 @@
 """What a file in libraries/ provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
-from .. import _core
-from .._core import CastOptions, Tensor
+from .._core import Tensor
+from .conversion import Conversion
 
 
 class Library(ABC):
@@ -17,25 +18,38 @@ class Library(ABC):
         """Whether `x` is one of this library's arrays."""
 
     @abstractmethod
-    def as_tensor(self, x: Any) -> Tensor | NDArray[Any]:
-        """The values of `x`, in place if possible."""
+    def read(self, x: Any, lasting: bool) -> Tensor | NDArray[Any]:
+        """The values of `x`, in place if possible.
+
+        A `lasting` view may outlive the call, so the library must never free the memory under it.
+        """
 
     @abstractmethod
-    def astype(self, x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
-        """`x` converted, as an array of this library."""
+    def convert(self, x: Any, conversion: Conversion) -> Any:
+        """`x` converted, as an array of this library on the same device."""
 
     @abstractmethod
     def why_not_writable(self, x: Any) -> str | None:
         """Ends the sentence "the target cannot be written in place: it is", if that is so."""
 
-    def shape_of(self, x: Any) -> tuple[int, ...]:
-        return tuple(x.shape)
+    def read_for_writing(self, x: Any) -> Tensor | NDArray[Any]:
+        return self.read(x, False)
 
     def mark_written(self, x: Any) -> None:  # noqa: B027
         """Tells the library that `x` was written in place."""
 
+    def shape_of(self, x: Any) -> tuple[int, ...]:
+        return tuple(x.shape)
+
+    def refuse_if_traced(self, x: Any) -> None:  # noqa: B027
+        """Raises if `x` stands for values that a compiled program will only have later."""
+
     def owns_device(self, device: object) -> bool:
         return False
+
+    def seed_source(self, seed: object) -> Callable[[], int] | None:
+        """A function that gives a seed, if `seed` is a generator or a key of this library."""
+        return None
 
 
 class Framework(Library):
@@ -45,14 +59,16 @@ class Framework(Library):
     owns_its_cpus = False
 
     @abstractmethod
-    def device_name(self, x: Any) -> str: ...
+    def device_name(self, x: Any) -> str:
+        """Where `x` is, as Tensor.device gives it."""
 
     @abstractmethod
     def duplicate(self, x: Any) -> Any:
         """A copy of `x` on the same device."""
 
     @abstractmethod
-    def to_host(self, x: Any) -> Tensor: ...
+    def to_host(self, x: Any) -> Tensor:
+        """A copy of `x` in CPU memory."""
 
     @abstractmethod
     def export(self, t: Tensor) -> Any:

@@ -8,21 +8,28 @@ from .. import _core
 from .._core import CastOptions, Tensor
 from .._tensors.devices import DeviceTensor, MetaTensor
 from .._tensors.indirect import TensorHolder
+from .conversion import Cast, Conversion
 from .registry import framework_of_device, library_named, library_of
 
 
-def astype(x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
-    """For everything but NumPy arrays, which the extension does by itself."""
+def convert(x: Any, conversion: Conversion) -> Any:
+    """`x` converted, and handed back as the kind of object that it is."""
     if library := library_of(x):
-        return library.astype(x, dtype, options)
+        return library.convert(x, conversion)
     if isinstance(x, MetaTensor):
-        return MetaTensor(dtype, x.shape, False)
+        return MetaTensor(conversion.dtype, x.shape, False)
     if isinstance(x, DeviceTensor):
-        return DeviceTensor.of(x._library, astype(x._origin, dtype, options))
-    result = _core.converted(x, dtype, options)
+        return DeviceTensor.of(x._library, convert(x._origin, conversion))
+    result = conversion.apply(x)
     if isinstance(x, TensorHolder):
         return x._holding(result)
-    return result.numpy()[()] if isinstance(x, np.generic) else result
+    if isinstance(x, np.generic):
+        return result.numpy()[()]
+    return result.numpy() if isinstance(x, np.ndarray) else result
+
+
+def astype(x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
+    return convert(x, Cast(dtype, options))
 
 
 def export(t: Tensor, library: str) -> Any:

@@ -1,6 +1,5 @@
 """Reads an object of no known library: through the buffer protocol, DLPack or __array__."""
 
-import contextlib
 import sys
 from typing import Any
 
@@ -27,33 +26,55 @@ def plain_array(x: NDArray[Any] | np.generic) -> NDArray[Any]:
     return np.asarray(x)
 
 
-def _from_dlpack(x: Any) -> Tensor:
-    if hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] not in _CPU_DEVICES:
-        capsule = x.__dlpack__(max_version=(1, 1), dl_device=(1, 0), copy=True)
-    else:
-        try:
-            capsule = x.__dlpack__(max_version=(1, 1))
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = x.__dlpack__()
-    return _core.from_dlpack(capsule)
+def _is_elsewhere(x: Any) -> bool:
+    """Whether DLPack says that `x` is not in CPU memory."""
+    try:
+        return x.__dlpack_device__()[0] not in _CPU_DEVICES
+    except Exception:  # it need not say, and the capsule is checked anyway
+        return False
 
 
-def from_protocols(x: Any, copy: bool | None) -> Tensor | NDArray[Any]:
+def _from_buffer(x: Any, in_place: bool) -> Tensor | NDArray[Any] | None:
     try:
         buffer = memoryview(x)
     except TypeError:
-        pass
-    except (BufferError, ValueError):
-        if not hasattr(x, "__array__"):
-            raise
-    else:
-        return np.asarray(buffer)
+        return None
+    array = np.asarray(buffer)
+    _core.dtype(array.dtype)  # raises for a format that is not a number's
+    return array
+
+
+def _from_dlpack(x: Any, in_place: bool) -> Tensor | NDArray[Any] | None:
     if type(x).__name__ == "PyCapsule":
         return _core.from_dlpack(x)
-    offers_array = hasattr(x, "__array__") or hasattr(x, "__array_interface__")
-    if hasattr(x, "__dlpack__"):
-        with contextlib.suppress(*([BufferError] if offers_array else [])):
-            return _from_dlpack(x)
-    if offers_array:
-        return plain_array(np.array(x, copy=copy, subok=True))
-    raise TypeError(f"expected a tensor-like, not {type(x).__name__}")
+    if not hasattr(x, "__dlpack__"):
+        return None
+    if _is_elsewhere(x):
+        return _core.from_dlpack(x.__dlpack__(max_version=(1, 1), dl_device=(1, 0), copy=True))
+    try:
+        capsule = x.__dlpack__(max_version=(1, 1), **({"copy": False} if in_place else {}))
+    except TypeError:  # a producer from before DLPack 1.0
+        capsule = x.__dlpack__()
+    return _core.from_dlpack(capsule)
+
+
+def _from_array(x: Any, in_place: bool) -> Tensor | NDArray[Any] | None:
+    if not (hasattr(x, "__array__") or hasattr(x, "__array_interface__")):
+        return None
+    return plain_array(np.array(x, copy=False if in_place else None, subok=True))
+
+
+def from_protocols(x: Any, in_place: bool = False) -> Tensor | NDArray[Any]:
+    """Tries each protocol that `x` offers, and raises the last one's error if all refuse."""
+    if in_place and _is_elsewhere(x):
+        raise ValueError("the target cannot be written in place: it is on another device")
+    refusal: Exception = TypeError(f"expected a tensor-like, not {type(x).__name__}")
+    for read in (_from_buffer, _from_dlpack, _from_array):
+        try:
+            if (values := read(x, in_place)) is not None:
+                return values
+        except Exception as error:  # libraries refuse with exceptions of every kind
+            refusal = error
+    if in_place and isinstance(refusal, BufferError):
+        raise ValueError(f"the target cannot be written in place: {refusal}") from refusal
+    raise refusal

@@ -1,6 +1,8 @@
 #include "python/api/conversion.h"
 
 #include "cast/convert.h"
+#include "cast/range.h"
+#include "number/decimal.h"
 #include "python/interop/exports.h"
 #include "python/interop/operand.h"
 #include "python/support/arguments.h"
@@ -9,6 +11,7 @@
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
+#include "runtime/pool.h"
 
 static bool is_quantized(const operand *x) {
     if (!is_indirect(x)) return false;
@@ -122,6 +125,8 @@ static FASTCALL(as_tensor) {
     return parse_arguments(&s, args, nargs, kwnames, &x) ? tensor_from(x) : NULL;
 }
 
+static PyObject *borrow(PS_UNUSED PyObject *self, PyObject *x) { return borrow_tensor(x); }
+
 FUNCTION(converted) {
     PyObject *object;
     const ps_dtype *type;
@@ -157,6 +162,38 @@ FUNCTION(convert) {
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+static ps_status cast_entries(const ps_tensor *dst, const ps_tensor *src, const ps_tensor *indices,
+                              const ps_cast *cast, const ps_frame *frame) {
+    for (ptrdiff_t i = 0; i < src->size; i++) {
+        PS_TRY(ps_poll_at((size_t)i, 1));
+        const uint64_t index = ps_load_bits(indices->data + 8 * i, 3);
+        const char *entry = src->data + i * src->dtype->itemsize;
+        const ps_fit fit = ps_cast_element(dst->dtype, dst->data + i * dst->dtype->itemsize,
+                                           src->dtype, entry, cast, index);
+        if (fit && cast->overflow == PS_RAISE)
+            return ps_refuse(fit, dst->dtype, ps_element_label(src->dtype, entry).text, frame,
+                             index);
+    }
+    return PS_OK;
+}
+
+FUNCTION(convert_entries) {
+    const ps_tensor *dst, *src, *indices;
+    ps_cast cast;
+    shape_argument shape;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", row_major_converter, &dst, row_major_converter, &src,
+                          cast_converter, &cast, shape_converter, &shape, row_major_converter,
+                          &indices))
+        return NULL;
+    if (dst->size != src->size || indices->size != src->size || indices->dtype != PS_TYPE(INT64))
+        return PyErr_Format(PyExc_ValueError, "expected one int64 index for each entry");
+    if (ps_is_complex(src->dtype) && !warn_of_imaginary(dst->dtype, &cast)) return NULL;
+    bool ok;
+    RUN_CORE(ok, src->size,
+             cast_entries(dst, src, indices, &cast, &(ps_frame){shape.ndim, shape.dims, 0}));
+    return none_if(ok);
+}
+
 PyMethodDef conversion_functions[] = {
     FASTCALL_ENTRY(
         "from_literal", from_literal,
@@ -178,6 +215,11 @@ PyMethodDef conversion_functions[] = {
     FASTCALL_ENTRY("as_tensor", as_tensor,
                    "as_tensor(x)\n--\n\nAny tensor-like as a Tensor, sharing its memory wherever "
                    "that is possible."),
+    {"borrow", borrow, METH_O,
+     "as_tensor for the length of one call. A torch tensor stays resizable, so the result must\n"
+     "not be kept."},
+    {"convert_entries", convert_entries, METH_VARARGS,
+     "Convert values that stand at the given row-major indices of a larger shape."},
     {"converted", converted, METH_VARARGS, "from_literal, with options that are parsed already."},
     {"convert", convert, METH_VARARGS,
      "Convert between dense Tensors, perhaps a chunk at a corner of a larger shape."},

@@ -14,6 +14,19 @@ static const ps_dtype *find_dtype(const dl_tensor *t) {
     return NULL;
 }
 
+ps_status describe_layout(const dl_tensor *t, const ps_dtype *type, operand *x) {
+    ps_tensor *view = &x->view;
+    *view = (ps_tensor){(char *)((uintptr_t)t->data + t->byte_offset), type, t->ndim,
+                        .shape = x->dims, x->dims + t->ndim};
+    for (int axis = 0; axis < t->ndim; axis++) view->shape[axis] = t->shape[axis];
+    PS_TRY(ps_count_elements(view->shape, view->ndim, type->itemsize * t->lanes, &view->size));
+    if (!t->strides) ps_row_major_strides(view->shape, view->ndim, type->itemsize, view->strides);
+    for (int axis = 0; t->strides && axis < t->ndim; axis++)
+        if (ps_multiply_overflows(t->strides[axis], type->itemsize, &view->strides[axis]))
+            return ps_fail(PS_VALUE_ERROR, "the tensor's strides overflow");
+    return ps_check_reach(view);
+}
+
 ps_status describe_dlpack(const dl_tensor *t, operand *x) {
     const ps_dtype *type = find_dtype(t);
     if (!type)
@@ -28,21 +41,26 @@ ps_status describe_dlpack(const dl_tensor *t, operand *x) {
         return ps_fail(PS_VALUE_ERROR,
                        "the DLPack tensor has no shape, or a rank (%d) past the limit of %d",
                        t->ndim, PS_MAX_RANK);
-    ps_tensor *view = &x->view;
-    *view = (ps_tensor){(char *)((uintptr_t)t->data + t->byte_offset), type, t->ndim,
-                        .shape = x->dims, x->dims + t->ndim};
-    for (int axis = 0; axis < t->ndim; axis++) view->shape[axis] = t->shape[axis];
-    PS_TRY(ps_count_elements(view->shape, view->ndim, type->itemsize * t->lanes, &view->size));
-    if (!t->data && view->size) return ps_fail(PS_VALUE_ERROR, "the DLPack tensor has no data");
-    if (!t->strides) ps_row_major_strides(view->shape, view->ndim, type->itemsize, view->strides);
-    for (int axis = 0; t->strides && axis < t->ndim; axis++)
-        if (ps_multiply_overflows(t->strides[axis], type->itemsize, &view->strides[axis]))
-            return ps_fail(PS_VALUE_ERROR, "the DLPack tensor's strides overflow");
-    return ps_check_reach(view);
+    PS_TRY(describe_layout(t, type, x));
+    if (!t->data && x->view.size) return ps_fail(PS_VALUE_ERROR, "the DLPack tensor has no data");
+    return PS_OK;
+}
+
+/* Whether an axis before the last is the fastest one, so that the lanes may belong to either. */
+static bool is_transposed(const ps_tensor *view) {
+    bool found = false;
+    for (int axis = 0; axis < view->ndim - 1; axis++)
+        found |= view->shape[axis] > 1 && view->strides[axis] == 1;
+    return found && view->size && view->strides[view->ndim - 1] != 1;
 }
 
 /* Each byte holds `lanes` elements of the last axis. */
 static Tensor *unpack_lanes(const ps_tensor *view, int lanes) {
+    if (is_transposed(view))
+        return (Tensor *)PyErr_Format(
+            PyExc_ValueError,
+            "DLPack does not say along which axis transposed %s elements share a byte",
+            view->dtype->name);
     ps_tensor raw = *view;
     raw.dtype = PS_TYPE(UINT8);
     Tensor *bytes = copy_of(&raw);
@@ -88,7 +106,8 @@ static void release_held(PyObject *capsule) {
     PyErr_Restore(type, value, traceback);
 }
 
-PyObject *hold_dlpack(void *managed, bool versioned) {
+/* An object that calls the deleter of a dl_versioned or dl_legacy when it is freed. */
+static PyObject *hold_dlpack(void *managed, bool versioned) {
     PyObject *holder = PyCapsule_New(managed, HELD_NAME, release_held);
     if (holder && versioned) PyCapsule_SetContext(holder, managed);
     return holder;

@@ -7,8 +7,8 @@
 
 /* Checks `t`, and fills in the view but not the holder. */
 ps_status describe_dlpack(const dl_tensor *t, operand *x);
-/* An object that calls the deleter of a dl_versioned or dl_legacy when it is freed. */
-PyObject *hold_dlpack(void *managed, bool versioned);
+/* The same from its address, shape and strides alone, where the rank is known to be valid. */
+ps_status describe_layout(const dl_tensor *t, const ps_dtype *type, operand *x);
 
 extern PyMethodDef dlpack_functions[];
 

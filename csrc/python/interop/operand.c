@@ -60,23 +60,49 @@ bool acquire_target(PyObject *object, operand *x) {
     return false;
 }
 
+/* The torch or JAX array whose memory a Tensor, or the Tensor that it views, stands for. */
+static PyObject *origin_of(PyObject *holder) {
+    for (; holder && is_tensor(holder); holder = ((Tensor *)holder)->owner)
+        if (((Tensor *)holder)->origin) return ((Tensor *)holder)->origin;
+    return NULL;
+}
+
+/* These come before the first store. Any other exception may be a signal handler's. */
+static bool was_refused(void) {
+    return PyErr_ExceptionMatches(PyExc_TypeError) || PyErr_ExceptionMatches(PyExc_ValueError) ||
+           PyErr_ExceptionMatches(PyExc_OverflowError) || PyErr_ExceptionMatches(PyExc_Warning);
+}
+
 bool release_target(operand *x, bool written) {
-    PyObject *origin = is_tensor(x->holder) ? ((Tensor *)x->holder)->origin : NULL;
-    if (origin && written) {
+    PyObject *origin = origin_of(x->holder);
+    if (origin && (written || !was_refused())) {
+        PyObject *type, *interrupt, *traceback;
+        PyErr_Fetch(&type, &interrupt, &traceback);
         PyObject *result = call_back(CALLBACK_mark_written, "(O)", origin);
-        written = result;
+        if (type) PyErr_Restore(type, interrupt, traceback);
+        written = written && result;
         Py_XDECREF(result);
     }
     Py_DECREF(x->holder);
     return written;
 }
 
+/* Takes over the operand's holder. */
+static PyObject *as_tensor_object(const operand *x) {
+    if (is_tensor(x->holder)) return x->holder;
+    Tensor *t = x->view.swapped ? copy_of(&x->view) : new_view(&x->view, x->holder);
+    Py_DECREF(x->holder);
+    return (PyObject *)t;
+}
+
 PyObject *tensor_from(PyObject *object) {
     operand x;
     int taken = acquire_directly(object, &x);
-    if ((taken ? taken : acquire_through(CALLBACK_as_source, object, &x)) <= 0) return NULL;
-    if (is_tensor(x.holder)) return x.holder;
-    Tensor *t = x.view.swapped ? copy_of(&x.view) : new_view(&x.view, x.holder);
-    Py_DECREF(x.holder);
-    return (PyObject *)t;
+    if (!taken) taken = acquire_through(CALLBACK_as_lasting_source, object, &x);
+    return taken > 0 ? as_tensor_object(&x) : NULL;
+}
+
+PyObject *borrow_tensor(PyObject *object) {
+    operand x;
+    return acquire_source(object, &x) ? as_tensor_object(&x) : NULL;
 }

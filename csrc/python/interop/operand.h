@@ -23,6 +23,9 @@ bool acquire_target(PyObject *object, operand *x);
 bool release_target(operand *x, bool written);
 /* Takes what needs no help from Python. Returns 1, 0 for any other object, or -1. */
 int acquire_directly(PyObject *object, operand *x);
+/* A Tensor that may be kept: torch will no longer resize the memory under it. */
 PyObject *tensor_from(PyObject *object);
+/* A Tensor for the length of a call, which leaves a torch tensor resizable. */
+PyObject *borrow_tensor(PyObject *object);
 
 #endif

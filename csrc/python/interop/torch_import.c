@@ -1,72 +1,136 @@
 #include "python/interop/torch_import.h"
 
 #include "python/interop/dlpack_import.h"
-#include "python/interop/operand.h"
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/dtype_object.h"
 
+/* What _interop/libraries/torch.py hands over, so that no call looks up a name. */
 typedef struct {
     PyTypeObject *tensor_class, *parameter_class;
-    const dl_exchange *exchange;
-    PyObject *is_neg, *is_conj, *dtype, *shell_dtypes;
-} torch_facts;
+    const dl_exchange *exchange;                                   /* NULL if torch has none */
+    PyObject *is_neg, *is_conj, *untyped_storage, *storage_offset; /* methods of a tensor */
+    PyObject *nbytes;                                              /* of a storage */
+    PyObject *count_modes; /* how many dispatch modes are active, such as make_fx's */
+    PyObject *dtype_name, *narrow_integers;
+} torch_api;
 
-static _Atomic(const torch_facts *) torch;
+static _Atomic(const torch_api *) registered;
 
-static PyObject *register_torch(PS_UNUSED PyObject *self, PyObject *args) {
-    torch_facts facts;
+FUNCTION(register_torch) {
+    torch_api api;
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOO!O!", &PyType_Type, &facts.tensor_class, &PyType_Type,
-                          &facts.parameter_class, &capsule, &facts.is_neg, &facts.is_conj,
-                          &PyUnicode_Type, &facts.dtype, &PyFrozenSet_Type, &facts.shell_dtypes) ||
-        !(facts.exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api")))
+    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOUO!", &PyType_Type, &api.tensor_class, &PyType_Type,
+                          &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
+                          &api.untyped_storage, &api.storage_offset, &api.nbytes, &api.count_modes,
+                          &api.dtype_name, &PyFrozenSet_Type, &api.narrow_integers))
         return NULL;
-    if (facts.exchange->major != DL_MAJOR || !facts.exchange->export_borrowed) Py_RETURN_NONE;
-    torch_facts *kept = PyMem_RawMalloc(sizeof *kept);
+    const char *name = "dlpack_exchange_api";
+    const dl_exchange *table =
+        PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
+    api.exchange = table && table->major == DL_MAJOR && table->export_borrowed ? table : NULL;
+    torch_api *kept = PyMem_RawMalloc(sizeof *kept);
     if (!kept) return PyErr_NoMemory();
-    *kept = facts;
+    *kept = api;
     Py_INCREF(args); /* for as long as the process lives */
-    atomic_store(&torch, kept);
+    atomic_store(&registered, kept);
     Py_RETURN_NONE;
 }
 
-static bool answers_no(PyObject *method, PyObject *tensor) {
-    PyObject *answer = PyObject_CallOneArg(method, tensor);
+/* Calls a function with one argument or none, for a size or a flag. Returns -1 on failure. */
+static Py_ssize_t ask(PyObject *function, PyObject *argument) {
+    PyObject *answer = PyObject_Vectorcall(function, &argument, argument != NULL, NULL);
+    const Py_ssize_t number = answer ? PyLong_AsSsize_t(answer) : -1;
     Py_XDECREF(answer);
-    return answer == Py_False;
+    return number;
 }
 
+/* ---- The check that every torch tensor passes ---- */
+
+/* A tensor keeps its shape when its storage is shrunk, as FSDP does to free a parameter. */
+static bool lies_within(const ps_tensor *view, ptrdiff_t offset, ptrdiff_t storage_bytes) {
+    if (!view->size) return true;
+    ptrdiff_t start, span = view->dtype->itemsize;
+    for (int axis = 0; axis < view->ndim; axis++)
+        span += view->strides[axis] * (view->shape[axis] - 1);
+    if (ps_multiply_overflows(offset, view->dtype->itemsize, &start)) return false;
+    const bool allocated = (uintptr_t)view->data > (uintptr_t)start; /* not NULL plus the offset */
+    return allocated && span <= storage_bytes - start;
+}
+
+/* Makes the tensor's storage the holder of its view, if all of the view lies in it. */
+static bool hold_storage(const torch_api *torch, PyObject *tensor, operand *x) {
+    if (!(x->holder = PyObject_CallOneArg(torch->untyped_storage, tensor))) return false;
+    const Py_ssize_t n_bytes = ask(torch->nbytes, x->holder);
+    const Py_ssize_t offset = n_bytes < 0 ? -1 : ask(torch->storage_offset, tensor);
+    if (offset >= 0 && lies_within(&x->view, offset, n_bytes)) return true;
+    if (!PyErr_Occurred())
+        PyErr_Format(PyExc_ValueError,
+                     "this torch tensor has no data behind it: its storage was freed, shrunk or "
+                     "never allocated, and does not hold shape %s",
+                     ps_tuple_label(x->view.shape, x->view.ndim).text);
+    Py_CLEAR(x->holder);
+    return false;
+}
+
+/* ---- Described by torch's table ---- */
+
 /* The table gives the wrong values for lazy views, and calls sub-byte integers 8-bit ones. */
-static bool is_as_described(const torch_facts *facts, PyObject *object, const ps_dtype *type) {
-    if (type->bits < 8 || !answers_no(facts->is_neg, object)) return false;
-    if (ps_is_complex(type)) return answers_no(facts->is_conj, object);
+static bool is_as_described(const torch_api *torch, PyObject *tensor, const ps_dtype *type) {
+    if (type->bits < 8 || ask(torch->is_neg, tensor)) return false;
+    if (ps_is_complex(type)) return !ask(torch->is_conj, tensor);
     if (!ps_is_integer(type) || type->log2_size) return true;
-    PyObject *dtype = PyObject_GetAttr(object, facts->dtype);
-    bool plain = dtype && PySet_Contains(facts->shell_dtypes, dtype) == 0;
+    PyObject *dtype = PyObject_GetAttr(tensor, torch->dtype_name);
+    const bool plain = dtype && PySet_Contains(torch->narrow_integers, dtype) == 0;
     Py_XDECREF(dtype);
     return plain;
 }
 
-int acquire_from_torch(PyObject *object, operand *x, bool briefly) {
-    const torch_facts *facts = atomic_load_explicit(&torch, memory_order_acquire);
-    if (!facts ||
-        !(Py_IS_TYPE(object, facts->tensor_class) || Py_IS_TYPE(object, facts->parameter_class)))
+int acquire_from_torch(PyObject *object, operand *x, PS_UNUSED bool briefly) {
+    const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
+    if (!torch || !torch->exchange ||
+        !(Py_IS_TYPE(object, torch->tensor_class) || Py_IS_TYPE(object, torch->parameter_class)))
         return 0;
-    dl_tensor borrowed;
-    dl_versioned *owned = NULL;
-    x->holder = NULL;
-    if (briefly ? !facts->exchange->export_borrowed(object, &borrowed)
-                : !facts->exchange->export_owned(object, &owned))
-        x->holder = briefly ? Py_NewRef(object) : hold_dlpack(owned, true);
-    if (x->holder && !describe_dlpack(briefly ? &borrowed : &owned->tensor, x) &&
-        is_as_described(facts, object, x->view.dtype))
+    dl_tensor described;
+    if (!ask(torch->count_modes, NULL) && !torch->exchange->export_borrowed(object, &described) &&
+        !describe_dlpack(&described, x) && is_as_described(torch, object, x->view.dtype) &&
+        hold_storage(torch, object, x))
         return 1;
-    /* pyscalar._torch takes the rest, and explains what it cannot. */
-    Py_CLEAR(x->holder);
+    /* The Python side takes the rest, and explains what it cannot. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
     PyErr_Clear();
     return 0;
 }
 
+/* ---- Described by Python ---- */
+
+FUNCTION(view_torch) {
+    const torch_api *torch = atomic_load(&registered);
+    PyObject *tensor;
+    const ps_dtype *type;
+    unsigned long long address;
+    shape_argument shape, steps;
+    if (!PyArg_ParseTuple(args, "OO&KO&O&", &tensor, dtype_converter, &type, &address,
+                          shape_converter, &shape, shape_converter, &steps))
+        return NULL;
+    if (!torch || shape.ndim != steps.ndim)
+        return PyErr_Format(PyExc_ValueError, "expected the description of a torch tensor");
+    operand x;
+    int64_t dims[2][PS_MAX_RANK];
+    for (int axis = 0; axis < shape.ndim; axis++)
+        dims[0][axis] = shape.dims[axis], dims[1][axis] = steps.dims[axis];
+    const dl_tensor described = {(void *)(uintptr_t)address, .ndim = shape.ndim, .lanes = 1,
+                                 .shape = dims[0], .strides = dims[1]};
+    if (!succeeded(describe_layout(&described, type, &x)) || !hold_storage(torch, tensor, &x))
+        return NULL;
+    Tensor *t = new_view(&x.view, x.holder);
+    Py_DECREF(x.holder);
+    return (PyObject *)t;
+}
+
 PyMethodDef torch_functions[] = {
-    {"register_torch", register_torch, METH_VARARGS, "Let plain torch tensors be read from C."},
+    {"register_torch", register_torch, METH_VARARGS, "Take the parts of torch that C calls."},
+    {"view_torch", view_torch, METH_VARARGS,
+     "The memory of a torch tensor, given its dtype, address, shape and strides."},
     {0},
 };

@@ -7,8 +7,9 @@
 
 /* clang-format off */
 #define PS_CALLBACKS(X)                                                                            \
-    X(as_source) X(as_target) X(mark_written) X(item) X(promotion_facts) X(to_array) X(equals)     \
-    X(from_nested) X(split_integer) X(fresh_seed) X(astype) X(place) X(dtype_name) X(export)       \
+    X(as_source) X(as_lasting_source) X(as_target) X(mark_written)                                 \
+    X(item) X(promotion_facts) X(to_array) X(equals)                                               \
+    X(from_nested) X(split_integer) X(seed_from) X(astype) X(place) X(dtype_name) X(export)        \
     X(tensor_repr) X(tensor_format) X(tensor_html) X(reduce)
 /* clang-format on */
 

@@ -20,11 +20,12 @@ static const char *const roundings[] = {
 static const char *const policies[] = {
     [PS_OVERFLOW_DEFAULT] = "default", [PS_SATURATE] = "saturate", [PS_RAISE] = "raise", NULL};
 
-static bool parse_seed(PyObject *seed, uint64_t *value) {
-    if (!PyIndex_Check(seed))
-        return PyErr_Format(PyExc_TypeError, "seed must be an integer, not %s",
-                            Py_TYPE(seed)->tp_name);
-    PyObject *number = PyNumber_Index(seed);
+/* Python draws a missing seed, and gets one from a generator or a key. */
+static bool parse_seed(PyObject *seed, bool needed, uint64_t *value) {
+    if (seed == Py_None && !needed) return true;
+    PyObject *number = PyLong_Check(seed)
+                           ? Py_NewRef(seed)
+                           : call_back(CALLBACK_seed_from, "(ON)", seed, PyBool_FromLong(needed));
     if (!number) return false;
     *value = PyLong_AsUnsignedLongLong(number);
     Py_DECREF(number);
@@ -39,12 +40,7 @@ bool parse_cast(PyObject *const options[3], ps_overflow fallback, ps_cast *cast)
         return false;
     if (options[1] && (overflow = parse_choice("overflow", options[1], policies)) < 0) return false;
     *cast = (ps_cast){(ps_rounding)rounding, (ps_overflow)overflow, 0};
-    if (is_given(options[2])) return parse_seed(options[2], &cast->seed);
-    if (rounding != PS_STOCHASTIC) return true;
-    PyObject *fresh = call_back(CALLBACK_fresh_seed, "()");
-    bool ok = fresh && parse_seed(fresh, &cast->seed);
-    Py_XDECREF(fresh);
-    return ok;
+    return parse_seed(or_none(options[2]), rounding == PS_STOCHASTIC, &cast->seed);
 }
 
 PyObject *cast_object(const ps_cast *cast) {

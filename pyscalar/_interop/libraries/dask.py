@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ... import _core
 from ..._tensors.indirect import dense
+from ..conversion import Conversion, ElementwiseConversion
 from ..library import Library
 from ..protocols import from_protocols, is_from
 
@@ -31,40 +32,36 @@ def _let_chunks_travel() -> None:
     dask_serialize.register(np.ndarray, serialize)
 
 
-def _convert_chunk(
-    dtype: _core.dtype, options: _core.CastOptions, chunk: object, block_info: Any = None
-) -> NDArray[Any]:
+def _convert_chunk(conversion: Conversion, chunk: object, block_info: Any = None) -> NDArray[Any]:
     if "distributed" in sys.modules:
         _let_chunks_travel()
-    source, info = dense(chunk), block_info[0]
-    target = _core.empty(dtype, source.shape)
-    if any(map(math.isnan, info["shape"])):
-        _core.convert(target, source, options)
-    else:
-        corner = [start for start, _ in info["array-location"]]
-        _core.convert(target, source, options, info["shape"], corner)
-    return target.numpy()
+    shape, location = block_info[0]["shape"], block_info[0]["array-location"]
+    if not isinstance(conversion, ElementwiseConversion) or any(map(math.isnan, shape)):
+        return conversion.apply(chunk).numpy()
+    return conversion.apply_to_chunk(dense(chunk), shape, [start for start, _ in location]).numpy()
 
 
 class Dask(Library):
     def owns(self, x: object) -> bool:
         return is_from(x, "dask.array", "Array")
 
-    def as_tensor(self, x: Any) -> _core.Tensor | NDArray[Any]:
-        return from_protocols(x, None)
+    def read(self, x: Any, lasting: bool) -> _core.Tensor | NDArray[Any]:
+        return from_protocols(x)
 
     def why_not_writable(self, x: Any) -> str:
         return "a lazy Dask array"
 
-    def astype(self, x: Any, dtype: _core.dtype, options: _core.CastOptions) -> Any:
-        if options.rounding == "stochastic" and any(map(math.isnan, x.shape)):
+    def convert(self, x: Any, conversion: Conversion) -> Any:
+        if not isinstance(conversion, ElementwiseConversion):
+            x = x.rechunk(-1)
+        elif conversion.options.rounding == "stochastic" and any(map(math.isnan, x.shape)):
             raise ValueError(
                 "stochastic rounding needs known chunk sizes: call compute_chunk_sizes()"
             )
-        # Converting nothing raises and warns now about the dtypes, as the chunks would later.
-        _core.converted(np.empty(0, x.dtype), dtype, options)
-        meta = np.empty((0,) * x.ndim, dtype.dtype)
-        return x.map_blocks(partial(_convert_chunk, dtype, options), dtype=meta.dtype, meta=meta)
+        else:  # Converting nothing raises and warns now, as the chunks would later.
+            conversion.apply(np.empty(0, x.dtype))
+        meta = np.empty((0,) * x.ndim, conversion.dtype.dtype)
+        return x.map_blocks(partial(_convert_chunk, conversion), dtype=meta.dtype, meta=meta)
 
 
 LIBRARY = Dask()

@@ -1,15 +1,50 @@
 """To and from JAX. Imported only once a JAX object is in play or asked for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.experimental
 import numpy as np
 
 from ... import _core
-from ..._core import CastOptions, Tensor
+from ..._core import Tensor
 from ..._tensors.devices import DeviceTensor
 from ..._tensors.indirect import on_host
+from ..conversion import Conversion
 from ..library import Framework
+
+# Without it JAX narrows 64-bit types silently. It left jax.experimental in JAX 0.8.
+enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
+
+_LARGEST_64_BIT_PRIME = 2**64 - 59
+
+
+def require_dtype(dtype: _core.dtype) -> None:
+    # JAX names the float6 types, but cannot make arrays of them.
+    if not hasattr(jax.numpy, dtype.name) or dtype.bits == 6:
+        raise TypeError(f"JAX {jax.__version__} has no arrays of dtype {dtype}")
+
+
+def is_key(seed: Any) -> bool:
+    """Whether `seed` is a typed key, or the pair of integers that jax.random.PRNGKey gives."""
+    return isinstance(seed, jax.Array) and (
+        jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        or (seed.dtype, seed.shape) == (np.uint32, (2,))
+    )
+
+
+def key_words(key: Any) -> Any:
+    words = jax.random.key_data(key)
+    if words.ndim != 1:
+        raise ValueError(f"seed must be one JAX key, not an array of shape {key.shape}")
+    return words
+
+
+def seed_of_words(words: Any) -> int:
+    """jax.random.key(n) gives n. The longer keys of other generators are folded into 64 bits."""
+    number = int.from_bytes(np.asarray(words).astype(">u4").tobytes())
+    return number if number < 2**64 else number % _LARGEST_64_BIT_PRIME
 
 
 class Jax(Framework):
@@ -30,11 +65,15 @@ class Jax(Framework):
     def to_host(self, x: Any) -> Tensor:
         return _core.as_tensor(np.asarray(x))
 
-    def as_tensor(self, x: Any) -> Tensor:
+    def refuse_if_traced(self, x: Any) -> None:
         if isinstance(x, jax.core.Tracer):
             raise TypeError(
-                "a JAX tracer has no values yet; call pyscalar outside jit, grad and vmap"
+                "a JAX tracer has no values yet; only astype, round_to and fake_quantize work "
+                "under jit, grad and vmap"
             )
+
+    def read(self, x: Any, lasting: bool) -> Tensor:
+        self.refuse_if_traced(x)
         if not isinstance(x.dtype, np.dtype):
             raise TypeError(f"unsupported dtype {x.dtype}; see pyscalar.dtypes")
         if x.is_deleted():
@@ -48,10 +87,8 @@ class Jax(Framework):
 
     def put(self, t: Tensor, device: Any) -> Any:
         """`t` on a device or sharding, or with None on the default device."""
-        # JAX names the float6 types, but cannot make arrays of them.
-        if not hasattr(jax.numpy, t.dtype.name) or t.dtype.bits == 6:
-            raise TypeError(f"JAX has no arrays of dtype {t.dtype}")
-        with jax.enable_x64(True):  # without it, JAX narrows 64-bit types silently
+        require_dtype(t.dtype)
+        with enable_x64(True), jax.ensure_compile_time_eval():  # an array even inside jit
             return jax.device_put(on_host(t).numpy(), device, may_alias=True).block_until_ready()
 
     def export(self, t: Tensor) -> Any:
@@ -62,8 +99,16 @@ class Jax(Framework):
             else self.put(t, None)
         )
 
-    def astype(self, x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
-        return self.put(_core.converted(x, dtype, options), x.sharding if x.committed else None)
+    def convert(self, x: Any, conversion: Conversion) -> Any:
+        return self.put(conversion.apply(x), x.sharding if x.committed else None)
+
+    def seed_source(self, seed: Any) -> Callable[[], int] | None:
+        self.refuse_if_traced(seed)
+        if not is_key(seed):
+            return None
+        with jax.ensure_compile_time_eval():
+            words = key_words(seed)
+        return lambda: seed_of_words(words)
 
 
 LIBRARY = Jax()

@@ -6,6 +6,7 @@ import numpy as np
 
 from ... import _core
 from ..._tensors.sparse import SparseTensor, sparse_coo_tensor
+from ..conversion import Conversion, ElementwiseConversion
 from ..library import Library
 from ..protocols import is_from
 
@@ -14,19 +15,28 @@ class SciPy(Library):
     def owns(self, x: object) -> bool:
         return is_from(x, "scipy.sparse", "sparray", "spmatrix")
 
-    def as_tensor(self, x: Any) -> SparseTensor:
+    def read(self, x: Any, lasting: bool) -> SparseTensor:
         coo = x.tocoo(copy=False)
         return sparse_coo_tensor(np.array(coo.coords, dtype=np.int64), coo.data, coo.shape)
 
     def why_not_writable(self, x: Any) -> str:
         return f"a {type(x).__name__}"
 
-    def astype(self, x: Any, dtype: _core.dtype, options: _core.CastOptions) -> Any:
+    def convert(self, x: Any, conversion: Conversion) -> Any:
+        dtype = conversion.dtype
         if dtype.dtype.isbuiltin != 1 or dtype is _core.float16:
             raise TypeError(f"SciPy's sparse arrays have no dtype {dtype}; use from_literal")
-        merged = self.as_tensor(x).coalesce()
-        values = _core.converted(merged.values, dtype, options).numpy()
-        coo = type(x.tocoo(copy=False))((values, tuple(merged.indices.numpy())), shape=x.shape)
+        merged = self.read(x, False).coalesce()
+        coords = tuple(merged.indices.numpy())
+        if not isinstance(conversion, ElementwiseConversion):
+            values = conversion.apply(merged).numpy()[coords]
+        elif conversion.options.rounding == "stochastic" or conversion.options.overflow == "raise":
+            # The noise, and the index in an error, are those of the dense array.
+            indices = _core.as_tensor(np.ravel_multi_index(coords, x.shape))
+            values = conversion.apply_to_entries(merged.values, x.shape, indices).numpy()
+        else:
+            values = conversion.apply(merged.values).numpy()
+        coo = type(x.tocoo(copy=False))((values, coords), shape=x.shape)
         return coo.asformat(x.format)
 
 

@@ -1,100 +1,210 @@
 """To and from torch. Imported only once a torch object is in play or asked for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from ... import _core
-from ..._core import CastOptions, Tensor
+from ..._core import Tensor
 from ..._tensors.devices import DeviceTensor, MetaTensor
 from ..._tensors.indirect import on_host
 from ..._tensors.quantized import TORCH_STORAGE, quantized_tensor
 from ..._tensors.sparse import sparse_coo_tensor
+from ..conversion import Conversion
 from ..library import Framework
 
-_FLOAT4 = torch.float4_e2m1fn_x2
-# torch gives NumPy these, whatever they are then viewed as.
-_CARRIERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
-_SHELLS = frozenset(getattr(torch, f"{u}int{bits}") for u in ("", "u") for bits in range(1, 8))
+_FLOAT4 = getattr(torch, "float4_e2m1fn_x2", None)
+# Every release can copy and exchange these, so data of the same item size travels as one of them.
+_CARRIERS = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
+_NARROW_INTEGERS = [f"{u}int{bits}" for u in ("", "u") for bits in range(1, 8)]
+# How subclasses with no plain memory give their values: DTensor, torchao's, and a pending
+# collective's result.
+_VALUE_METHODS = ("full_tensor", "get_original_weight", "dequantize", "wait")
+# The tensors that hold the positions of each compressed layout.
+_ROWS, _COLUMNS = ("crow_indices", "col_indices"), ("ccol_indices", "row_indices")
+_POSITIONS = {
+    torch.sparse_csr: _ROWS,
+    torch.sparse_bsr: _ROWS,
+    torch.sparse_csc: _COLUMNS,
+    torch.sparse_bsc: _COLUMNS,
+}
+
+count_modes = torch._C._len_torch_dispatch_stack
 
 _core.register_torch(
     torch.Tensor,
     torch.nn.Parameter,
-    torch.Tensor.__dlpack_c_exchange_api__,
+    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     torch.Tensor.is_neg,
     torch.Tensor.is_conj,
+    torch.Tensor.untyped_storage,
+    torch.Tensor.storage_offset,
+    torch.UntypedStorage.nbytes,
+    count_modes,
     "dtype",
-    _SHELLS,
+    frozenset(getattr(torch, name, None) for name in _NARROW_INTEGERS),
 )
 
 
-def _torch_dtype(dtype: _core.dtype) -> Any:
+def torch_dtype(dtype: _core.dtype) -> Any:
     found = _FLOAT4 if dtype is _core.float4_e2m1fn else getattr(torch, dtype.name, None)
     if found is None:
-        raise TypeError(f"torch has no dtype {dtype}")
+        raise TypeError(f"torch {torch.__version__} has no dtype {dtype}")
     return found
+
+
+def _carrier(dtype: _core.dtype) -> Any:
+    return getattr(torch, _CARRIERS[dtype.itemsize])
+
+
+# ---- Shapes. torch counts float4 elements in pairs. ----
+
+
+def _pair_axis(x: Any) -> int:
+    """The axis along which two float4 elements share a byte. A transpose takes it along."""
+    axes = [axis for axis, stride in enumerate(x.stride()) if stride == 1]
+    if not axes or axes[-1] == x.ndim - 1:
+        return int(x.ndim) - 1
+    return max(axes, key=lambda axis: x.shape[axis])
 
 
 def _shape_of(x: Any) -> tuple[int, ...]:
     if x.is_nested:
         raise ValueError("a nested torch tensor is ragged")
-    shape = tuple(x.shape)
-    return (*shape[:-1], 2 * shape[-1] if shape else 2) if x.dtype == _FLOAT4 else shape
+    if x.dtype != _FLOAT4:
+        return tuple(x.shape)
+    shape = list(x.shape) or [1]
+    shape[_pair_axis(x)] *= 2
+    return tuple(shape)
 
 
-def _packed_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+def torch_shape(shape: tuple[int, ...], dtype: _core.dtype) -> tuple[int, ...]:
+    if dtype is not _core.float4_e2m1fn:
+        return shape
     if not shape or shape[-1] % 2:
         raise ValueError(f"torch holds float4 in pairs along the last axis, so not shape {shape}")
     return (*shape[:-1], shape[-1] // 2)
 
 
-def _require_data(x: Any) -> None:
+# ---- Reading ----
+
+
+def is_transformed(x: Any) -> bool:
+    """Whether `x` is a wrapper made by vmap, grad or another transform of torch.func."""
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(x))
+
+
+def _overrides(x: Any, name: str) -> bool:
+    return getattr(type(x), name, None) is not getattr(torch.Tensor, name, None)
+
+
+def _value_method(x: Any) -> str | None:
+    if not _overrides(x, "__torch_dispatch__"):
+        return None
+    return next((name for name in _VALUE_METHODS if _overrides(x, name)), None)
+
+
+def unwrapped(x: Any) -> Any:
+    """A tensor with the values of `x`, from its class's own method if it needs one."""
+    if not (method := _value_method(x)):
+        return x
+    values = getattr(x, method)()
+    return values if type(values) is type(x) else unwrapped(values)
+
+
+def _address(x: Any) -> int:
+    if is_transformed(x):
+        raise ValueError("a tensor under a transform of torch.func has no data in plain memory")
     try:
         storage = x.untyped_storage()
-        held = storage.nbytes() if storage.device.type != "meta" and storage.data_ptr() else 0
-    except RuntimeError:  # wrappers, such as those of vmap and of distributed tensors
-        held = 0
-    last = x.storage_offset() + sum((n - 1) * s for n, s in zip(x.shape, x.stride(), strict=True))
-    if x.numel() and held < (last + 1) * x.element_size():
-        raise ValueError(f"this torch {type(x).__name__} has no data behind it")
+        allocated = storage.device.type != "meta" and storage.data_ptr()
+    except RuntimeError:
+        allocated = False
+    if not allocated and _overrides(x, "__torch_dispatch__"):
+        raise ValueError(
+            f"a torch {type(x).__name__} has no data in plain memory, and no method that is known "
+            "to give its values; pass an ordinary tensor"
+        )
+    return int(x.data_ptr()) if allocated else 0
 
 
-def _from_strided(x: Any) -> Tensor:
+def _view(x: Any, dtype: _core.dtype) -> Tensor:
+    """The memory of `x`, to be read only if it is on the CPU.
+
+    Raises ValueError if the storage does not hold `x`, which torch's own kernels do not check.
+    """
+    return _core.view_torch(x, dtype, _address(x), x.shape, x.stride())
+
+
+def _stop_resizing(x: Any) -> None:
+    """numpy() is torch's only way to have a storage never move."""
+    torch.empty(0, dtype=torch.uint8, device="cpu").set_(x.untyped_storage()).numpy()
+
+
+def _unpack_pairs(pairs: Tensor, axis: int) -> Tensor:
+    packed = np.moveaxis(np.atleast_1d(pairs.numpy()), axis, -1)
+    shape = (*packed.shape[:-1], 2 * packed.shape[-1])
+    codes = _core.from_bytes(_core.row_major(_core.as_tensor(packed)), "float4_e2m1fn", shape, True)
+    return _core.as_tensor(np.moveaxis(codes.numpy(), -1, axis))
+
+
+def _from_strided(x: Any, lasting: bool) -> Tensor:
+    """A view where `x` is on the CPU and holds its values as they are, and otherwise a copy."""
     dtype = _core.dtype(x.dtype)
-    _require_data(x)
-    lazy = x.is_conj() or x.is_neg()
-    values = x.detach().resolve_conj().resolve_neg()
-    # numpy() also stops torch from resizing the storage under the view.
-    raw = _core.as_tensor(values.view(_CARRIERS[dtype.itemsize]).numpy())
+    view, in_place = _view(x, dtype), x.is_cpu and not (x.is_conj() or x.is_neg())
+    if not in_place:
+        values = x.detach().resolve_conj().resolve_neg()
+        view = _view(values.view(_carrier(dtype)).cpu(), dtype)
     if x.dtype == _FLOAT4:
-        return _core.from_bytes(_core.row_major(raw), dtype, _shape_of(x), True)
-    return _core.reinterpret(raw, dtype, None if lazy else x.detach(), x.requires_grad)
+        return _unpack_pairs(_core.reinterpret(view, _core.uint8), _pair_axis(x))
+    if not (in_place and lasting):
+        return view
+    _stop_resizing(x)
+    return _core.reinterpret(view, dtype, x.detach(), x.requires_grad)
 
 
-def _from_sparse(x: Any) -> Tensor:
-    coo = x.detach().cpu()
-    if coo.layout != torch.sparse_coo:
-        coo = coo.to_sparse_coo()
-    return sparse_coo_tensor(
-        coo._indices(), coo._values(), coo.shape, is_coalesced=x.is_sparse and x.is_coalesced()
-    )
+def _from_sparse(x: Any, lasting: bool) -> Tensor:
+    coo = x.detach()
+    if not x.is_sparse:
+        for name in (*_POSITIONS[x.layout], "values"):
+            part = getattr(coo, name)()
+            _view(part, _core.dtype(part.dtype))
+        coo = coo.cpu().to_sparse_coo()
+    indices, values = (_from_strided(part, lasting) for part in (coo._indices(), coo._values()))
+    coalesced = x.is_sparse and x.is_coalesced()
+    return sparse_coo_tensor(indices, values, x.shape, is_coalesced=coalesced)
 
 
-def _from_quantized(x: Any) -> Tensor:
+def _from_quantized(x: Any, lasting: bool) -> Tensor:
     x = x.cpu()
     dtype = _core.dtype(TORCH_STORAGE[str(x.dtype)])
     if dtype.bits < 8:
-        data = _core.from_bytes(_core.as_tensor(x.int_repr()), dtype, x.shape, True)
+        n_bytes = (x.numel() * dtype.bits + 7) // 8
+        packed = _core.view_torch(x, _core.uint8, _address(x), (n_bytes,), (1,))
+        data = _core.from_bytes(packed, dtype, x.shape, True)
     else:
-        plain = torch.empty(0, dtype=_torch_dtype(dtype))
-        data = _from_strided(
-            plain.set_(x.untyped_storage(), x.storage_offset(), x.shape, x.stride())
-        )
+        data = _view(x, dtype)
+        if lasting:
+            _stop_resizing(x)
     if x.qscheme() in (torch.per_tensor_affine, torch.per_tensor_symmetric):
         return quantized_tensor(data, x.q_scale(), x.q_zero_point())
-    scales, zeros = x.q_per_channel_scales(), x.q_per_channel_zero_points()
+    scales = _from_strided(x.q_per_channel_scales(), lasting)
+    zeros = _from_strided(x.q_per_channel_zero_points(), lasting)
     return quantized_tensor(data, scales, zeros, axis=x.q_per_channel_axis())
+
+
+def draw_seed_halves(generator: Any) -> Any:
+    """The high and the low 32 bits of a seed. None stands for torch's global generator."""
+    if generator is None:
+        return torch.randint(2**32, (2,), device="cpu")
+    return torch.randint(2**32, (2,), generator=generator, device=generator.device)
+
+
+def join_halves(halves: Any) -> int:
+    high, low = map(int, halves)
+    return high * 2**32 + low
 
 
 class Torch(Framework):
@@ -117,60 +227,86 @@ class Torch(Framework):
         return x.detach().clone()
 
     def to_host(self, x: Any) -> Tensor:
-        return self.as_tensor(x.detach().cpu())
+        return _from_strided(x, False)
 
-    def as_tensor(self, x: Any) -> Tensor:
+    def refuse_if_traced(self, x: Any) -> None:
+        if count_modes() and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+            raise TypeError(
+                "a torch tensor has no values yet while make_fx is tracing; only astype, round_to "
+                "and fake_quantize can be traced"
+            )
+
+    def read(self, x: Any, lasting: bool) -> Tensor:
+        self.refuse_if_traced(x)
+        x = unwrapped(x)
         shape = _shape_of(x)
         if x.is_meta:
             return MetaTensor(x.dtype, shape, False)
         if x.is_quantized:
-            return _from_quantized(x)
+            return _from_quantized(x, lasting)
         if x.is_mkldnn:
-            return _from_strided(x.to_dense())
+            return _from_strided(x.detach().to_dense(), lasting)
         if x.layout != torch.strided:
-            return _from_sparse(x)
-        return _from_strided(x) if x.is_cpu else DeviceTensor.of(self, x.detach())
+            return _from_sparse(x, lasting)
+        if x.is_cpu:
+            return _from_strided(x, lasting)
+        _view(x, _core.dtype(x.dtype))
+        return DeviceTensor.of(self, x.detach())
 
     def why_not_writable(self, x: Any) -> str | None:
-        if x.requires_grad:
-            return "a torch tensor that requires grad"
+        if x.requires_grad and torch.is_grad_enabled():
+            return "a torch tensor that requires grad, outside torch.no_grad()"
         if x.is_conj() or x.is_neg():
             return "a lazy conjugate or negative view"
         if x.is_mkldnn or x.dtype == _FLOAT4:
             return "packed in a layout of torch's own"
         if x.is_inference() and not torch.is_inference_mode_enabled():
             return "an inference tensor, outside inference mode"
+        if not x.is_cpu or x.is_quantized or x.is_nested or x.layout != torch.strided:
+            return "not a dense tensor on the CPU"
+        if _value_method(x):
+            return f"a {type(x).__name__}, which holds no plain memory"
         return None
+
+    def read_for_writing(self, x: Any) -> Tensor:
+        dtype = _core.dtype(x.dtype)
+        return _core.reinterpret(_view(x, dtype), dtype, x)
 
     def mark_written(self, x: Any) -> None:
         torch.autograd.graph.increment_version(x)
 
     def export(self, t: Tensor) -> Any:
-        dtype = _torch_dtype(t.dtype)
-        if isinstance(t, MetaTensor):
-            shape = _packed_shape(t.shape) if dtype == _FLOAT4 else t.shape
-            return torch.empty(shape, dtype=dtype, device="meta")
         if isinstance(t._origin, torch.Tensor) and not t._readonly:
             return t._origin.detach().resolve_conj().resolve_neg()
+        return self._placed(t, torch.device("meta" if isinstance(t, MetaTensor) else "cpu"))
+
+    def _placed(self, t: Tensor, device: Any) -> Any:
+        dtype, shape = torch_dtype(t.dtype), torch_shape(t.shape, t.dtype)
+        if device.type == "meta":
+            return torch.empty(shape, dtype=dtype, device=device)
         host = on_host(t)
         if dtype == _FLOAT4:
-            packed = np.frombuffer(host.tobytes(packed=True), np.uint8).reshape(
-                _packed_shape(t.shape)
+            host = _core.as_tensor(
+                np.frombuffer(host.tobytes(packed=True), np.uint8).reshape(shape)
             )
-            host = _core.as_tensor(packed)
-        elif t.dtype.bits < 8:
-            host = _core.reinterpret(host, _core.uint8)
-        return torch.from_dlpack(host).view(dtype)
+        raw = _core.reinterpret(host, _CARRIERS[t.dtype.itemsize])
+        # Detached, so that autograd does not take the result for a view.
+        return torch.from_dlpack(raw.__dlpack__()).to(device).view(dtype).detach()
 
     def put(self, t: Tensor, device: Any) -> Any:
         if torch.device(device).type == "cpu":
             raise RuntimeError("torch has only one CPU device")
-        return self.export(t).to(device)
+        return self._placed(t, torch.device(device))
 
-    def astype(self, x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
+    def convert(self, x: Any, conversion: Conversion) -> Any:
         if x.is_meta:
-            return self.export(MetaTensor(dtype, _shape_of(x), False))
-        return self.export(_core.converted(x, dtype, options)).to(x.device)
+            return self.export(MetaTensor(conversion.dtype, _shape_of(x), False))
+        return self._placed(conversion.apply(x), x.device)
+
+    def seed_source(self, seed: object) -> Callable[[], int] | None:
+        if isinstance(seed, torch.Generator):
+            return lambda: join_halves(draw_seed_halves(seed))
+        return None
 
 
 LIBRARY = Torch()
