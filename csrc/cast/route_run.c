@@ -18,12 +18,6 @@ static void run_by_reference(const ps_route *r, char *dst, const char *src, size
     }
 }
 
-static void fill_noise(uint32_t *noise, uint64_t seed, uint64_t counter, size_t n) {
-    size_t same_key = PS_MIN(n, (UINT64_C(1) << 32) - (uint32_t)counter);
-    ps_active.noise(noise, (uint32_t)counter, ps_noise_key(seed, counter), same_key);
-    if (same_key < n) fill_noise(noise + same_key, seed, counter + same_key, n - same_key);
-}
-
 static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *src, size_t n,
                                       uint64_t index) {
     _Alignas(64) char hubs[2][HUB_BYTES];
@@ -35,7 +29,7 @@ static PS_NOINLINE void run_in_blocks(const ps_route *r, char *dst, const char *
     for (size_t done = 0; done < n; done += block) {
         size_t count = PS_MIN(block, n - done);
         if (ps_route_is_noisy(r))
-            fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
+            ps_fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
         const char *in = src + (done << r->from->log2_size);
         for (int s = 0; s < r->n_steps; s++) {
             char *out = s + 1 < r->n_steps ? hubs[s % 2] : dst + (done << r->to->log2_size);

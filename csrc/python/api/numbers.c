@@ -16,7 +16,7 @@
 /* ---- Number to element ---- */
 
 /* Reads a number. An integer that fits neither int64 nor uint64 leaves `type` NULL. */
-static bool read_scalar(PyObject *object, ps_scalar *value) {
+bool read_scalar(PyObject *object, ps_scalar *value) {
     if (PyLong_Check(object)) {
         int overflow;
         *value = (ps_scalar){PS_TYPE(INT64),
@@ -61,7 +61,7 @@ static bool read_huge_integer(PyObject *object, ps_number *number, ps_label *lab
 }
 
 /* Converts a Python or NumPy number to one element. `frame` and `index` place it for messages. */
-static bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
+bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
                          const ps_frame *frame, uint64_t index) {
     uint64_t bits;
     if (PyFloat_CheckExact(object) && ps_is_float(type) && type->bits < 64 &&

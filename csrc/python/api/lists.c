@@ -1,0 +1,167 @@
+/* A list is read in two passes, since its dtype may depend on its last element. The first finds the
+ * shape and the leaves, which are numbers and whole arrays. The second converts each leaf. */
+#include "python/api/lists.h"
+
+#include "cast/convert.h"
+#include "python/api/numbers.h"
+#include "python/interop/operand.h"
+#include "python/support/arguments.h"
+#include "python/support/errors.h"
+#include "python/types/cast_options.h"
+#include "python/types/dtype_object.h"
+#include "runtime/pool.h"
+
+static bool is_number(PyObject *x) { return is_python_number(x) || PyArray_IsScalar(x, Generic); }
+
+/* ---- Finding the leaves ---- */
+
+typedef struct {
+    PyObject *leaves;
+    PyObject *samples;   /* for each kind of leaf, the first number or the arrays' dtype */
+    PyObject *last_kind; /* borrowed from `samples` */
+    shape_argument shape;
+    bool has_rank; /* the first leaf has ended the shape */
+    size_t n_visited;
+} survey;
+
+static bool ragged(void) {
+    PyErr_SetString(PyExc_ValueError, "the list is ragged: its rows differ in length or depth");
+    return false;
+}
+
+static bool note_length(survey *s, int axis, ptrdiff_t length) {
+    if (s->has_rank) return (axis < s->shape.ndim && s->shape.dims[axis] == length) || ragged();
+    if (axis == PS_MAX_RANK)
+        return PyErr_Format(PyExc_ValueError, "the list is nested past the limit of %d", axis);
+    s->shape.dims[s->shape.ndim++] = length;
+    return true;
+}
+
+static bool note_leaf(survey *s, PyObject *leaf, int end_axis, PyObject *kind, PyObject *sample) {
+    s->has_rank = true;
+    if (end_axis != s->shape.ndim) return ragged();
+    if (kind != s->last_kind && !PyDict_SetDefault(s->samples, kind, sample)) return false;
+    s->last_kind = kind;
+    return PyList_Append(s->leaves, leaf) == 0;
+}
+
+/* NumPy infers a Python integer's dtype from its value. */
+static bool visit_number(survey *s, PyObject *x, int axis) {
+    PyObject *kind = (PyObject *)Py_TYPE(x);
+    ps_scalar value;
+    if (PyLong_Check(x) && read_scalar(x, &value))
+        kind = value.type ? dtype_object(value.type) : Py_None;
+    return note_leaf(s, x, axis, kind, x);
+}
+
+static PS_NOINLINE bool visit_array(survey *s, PyObject *x, int axis) {
+    operand array;
+    if (!acquire_source(x, &array)) return false;
+    if (is_indirect(&array)) {
+        PyObject *values = PyObject_CallMethod(array.holder, "_values", NULL);
+        Py_DECREF(array.holder);
+        const bool acquired = values && acquire_source(values, &array);
+        Py_XDECREF(values);
+        if (!acquired) return false;
+    }
+    bool ok = true;
+    for (int a = 0; ok && a < array.view.ndim; a++)
+        ok = note_length(s, axis + a, array.view.shape[a]);
+    /* What an adapter made is kept, so that it need not be made again. */
+    PyObject *leaf = is_tensor(array.holder) || PyArray_CheckExact(array.holder) ? array.holder : x;
+    PyObject *type = dtype_object(array.view.dtype);
+    ok = ok && note_leaf(s, leaf, axis + array.view.ndim, type, type);
+    Py_DECREF(array.holder);
+    return ok;
+}
+
+static bool visit(survey *s, PyObject *x, int axis) {
+    if (!succeeded(ps_poll_at(s->n_visited++, 1))) return false;
+    if (!PyList_Check(x) && !PyTuple_Check(x))
+        return is_number(x) ? visit_number(s, x, axis) : visit_array(s, x, axis);
+    const Py_ssize_t length = PySequence_Size(x);
+    bool ok = length >= 0 && note_length(s, axis, length);
+    if (length == 0) s->has_rank = true;
+    for (Py_ssize_t i = 0; ok && i < length; i++) {
+        PyObject *item = PySequence_GetItem(x, i);
+        ok = item && visit(s, item, axis + 1);
+        Py_XDECREF(item);
+    }
+    return ok;
+}
+
+static PyObject *find_leaves(PS_UNUSED PyObject *self, PyObject *nested) {
+    survey s = {.leaves = PyList_New(0), .samples = PyDict_New()};
+    PyObject *result = NULL;
+    if (s.leaves && s.samples && visit(&s, nested, 0))
+        result = Py_BuildValue("ONN", s.leaves, tuple_of(s.shape.dims, s.shape.ndim),
+                               PyDict_Values(s.samples));
+    Py_XDECREF(s.leaves);
+    Py_XDECREF(s.samples);
+    return result;
+}
+
+/* ---- Converting them ---- */
+
+static ptrdiff_t leaves_changed(void) {
+    PyErr_SetString(PyExc_ValueError, "an array of the list changed its shape while it was read");
+    return -1;
+}
+
+/* Converts an array into the last axes of `t` from `index` on. Returns its size, or -1. */
+static ptrdiff_t store_view(const ps_tensor *t, ptrdiff_t index, const ps_tensor *src,
+                            const ps_cast *cast) {
+    const int skipped = t->ndim - src->ndim;
+    if (skipped < 0) return leaves_changed();
+    const ps_tensor dst = {t->data + (index << t->dtype->log2_size),
+                           t->dtype,
+                           src->ndim,
+                           .size = src->size,
+                           t->shape + skipped,
+                           t->strides + skipped};
+    if (!ps_same_shape(&dst, src) || src->size > t->size - index) return leaves_changed();
+    const ps_frame frame = {t->ndim, t->shape, (uint64_t)index};
+    bool ok = !ps_is_complex(src->dtype) || warn_of_imaginary(t->dtype, cast);
+    if (ok) RUN_CORE(ok, src->size, ps_convert(&dst, src, cast, &frame));
+    return ok ? src->size : -1;
+}
+
+static ptrdiff_t store_leaf(const ps_tensor *t, ptrdiff_t index, PyObject *leaf,
+                            const ps_cast *cast) {
+    if (is_number(leaf)) {
+        const ps_frame frame = {t->ndim, t->shape, 0};
+        char *dst = t->data + (index << t->dtype->log2_size);
+        return store_number(leaf, t->dtype, dst, cast, &frame, (uint64_t)index) ? 1 : -1;
+    }
+    operand array;
+    if (!acquire_source(leaf, &array)) return -1;
+    const ptrdiff_t size =
+        is_indirect(&array) ? leaves_changed() : store_view(t, index, &array.view, cast);
+    Py_DECREF(array.holder);
+    return size;
+}
+
+FUNCTION(from_leaves) {
+    PyObject *leaves;
+    shape_argument shape;
+    const ps_dtype *type;
+    ps_cast cast;
+    if (!PyArg_ParseTuple(args, "O!O&O&O&", &PyList_Type, &leaves, shape_converter, &shape,
+                          dtype_converter, &type, cast_converter, &cast))
+        return NULL;
+    Tensor *t = new_tensor(type, shape.ndim, shape.dims);
+    for (ptrdiff_t i = 0, index = 0; t && index < t->view.size; i++) {
+        PyObject *leaf = PyList_GetItem(leaves, i);
+        const ptrdiff_t size = leaf ? store_leaf(&t->view, index, leaf, &cast) : -1;
+        if (size < 0 || !succeeded(ps_poll_at((size_t)index, (size_t)size))) Py_CLEAR(t);
+        index += size;
+    }
+    return (PyObject *)t;
+}
+
+PyMethodDef list_functions[] = {
+    {"find_leaves", find_leaves, METH_O,
+     "A nested list's numbers and arrays in order, its shape, and a sample of each kind."},
+    {"from_leaves", from_leaves, METH_VARARGS, "A Tensor from what find_leaves found."},
+    {0},
+};
