@@ -7,6 +7,7 @@
 #include "python/api/formats.h"
 #include "python/api/indexing.h"
 #include "python/api/item.h"
+#include "python/api/lists.h"
 #include "python/api/numbers.h"
 #include "python/api/promotion.h"
 #include "python/api/quantize.h"
@@ -23,11 +24,11 @@
 #include "python/types/numpy_types.h"
 
 static PyMethodDef *const tables[] = {
-    callback_functions, dlpack_functions,    torch_functions,      checkpoints_functions,
-    compare_functions,  config_functions,    conversion_functions, formats_functions,
-    indexing_functions, item_functions,      number_functions,     promotion_functions,
-    quantize_functions, quantized_functions, sparse_functions,     storage_functions,
-    xla_functions,
+    callback_functions,  dlpack_functions,   torch_functions,      checkpoints_functions,
+    compare_functions,   config_functions,   conversion_functions, formats_functions,
+    indexing_functions,  item_functions,     list_functions,       number_functions,
+    promotion_functions, quantize_functions, quantized_functions,  sparse_functions,
+    storage_functions,   xla_functions,
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyscalar._core", "The C core of pyscalar.",
