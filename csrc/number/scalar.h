@@ -18,6 +18,15 @@ typedef struct {
 /* The exact value of a float's bits, whatever the floating-point environment. */
 double ps_float_value(const ps_dtype *type, uint64_t bits);
 
+/* 2^exponent, from 2^-1074 to 2^1023, whatever the floating-point environment. */
+PS_INLINE double ps_power_of_two(int exponent) {
+    const uint64_t bits =
+        exponent < -1022 ? UINT64_C(1) << (exponent + 1074) : (uint64_t)(exponent + 1023) << 52;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 /* The exact value of an element. */
 PS_INLINE ps_scalar ps_load_scalar(const ps_dtype *type, const char *src) {
     const ps_dtype *part = type->part;

@@ -1,12 +1,15 @@
-"""Float formats as values, and rounding to them."""
+"""Float formats as values, rounding to them, and the codes and neighbours of floats."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from .. import _core
 from .._core import CastOptions, FloatFormat, Tensor
+from .._tensors.indirect import dense
 
-__all__ = ["FloatFormat", "float_format", "tf32"]
+__all__ = ["FloatFormat", "bits", "float_format", "nextafter", "spacing", "tf32"]
 
 
 def float_format(
@@ -42,6 +45,56 @@ tf32 = float_format(8, 10)
 """NVIDIA's TensorFloat-32: the range of float32 with the precision of float16."""
 
 
+def bits(x: object) -> np.ndarray[Any, Any]:
+    """The codes that a tensor-like stores, as a new NumPy array of unsigned integers.
+
+    The integers have the item size of `x`, and the unused high bits of a sub-byte element are
+    zero. A quantized tensor gives the codes of its `data`. Raises TypeError for complex128, since
+    no integer is that wide.
+    """
+    t = _core.borrow(x)
+    if t.dtype is _core.complex128:
+        raise TypeError("no integer has the size of complex128; take the bits of each part")
+    stored = getattr(t, "data", None) if t.is_quantized else t
+    if stored is None:
+        raise TypeError("this quantized tensor's scheme has no array of codes")
+    return _core.from_literal(stored).numpy().view(f"u{stored.dtype.itemsize}")
+
+
+def nextafter(x: object, toward: object) -> Any:
+    """The next value of the dtype of `x` after each element, in the direction of `toward`.
+
+    x: a tensor-like of any real float dtype.
+    toward: a real tensor-like that broadcasts against `x`. It is not narrowed to that dtype.
+
+    The result is a NumPy array or scalar of that dtype. It is `toward` where the two are equal,
+    and NaN where either is. A step past the largest value overflows as a cast does: to infinity,
+    else to NaN, else it stays. Raises TypeError for any other dtype.
+    """
+    start, goal = _floats(x), _core.borrow(toward)
+    if goal.dtype.kind == "c":
+        raise TypeError(f"toward must be real, not {goal.dtype}")
+    goal = _core.from_literal(goal, _core.float64)
+    starts, goals = np.broadcast_arrays(start.numpy(), goal.numpy())
+    directions = goal if goal.size == 1 else _core.row_major(dense(goals))
+    return _core.next_values(_core.row_major(dense(starts)), directions).numpy()[()]
+
+
+def spacing(x: object) -> Any:
+    """The gap from each element's magnitude to the next value of its dtype: one ulp.
+
+    `x` is a tensor-like of any real float dtype; any other raises TypeError. The result is a NumPy
+    array or scalar of positive float64. The largest value has the gap that lies below it, and an
+    infinity or a NaN gives NaN.
+    """
+    return _core.spacings(_core.row_major(_floats(x))).numpy()[()]
+
+
+def _floats(x: object) -> Tensor:
+    """The dense values of `x`, where a Python integer counts as a float."""
+    return _core.from_literal(x, _core.float64) if type(x) is int else dense(x)
+
+
 def as_format(spec: object) -> FloatFormat | _core.dtype:
     """A FloatFormat as it is, and anything else as the dtype that it names."""
     return spec if isinstance(spec, FloatFormat) else _core.dtype(spec)
@@ -60,6 +113,12 @@ def round_values(
     shape and the part's first index, on which stochastic rounding and error messages depend.
     """
     if dtype is None:
-        x = _core.as_tensor(x)
-        dtype = _core.float32 if x.is_quantized else x.dtype
+        like = _core.borrow(x)
+        dtype = _core.float32 if like.is_quantized else like.dtype
+        x = x if isinstance(x, list | tuple) else like
+    if isinstance(x, list | tuple | int):
+        from .numbers import widened
+
+        _core.check_rounding(format, dtype)
+        x = widened(x, format, dtype, options)
     return _core.rounded(x, format, dtype, options, *chunk)

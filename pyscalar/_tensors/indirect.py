@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from .._core import CastOptions, Tensor, as_tensor, convert, from_literal, scalar_to_tensor
-
+from .._core import (
+    CastOptions,
+    Tensor,
+    as_tensor,
+    borrow,
+    convert,
+    from_bytes,
+    from_literal,
+    row_major,
+    scalar_to_tensor,
+)
 
 Rounding = Literal[
     "nearest_even",
@@ -48,6 +57,17 @@ class IndirectTensor(Tensor):
         )
         return as_tensor(self._values().numpy()[(*key, ...)])
 
+    def _selected(self, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Tensor:
+        """The result of indexing: that part, with axes of length 1 dropped or added."""
+        part = row_major(self._part(ranges))
+        return from_bytes(part, part.dtype, shape)
+
+    def _transposed(self) -> Tensor:
+        return self._values().T
+
+    def _item_at(self, position: tuple[int, ...]) -> Any:
+        return self._part(tuple(range(i, i + 1) for i in position)).item()
+
     def _item(self) -> Any:
         return self._values().item()
 
@@ -67,12 +87,15 @@ class TensorHolder:
 
 
 def dense(x: object) -> Tensor:
-    """The values of any tensor-like in CPU memory, copied only if they are not there already."""
-    t = scalar_to_tensor(x) if type(x) is float or type(x) is int else as_tensor(x)
+    """The values of any tensor-like in CPU memory, copied only if they are not there already.
+
+    A torch tensor is only borrowed: whoever keeps the result must pass `as_tensor(x)`.
+    """
+    t = scalar_to_tensor(x) if type(x) is float or type(x) is int else borrow(x)
     return t._values() if isinstance(t, IndirectTensor) else t
 
 
 def on_host(x: object) -> Tensor:
     """As `dense`, but a sparse or quantized tensor is refused."""
-    t = as_tensor(x)
+    t = borrow(x)
     return t._host() if isinstance(t, IndirectTensor) else t

@@ -46,7 +46,6 @@ def test_python_values():
     for refused in (
         operator.index,
         hash,
-        iter,
         lambda t: f"{t:.2f}",
         lambda t: t < 1,
         lambda t: t + 1,

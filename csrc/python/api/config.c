@@ -41,6 +41,18 @@ static const char *setting(const char *name) {
     return value && *value ? value : NULL;
 }
 
+static bool configure_cache(void) {
+    const char *limit = setting("PYSCALAR_CACHE_MB");
+    if (!limit) return true;
+    char *rest;
+    const long long mebibytes = strtoll(limit, &rest, 10);
+    if (mebibytes < 0 || *rest)
+        return PyErr_Format(PyExc_ValueError,
+                            "PYSCALAR_CACHE_MB must be a whole number from 0 up, not '%s'", limit);
+    ps_set_cache_limit((size_t)PS_MIN(mebibytes, PTRDIFF_MAX >> 20) << 20);
+    return true;
+}
+
 /* OpenMP's variable may be a list, and is not ours to reject. */
 bool configure(void) {
     const char *isa = setting("PYSCALAR_ISA"), *ours = setting("PYSCALAR_NUM_THREADS"),
@@ -56,7 +68,7 @@ bool configure(void) {
                             ours);
     ps_set_num_threads(n < 1 ? ps_cpu_count() : (int)PS_MIN(n, PS_MAX_THREADS));
     ps_should_stop = signal_raised;
-    return true;
+    return configure_cache();
 }
 
 PyMethodDef config_functions[] = {

@@ -4,7 +4,10 @@
 
 #include "python/support/python_api.h"
 
+/* The only element of a tensor-like. */
 PyObject *item_of(PyObject *object);
+/* The element at an index, which is as for NumPy's `item`. */
+PyObject *item_at(PyObject *object, PyObject *const *index, Py_ssize_t n_indices);
 
 extern PyMethodDef item_functions[];
 

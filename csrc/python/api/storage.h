@@ -1,4 +1,4 @@
-/* Tensors over raw memory, for the Python side. */
+/* Tensors over raw memory. */
 #ifndef PS_PYTHON_API_STORAGE_H
 #define PS_PYTHON_API_STORAGE_H
 

@@ -1,5 +1,6 @@
 #include "python/api/tensor_methods.h"
 
+#include "python/api/indexing.h"
 #include "python/api/item.h"
 #include "python/interop/dlpack_export.h"
 #include "python/interop/exports.h"
@@ -19,7 +20,10 @@ static PyObject *convert_item(PyObject *self, PyTypeObject *class) {
     return item;
 }
 
-static PyObject *tensor_item(PyObject *self, PS_UNUSED PyObject *unused) { return item_of(self); }
+static PyObject *tensor_item(PyObject *self, PyObject *const *index, Py_ssize_t n_indices) {
+    return n_indices ? item_at(self, index, n_indices) : item_of(self);
+}
+
 static PyObject *tensor_int(PyObject *self) { return convert_item(self, &PyLong_Type); }
 static PyObject *tensor_float(PyObject *self) { return convert_item(self, &PyFloat_Type); }
 static PyObject *tensor_complex(PyObject *self, PS_UNUSED PyObject *unused) {
@@ -64,6 +68,16 @@ static PyObject *tensor_compare(PyObject *self, PyObject *other, int op) {
     return call_back(CALLBACK_equals, "(OOi)", self, other, op == Py_EQ);
 }
 
+/* As in NumPy: whether any element equals `value`. */
+static int tensor_contains(PyObject *self, PyObject *value) {
+    PyObject *equal = PyArray_EnsureAnyArray(PyObject_RichCompare(self, value, Py_EQ));
+    PyObject *any = equal ? PyObject_CallMethod(equal, "any", NULL) : NULL;
+    const int found = any ? PyObject_IsTrue(any) : -1;
+    Py_XDECREF(equal);
+    Py_XDECREF(any);
+    return found;
+}
+
 static PyObject *tensor_format(PyObject *self, PyObject *spec) {
     return call_back(CALLBACK_tensor_format, "(OO)", self, spec);
 }
@@ -89,26 +103,34 @@ static PyObject *tensor_dlpack_device(PS_UNUSED PyObject *self, PS_UNUSED PyObje
 }
 
 static PyMethodDef tensor_methods[] = {
-    {"item", tensor_item, METH_NOARGS,
-     "item($self, /)\n--\n\nThe one element, as a Python number."},
+    {"item", (PyCFunction)(void (*)(void))tensor_item, METH_FASTCALL,
+     "item($self, /, *index)\n--\n\n"
+     "The only element, or the one at `index`, as a Python number. See pyscalar.item."},
     {"tolist", tensor_tolist, METH_NOARGS,
-     "tolist($self, /)\n--\n\nThe values, as nested lists of Python numbers."},
+     "tolist($self, /)\n--\n\nThe exact values, as nested lists of Python numbers."},
     {"numpy", tensor_numpy, METH_NOARGS,
-     "numpy($self, /)\n--\n\nA NumPy array over the same memory."},
+     "numpy($self, /)\n--\n\n"
+     "A NumPy array over the same memory, with an ml_dtypes type where NumPy has none.\n\n"
+     "Data on another device is copied. A sparse or quantized tensor raises TypeError."},
     {"torch", tensor_torch, METH_NOARGS,
-     "torch($self, /)\n--\n\nA torch tensor, over the same memory unless that is read-only\nor has "
-     "strides that torch cannot take."},
+     "torch($self, /)\n--\n\n"
+     "A torch tensor, over the same memory unless that is read-only or has strides that\n"
+     "torch cannot take. Raises TypeError where torch lacks the dtype."},
     {"jax", tensor_jax, METH_NOARGS,
-     "jax($self, /)\n--\n\nA JAX array of the same dtype, over the same memory if JAX allows."},
+     "jax($self, /)\n--\n\n"
+     "A JAX array of the same dtype, over the same memory if JAX allows.\n\n"
+     "Raises TypeError where JAX lacks the dtype."},
     FASTCALL_ENTRY("tobytes", tensor_tobytes,
-                   "tobytes($self, /, packed=False)\n--\n\nThe bytes in row-major order. `packed` "
-                   "packs sub-byte elements,\nthe first in the lowest bits."),
+                   "tobytes($self, /, packed=False)\n--\n\n"
+                   "The bytes in row-major order, which frombuffer reads back.\n\n"
+                   "packed: whether to pack sub-byte elements, the first in the lowest bits."),
     FASTCALL_ENTRY("__array__", tensor_array,
                    "__array__($self, /, dtype=None, copy=None)\n--\n\nNumPy's array protocol."),
     FASTCALL_ENTRY("__dlpack__", tensor_dlpack,
                    "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, "
                    "copy=None)\n--\n\nA DLPack capsule."),
     {"__dlpack_device__", tensor_dlpack_device, METH_NOARGS, "DLPack's device type and number."},
+    {"__reversed__", tensor_reversed, METH_NOARGS, NULL},
     {"__bytes__", tensor_bytes, METH_NOARGS, NULL},
     {"__complex__", tensor_complex, METH_NOARGS, NULL},
     {"__format__", tensor_format, METH_O, NULL},
@@ -142,6 +164,8 @@ static PyGetSetDef tensor_getters[] = {
     {"size", get_size, .doc = "The number of elements."},
     {"dtype", get_dtype, .doc = "The element type."},
     {"device", get_device, .doc = "Where the data is, as a string."},
+    {"T", tensor_transposed,
+     .doc = "A view with the axes reversed. A sparse or quantized tensor gives its dense values."},
     {"is_wrapped_number", get_wrapped, .doc = "Whether promotion treats it as a Python number."},
     {"is_sparse", get_no, .doc = "Whether it stores only some entries."},
     {"is_quantized", get_no, .doc = "Whether its data is scaled."},
@@ -156,12 +180,18 @@ bool add_tensor_type(PyObject *module) {
                                         .nb_int = tensor_int,
                                         .nb_float = tensor_float,
                                         .nb_index = tensor_index};
-    static PyMappingMethods as_mapping = {.mp_length = tensor_length};
+    /* With no sq_item, a Tensor is not a sequence to C code. NumPy and torch would otherwise read
+     * one element by element where they now use its memory, or take it for a tuple of indices. */
+    static PySequenceMethods as_sequence = {.sq_contains = tensor_contains};
+    static PyMappingMethods as_mapping = {.mp_length = tensor_length,
+                                          .mp_subscript = tensor_subscript};
     static PyBufferProcs as_buffer = {.bf_getbuffer = tensor_get_buffer};
     TensorType.tp_repr = tensor_repr;
     TensorType.tp_hash = PyObject_HashNotImplemented;
     TensorType.tp_richcompare = tensor_compare;
     TensorType.tp_as_number = &as_number;
+    TensorType.tp_iter = tensor_iterate;
+    TensorType.tp_as_sequence = &as_sequence;
     TensorType.tp_as_mapping = &as_mapping;
     TensorType.tp_as_buffer = &as_buffer;
     TensorType.tp_methods = tensor_methods;

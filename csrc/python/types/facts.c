@@ -15,13 +15,6 @@ static uint64_t lowest_bits(const ps_dtype *t) {
     return ps_sign_bit(t) | (ps_is_float(t) && ps_sign_bit(t) ? ps_max_code(t) : 0);
 }
 
-static PyObject *power_of_two(int exponent) {
-    const ps_real value = ps_real_from(false, 1, exponent);
-    uint64_t bits;
-    ps_encode(PS_TYPE(FLOAT64), &value, PS_NEAREST_EVEN, false, 0, &bits);
-    return value_of(PS_TYPE(FLOAT64), bits);
-}
-
 /* The same as FACT, in the format `f` of a float or of a complex number's parts. */
 #define FLOAT_FACT(fact, expression)                                                               \
     static PyObject *get_##fact(PyObject *self, PS_UNUSED void *closure) {                         \
@@ -36,8 +29,8 @@ FACT(kind, PyUnicode_FromOrdinal(t->kind))
 FACT(bits, PyLong_FromLong(t->bits))
 FACT(min, value_of(t->part, lowest_bits(t->part)))
 FACT(max, value_of(t->part, ps_max_code(t->part)))
-FLOAT_FACT(eps, power_of_two(-f->mantissa_bits))
-FLOAT_FACT(normal, power_of_two(ps_format_min_exponent(f)))
+FLOAT_FACT(eps, PyFloat_FromDouble(ps_power_of_two(-f->mantissa_bits)))
+FLOAT_FACT(normal, PyFloat_FromDouble(ps_power_of_two(ps_format_min_exponent(f))))
 FLOAT_FACT(subnormal, value_of(part, ps_format_min_code(f)))
 FLOAT_FACT(exponent_bits, PyLong_FromLong(ps_format_exponent_bits(f)))
 FLOAT_FACT(mantissa_bits, PyLong_FromLong(f->mantissa_bits))

@@ -78,17 +78,32 @@ Tensor *copy_of(const ps_tensor *view) {
     return t;
 }
 
-Tensor *packed_copy_of(const ps_tensor *view) {
-    const size_t n = (size_t)view->size;
-    Tensor *flat = copy_of(view);
-    Tensor *bytes = flat
-                        ? new_tensor(PS_TYPE(UINT8), 1,
-                                     &(ptrdiff_t){(ptrdiff_t)ps_packed_bytes(n, view->dtype->bits)})
-                        : NULL;
-    if (bytes)
-        ps_pack((uint8_t *)bytes->view.data, (uint8_t *)flat->view.data, n, view->dtype->bits);
+bool pack_into(void *dst, const ps_tensor *view) {
+    Tensor *flat = NULL;
+    if (!ps_is_row_major(view) && !(flat = copy_of(view))) return false;
+    const uint8_t *src = (const uint8_t *)(flat ? flat->view.data : view->data);
+    bool ok;
+    RUN_CORE(ok, view->size, ps_pack_parallel(dst, src, (size_t)view->size, view->dtype->bits));
     Py_XDECREF(flat);
+    return ok;
+}
+
+Tensor *packed_copy_of(const ps_tensor *view) {
+    const ptrdiff_t n_bytes = (ptrdiff_t)ps_packed_bytes((size_t)view->size, view->dtype->bits);
+    Tensor *bytes = new_tensor(PS_TYPE(UINT8), 1, &n_bytes);
+    if (bytes && !pack_into(bytes->view.data, view)) Py_CLEAR(bytes);
     return bytes;
+}
+
+Tensor *unpacked_tensor(const void *src, const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
+    Tensor *t = new_tensor(type, ndim, shape);
+    bool ok = t;
+    if (ok)
+        RUN_CORE(
+            ok, t->view.size,
+            ps_unpack_parallel((uint8_t *)t->view.data, src, (size_t)t->view.size, type->bits));
+    if (!ok) Py_CLEAR(t);
+    return t;
 }
 
 int view_converter(PyObject *object, void *view) {
@@ -161,8 +176,11 @@ static void tensor_dealloc(PyObject *self) {
 PyTypeObject TensorType = {
     .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.Tensor",
     .tp_doc =
-        "Elements of one dtype with a shape. It has no arithmetic and no indexing: hand it to\n"
-        "NumPy, torch or JAX, which share its memory. Make one with as_tensor or from_literal.",
+        "Elements of one dtype with a shape. Make one with as_tensor, from_literal or "
+        "frombuffer.\n\n"
+        "Integers, slices, ... and None index it as in NumPy, and give views; one element is a\n"
+        "0-d Tensor. A sparse or quantized tensor gives the dense values of that part. It has\n"
+        "no arithmetic: hand it to NumPy, torch or JAX, which share its memory.",
     .tp_basicsize = offsetof(Tensor, dims),
     .tp_itemsize = sizeof(ptrdiff_t),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,

@@ -34,7 +34,11 @@ Tensor *adopt_block(void *block, const ps_dtype *type, int ndim, const ptrdiff_t
 Tensor *new_view(const ps_tensor *view, PyObject *owner);
 /* A new row-major copy, in the machine's byte order. */
 Tensor *copy_of(const ps_tensor *view);
-/* The packed bytes of sub-byte elements, as uint8. */
+/* Packs sub-byte elements in row-major order, into ps_packed_bytes of them at `dst`. */
+bool pack_into(void *dst, const ps_tensor *view);
+/* The same bytes, as a new Tensor of uint8. */
 Tensor *packed_copy_of(const ps_tensor *view);
+/* A new row-major Tensor of the sub-byte elements that are packed at `src`. */
+Tensor *unpacked_tensor(const void *src, const ps_dtype *type, int ndim, const ptrdiff_t *shape);
 
 #endif
