@@ -27,6 +27,7 @@ from ._core import float16 as float16
 from ._core import float32 as float32
 from ._core import float64 as float64
 from ._core import from_literal as from_literal
+from ._core import frombuffer as frombuffer
 from ._core import get_num_threads as get_num_threads
 from ._core import int1 as int1
 from ._core import int2 as int2
