@@ -29,13 +29,11 @@ static void vector_unpack_1(uint8_t *restrict dst, const uint8_t *restrict src, 
     inherited.packing.unpack[1](dst, src, n, bits);
 }
 
-/* Four elements of 6 bits are three bytes, so 16 elements are 12. Moving those as 16 bytes needs
- * a few more elements to remain. */
-enum { SIX_BIT_MARGIN = 8 };
-
+/* Four elements of 6 bits are three bytes, so 16 elements are 12. Those are stored as 16 bytes,
+ * which is safe while 8 more elements follow. */
 static void vector_pack_6(uint8_t *restrict dst, const uint8_t *restrict src, size_t n, int bits) {
     const vec three_of_four = repeated_words(0x0908060504020100, 0x0e0d0c0a);
-    for (; n >= VECTOR_BYTES + SIX_BIT_MARGIN; n -= VECTOR_BYTES, src += VECTOR_BYTES) {
+    for (; n >= VECTOR_BYTES + 8; n -= VECTOR_BYTES, src += VECTOR_BYTES) {
         vec x = vec_load(src);
         x = (x & 0x003f003f) | (x >> 2 & 0x0fc00fc0);
         x = lookup_bytes((x & 0xfff) | x >> 16 << 12, three_of_four);
@@ -46,19 +44,44 @@ static void vector_pack_6(uint8_t *restrict dst, const uint8_t *restrict src, si
     inherited.packing.pack[6](dst, src, n, bits);
 }
 
-static void vector_unpack_6(uint8_t *restrict dst, const uint8_t *restrict src, size_t n,
-                            int bits) {
-    const vec four_of_three = repeated_words(0x0005040300020100, 0x000b0a0900080706);
-    for (; n >= VECTOR_BYTES + SIX_BIT_MARGIN; n -= VECTOR_BYTES, dst += VECTOR_BYTES) {
-        vec x = lookup_bytes(load_pieces((const char *)src, 12), four_of_three);
-        x = (x & 0xfff) | x >> 12 << 16;
-        vec_store(dst, (x & 0x003f003f) | (x << 2 & 0x3f003f00));
-        src += VECTOR_BYTES / 4 * 3;
+/* Unpacks whole vectors of any width, and reads up to 16 bytes past their elements. A lane of 16
+ * bits gets the two bytes that hold an element, and a multiplication moves that to the high byte.
+ */
+PS_INLINE void unpack_vectors(uint8_t *dst, const uint8_t *src, size_t n_vectors, int bits) {
+    const vec_u16 order = (vec_u16)repeated_words(0x0003000200010000, 0x0007000600050004);
+    const vec_u16 first_bit = order * (uint16_t)bits;
+    const vec_u16 first_eight = (first_bit >> 3) * 0x101 + 0x100;
+    const vec_u16 next_eight = first_eight + (uint16_t)(bits * 0x101);
+    const vec falling_powers = repeated_words(0x0102040810204080, 0);
+    const vec_u16 factor =
+        (vec_u16)lookup_bytes(falling_powers, (vec)((first_bit & 7) | 0x800)) * 2;
+    const vec mask = splat(0x01010101u * ((1u << bits) - 1));
+    for (; n_vectors; n_vectors--, dst += VECTOR_BYTES, src += VECTOR_BYTES / 8 * bits) {
+        const vec bytes = load_pieces((const char *)src, 2 * bits);
+        const vec_u16 first = (vec_u16)lookup_bytes(bytes, (vec)first_eight) * factor >> 8;
+        const vec_u16 next = (vec_u16)lookup_bytes(bytes, (vec)next_eight) * factor >> 8;
+        vec_store(dst, pack_shorts_u8((vec)first, (vec)next) & mask);
     }
-    inherited.packing.unpack[6](dst, src, n, bits);
+}
+
+/* The last elements pass through buffers that have room for what is read and written past them. */
+static void vector_unpack_any(uint8_t *restrict dst, const uint8_t *restrict src, size_t n,
+                              int bits) {
+    enum { MARGIN = 32 }; /* elements; with 3 bits or more, they fill what is read past a vector */
+    PS_ASSERT(bits >= 3);
+    const size_t bulk = n < MARGIN ? 0 : (n - MARGIN) / VECTOR_BYTES * VECTOR_BYTES,
+                 rest = n - bulk;
+    uint8_t packed[2 * VECTOR_BYTES + MARGIN] = {0}, loose[2 * VECTOR_BYTES + MARGIN];
+    if (!n) return;
+    __builtin_memcpy(packed, src + bulk / 8 * (size_t)bits, (rest * (size_t)bits + 7) / 8);
+    unpack_vectors(dst, src, bulk / VECTOR_BYTES, bits);
+    unpack_vectors(loose, packed, (rest + VECTOR_BYTES - 1) / VECTOR_BYTES, bits);
+    __builtin_memcpy(dst + bulk, loose, rest);
 }
 
 static void install_vector_packing(ps_kernels *table) {
-    table->packing.pack[1] = vector_pack_1, table->packing.unpack[1] = vector_unpack_1;
-    table->packing.pack[6] = vector_pack_6, table->packing.unpack[6] = vector_unpack_6;
+    ps_packing_kernels *slots = &table->packing;
+    slots->pack[1] = vector_pack_1, slots->pack[6] = vector_pack_6;
+    slots->unpack[1] = vector_unpack_1;
+    slots->unpack[3] = slots->unpack[5] = slots->unpack[6] = slots->unpack[7] = vector_unpack_any;
 }
