@@ -11,11 +11,9 @@
 #include "python/types/dtype_object.h"
 #include "python/types/scalar_object.h"
 #include "python/types/tensor_object.h"
-#include "runtime/pool.h"
 
 /* ---- Number to element ---- */
 
-/* Reads a number. An integer that fits neither int64 nor uint64 leaves `type` NULL. */
 bool read_scalar(PyObject *object, ps_scalar *value) {
     if (PyLong_Check(object)) {
         int overflow;
@@ -60,9 +58,8 @@ static bool read_huge_integer(PyObject *object, ps_number *number, ps_label *lab
     return ok;
 }
 
-/* Converts a Python or NumPy number to one element. `frame` and `index` place it for messages. */
 bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
-                         const ps_frame *frame, uint64_t index) {
+                  const ps_frame *frame, uint64_t index) {
     uint64_t bits;
     if (PyFloat_CheckExact(object) && ps_is_float(type) && type->bits < 64 &&
         ps_rounding_to(type, cast->rounding) == PS_NEAREST_EVEN &&
@@ -75,6 +72,10 @@ bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_ca
     ps_label label;
     if (!read_scalar(object, &value) || (!value.type && !read_huge_integer(object, &huge, &label)))
         return false;
+    if (value.type == type && type->log2_size == 3 && cast->overflow != PS_SATURATE) {
+        ps_store_bits(dst, 3, value.as.unsigned_integer);
+        return true;
+    }
     if (value.type == PS_TYPE(COMPLEX128) && !warn_of_imaginary(type, cast)) return false;
     ps_fit fit = value.type ? ps_cast_element(type, dst, value.type, &value.as, cast, index)
                             : ps_write_number(type, dst, &huge, cast, index);
@@ -156,26 +157,6 @@ static FASTCALL(scalar_fill) {
     return release_target(&x, ok) ? Py_NewRef(values[0]) : NULL;
 }
 
-FUNCTION(from_numbers) {
-    PyObject *numbers;
-    shape_argument shape;
-    const ps_dtype *type;
-    ps_cast cast;
-    if (!PyArg_ParseTuple(args, "O!O&O&O&", &PyTuple_Type, &numbers, shape_converter, &shape,
-                          dtype_converter, &type, cast_converter, &cast))
-        return NULL;
-    Tensor *t = new_tensor(type, shape.ndim, shape.dims);
-    const ps_frame frame = {shape.ndim, shape.dims, 0};
-    for (ptrdiff_t i = 0; t && i < t->view.size; i++) {
-        PyObject *number = PyTuple_GetItem(numbers, i);
-        if (!number || !succeeded(ps_poll_at((size_t)i, 1)) ||
-            !store_number(number, type, t->view.data + (i << type->log2_size), &cast, &frame,
-                          (uint64_t)i))
-            Py_CLEAR(t);
-    }
-    return (PyObject *)t;
-}
-
 PyMethodDef number_functions[] = {
     FASTCALL_ENTRY(
         "scalar_to_tensor", scalar_to_tensor,
@@ -197,6 +178,5 @@ PyMethodDef number_functions[] = {
         "scalar_fill(x, value, *, rounding=None, overflow='raise', seed=None)\n--\n\n"
         "Convert `value` once, write it to every element of `x`, and return `x`.\n\n"
         "Raises ValueError if `x` cannot be written in place. An error leaves `x` untouched."),
-    {"from_numbers", from_numbers, METH_VARARGS, "A Tensor from a flat tuple of numbers."},
     {0},
 };
