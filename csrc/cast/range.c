@@ -22,7 +22,7 @@ static uint64_t bits_within(const ps_dtype *type, const ps_dtype *of, uint64_t b
 ps_screen ps_range_screen(const ps_dtype *to, const ps_tensor *src) {
     const ps_dtype *source = src->dtype->part, *target = to->part;
     const bool loses_imaginary = ps_is_complex(src->dtype) && !ps_is_complex(to);
-    const bool hides_nan = source->specials == PS_SPECIALS_FNUZ && !ps_nan_code(target);
+    const bool hides_nan = ps_format_has_one_zero(&source->float_format) && !ps_nan_code(target);
     if (src->swapped || loses_imaginary || hides_nan || source->kind == 'b' ||
         source->specials == PS_SPECIALS_FNU)
         return (ps_screen){.from = NULL};

@@ -1,39 +1,72 @@
-#include "sparse/sparse.h"
+/* Reading and checking the entries. */
+#include "sparse/entries.h"
 
-#include "cast/convert.h"
-#include "runtime/pool.h"
-#include "cast/range.h"
+#include "kernels/kernels.h"
 #include "number/sum.h"
+#include "runtime/pool.h"
 
 #include <inttypes.h>
 
-static int sparse_axes(const ps_sparse *t) { return (int)t->indices->shape[0]; }
-static size_t entries(const ps_sparse *t) { return (size_t)t->indices->shape[1]; }
+enum { BLOCK = 512 };
 
-/* The elements in one entry. */
-static size_t dense_size(const ps_sparse *t) {
-    size_t size = 1;
-    for (int axis = sparse_axes(t); axis < t->ndim; axis++) size *= (size_t)t->shape[axis];
-    return size;
+static const char *index_at(const ps_sparse *t, int axis, size_t entry) {
+    return t->indices->data + 8 * ((size_t)axis * entry_count(t) + entry);
 }
 
-/* An entry's row-major index among the sparse axes. */
-static ps_status key_of(const ps_sparse *t, size_t entry, uint64_t *key) {
-    *key = 0;
-    PS_TRY(ps_poll_at(entry, 1));
+bool ps_sparse_keys(const ps_sparse *t, size_t first, size_t n, uint64_t *restrict keys) {
+    if (sparse_axes(t) == 0) memset(keys, 0, n * sizeof *keys);
     for (int axis = 0; axis < sparse_axes(t); axis++) {
-        uint64_t at = ps_load_bits(t->indices->data + 8 * ((size_t)axis * entries(t) + entry), 3);
-        if (at >= (uint64_t)t->shape[axis])
+        const uint64_t length = (uint64_t)t->shape[axis];
+        const char *indices = index_at(t, axis, first);
+        PS_PRAGMA(GCC unroll 4)
+        for (size_t i = 0; i < n; i++) {
+            const uint64_t at = ps_load_bits(indices + 8 * i, 3);
+            if (PS_UNLIKELY(at >= length)) return false;
+            keys[i] = axis ? keys[i] * length + at : at;
+        }
+    }
+    return true;
+}
+
+ps_status ps_sparse_refuse(const ps_sparse *t) {
+    for (size_t entry = 0; entry < entry_count(t); entry++) {
+        PS_TRY(ps_poll_at(entry, 1));
+        for (int axis = 0; axis < sparse_axes(t); axis++) {
+            const uint64_t at = ps_load_bits(index_at(t, axis, entry), 3);
+            if (at < (uint64_t)t->shape[axis]) continue;
             return ps_fail(PS_VALUE_ERROR,
                            "index %" PRId64
                            " of entry %zu is out of bounds for axis %d of shape %s",
                            (int64_t)at, entry, axis, ps_tuple_label(t->shape, t->ndim).text);
-        *key = *key * (uint64_t)t->shape[axis] + at;
+        }
     }
-    return PS_OK;
+    return ps_fail(PS_VALUE_ERROR, "the indices changed while they were read");
 }
 
-ps_status ps_sparse_check(const ps_sparse *t) {
+typedef struct {
+    const ps_sparse *t;
+    atomic_bool *failed;
+} bounds_check;
+
+static void check_bounds(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
+    const bounds_check *check = context;
+    for (int axis = 0; axis < sparse_axes(check->t); axis++) {
+        const uint64_t length = (uint64_t)check->t->shape[axis];
+        const ps_field_test below_length = {0, UINT64_MAX, length - 1};
+        if (!length || !ps_active.packing.all_pass[3](index_at(check->t, axis, begin), end - begin,
+                                                      &below_length))
+            atomic_store(check->failed, true);
+    }
+}
+
+ps_status ps_sparse_check_bounds(const ps_sparse *t) {
+    atomic_bool failed = false;
+    PS_TRY(ps_parallel_for(entry_count(t), 8 * (size_t)sparse_axes(t), 0, check_bounds,
+                           &(bounds_check){t, &failed}));
+    return failed ? ps_sparse_refuse(t) : PS_OK;
+}
+
+ps_status ps_sparse_check_shapes(const ps_sparse *t) {
     const ps_tensor *indices = t->indices, *values = t->values;
     if (indices->ndim != 2)
         return ps_fail(PS_VALUE_ERROR, "indices must have shape (sparse axes, entries), not %s",
@@ -49,155 +82,51 @@ ps_status ps_sparse_check(const ps_sparse *t) {
             ps_tuple_label(indices->shape, 2).text,
             ps_tuple_label(values->shape, values->ndim).text,
             ps_tuple_label(t->shape, t->ndim).text);
-    uint64_t key, previous = 0;
-    for (size_t entry = 0; entry < entries(t); entry++, previous = key) {
-        PS_TRY(key_of(t, entry, &key));
-        if (t->coalesced && entry && key <= previous)
-            return ps_fail(PS_VALUE_ERROR,
-                           "is_coalesced is set, but entry %zu repeats an index or is out of order",
-                           entry);
+    return PS_OK;
+}
+
+ps_status ps_sparse_check_indices(const ps_sparse *t) {
+    if (!t->coalesced) return ps_sparse_check_bounds(t);
+    uint64_t keys[BLOCK], least = 0;
+    for (size_t first = 0; first < entry_count(t); first += BLOCK) {
+        const size_t n = PS_MIN(BLOCK, entry_count(t) - first);
+        PS_TRY(ps_poll_at(first, n));
+        if (!ps_sparse_keys(t, first, n, keys)) return ps_sparse_refuse(t);
+        for (size_t i = 0; i < n; least = keys[i++] + 1)
+            if (keys[i] < least)
+                return ps_fail(
+                    PS_VALUE_ERROR,
+                    "is_coalesced is set, but entry %zu repeats an index or is out of order",
+                    first + i);
     }
     return PS_OK;
 }
 
 ps_status ps_sparse_item(const ps_sparse *t, ps_scalar *value) {
     const ps_dtype *type = t->values->dtype;
+    const size_t n = entry_count(t);
     ptrdiff_t size;
     PS_TRY(ps_count_elements(t->shape, t->ndim, 1, &size));
     PS_TRY(ps_require_one_element(size));
+    PS_TRY(ps_sparse_check_bounds(t));
     char element[16] = {0};
-    if (!entries(t)) {
+    if (n == 0) {
         *value = ps_load_scalar(ps_is_float(type) ? PS_TYPE(FLOAT64) : type, element);
-    } else if (entries(t) == 1) {
+    } else if (n == 1) {
         *value = ps_load_scalar(type, t->values->data);
     } else if (ps_is_float(type->part)) {
-        ps_sum(type, element, t->values->data, NULL, (size_t)type->itemsize, entries(t));
+        const ps_float_state saved = ps_float_enter();
+        const ps_status status = ps_sum(type, element, t->values->data, NULL, 1, n);
+        ps_float_leave(saved);
+        PS_TRY(status);
         *value = ps_load_scalar(type, element);
     } else {
         *value = (ps_scalar){.type = type->kind == 'u' ? PS_TYPE(UINT64) : PS_TYPE(INT64)};
-        for (size_t i = 0; i < entries(t); i++)
-            value->as.unsigned_integer +=
-                ps_read_number(type, t->values->data + (i << type->log2_size)).real.wrapped;
-    }
-    return PS_OK;
-}
-
-/* The entries' keys in ascending order, and the entry that each came from. */
-typedef struct {
-    uint64_t *keys;
-    size_t *rows;
-} ordering;
-
-enum { DIGIT_BITS = 8 };
-
-/* A radix sort. It leaves the result in `o`, and uses `spare` on the way. */
-static ps_status sort_entries(ordering *o, ordering spare, size_t n, uint64_t all_bits) {
-    for (int shift = 0; shift < 64 && all_bits >> shift; shift += DIGIT_BITS) {
-        size_t next[(1 << DIGIT_BITS) + 1] = {0};
-        for (size_t i = 0; i < n; i++) next[(uint8_t)(o->keys[i] >> shift) + 1]++;
-        for (int digit = 0; digit < 1 << DIGIT_BITS; digit++) next[digit + 1] += next[digit];
         for (size_t i = 0; i < n; i++) {
             PS_TRY(ps_poll_at(i, 1));
-            size_t at = next[(uint8_t)(o->keys[i] >> shift)]++;
-            spare.keys[at] = o->keys[i], spare.rows[at] = o->rows[i];
+            value->as.unsigned_integer +=
+                ps_read_number(type, t->values->data + (i << type->log2_size)).real.wrapped;
         }
-        ordering sorted = spare;
-        spare = *o, *o = sorted;
     }
     return PS_OK;
-}
-
-/* Coalesces into `values`, and points `*keys` at the entries' keys, within `work`. */
-static ps_status merge(const ps_sparse *t, uint64_t *work, char *values, const uint64_t **keys,
-                       size_t *n_merged) {
-    const ps_dtype *type = t->values->dtype;
-    const size_t n = entries(t), pitch = dense_size(t) << type->log2_size;
-    ordering o = {work, (size_t *)(work + n)};
-    uint64_t all_bits = 0;
-    bool sorted = true;
-    for (size_t i = 0; i < n; i++) {
-        PS_TRY(key_of(t, i, &o.keys[i]));
-        o.rows[i] = i, all_bits |= o.keys[i];
-        sorted &= !i || o.keys[i - 1] <= o.keys[i];
-    }
-    if (!sorted)
-        PS_TRY(sort_entries(&o, (ordering){work + 2 * n, (size_t *)(work + 3 * n)}, n, all_bits));
-
-    *keys = o.keys, *n_merged = 0;
-    for (size_t first = 0, end; first < n; first = end, values += pitch) {
-        for (end = first + 1; end < n && o.keys[end] == o.keys[first];) end++;
-        PS_TRY(ps_poll_at(first * dense_size(t), (end - first) * dense_size(t)));
-        o.keys[(*n_merged)++] = o.keys[first];
-        if (end - first == 1 && pitch)
-            memcpy(values, t->values->data + o.rows[first] * pitch, pitch);
-        for (size_t at = 0; end - first > 1 && at < pitch; at += (size_t)type->itemsize)
-            ps_sum(type, values + at, t->values->data + at, o.rows + first, pitch, end - first);
-    }
-    return PS_OK;
-}
-
-/* Room for `merge` to work in, followed by `extra` bytes. */
-static uint64_t *alloc_work(const ps_sparse *t, size_t extra) {
-    return ps_alloc_or_fail(entries(t) < SIZE_MAX / 64 ? 32 * entries(t) + extra : SIZE_MAX);
-}
-
-ps_status ps_sparse_coalesce(const ps_sparse *t, int64_t *indices, char *values,
-                             size_t *n_entries) {
-    uint64_t *work = alloc_work(t, 0);
-    if (!work) return PS_MEMORY_ERROR;
-    const uint64_t *keys;
-    ps_status status = merge(t, work, values, &keys, n_entries);
-    for (size_t i = 0; !status && i < *n_entries; i++) {
-        ptrdiff_t position[PS_MAX_RANK];
-        status = ps_poll_at(i, 1);
-        ps_unravel(t->shape, sparse_axes(t), keys[i], position);
-        for (int axis = 0; axis < sparse_axes(t); axis++)
-            indices[(size_t)axis * *n_entries + i] = position[axis];
-    }
-    ps_free(work);
-    return status;
-}
-
-static ps_status scatter(const ps_tensor *dst, const ps_sparse *t, const uint64_t *keys,
-                         char *values, size_t n, const ps_cast *cast) {
-    const int skipped = sparse_axes(t);
-    const size_t size = dense_size(t), pitch = size << t->values->dtype->log2_size;
-    ptrdiff_t strides[PS_MAX_RANK];
-    ps_tensor slice = *dst;
-    slice.ndim -= skipped, slice.shape += skipped, slice.strides += skipped;
-    slice.size = (ptrdiff_t)size;
-    ps_tensor entry = ps_row_major_like(&slice, t->values->dtype, values, strides);
-    ps_frame frame = {t->ndim, t->shape, 0};
-
-    char zero[16];
-    ps_fit zero_fit = ps_write_number(dst->dtype, zero, &(ps_number){0}, cast, 0);
-    for (size_t i = 0; cast->overflow == PS_RAISE && i * size < (size_t)dst->size; i++) {
-        if (zero_fit && (i == n || keys[i] != i))
-            return ps_refuse(zero_fit, dst->dtype, "0", &frame, i * size);
-        if (i == n) break;
-        PS_TRY(ps_poll_at(i * size, size));
-        entry.data = values + i * pitch, frame.origin = keys[i] * size;
-        PS_TRY(ps_check_range(dst->dtype, &entry, cast, &frame));
-    }
-    PS_TRY(ps_fill(dst, zero));
-    for (size_t i = 0; i < n; i++) {
-        entry.data = values + i * pitch, frame.origin = keys[i] * size;
-        slice.data = ps_element_at(dst, frame.origin);
-        PS_TRY(ps_poll_at(i * size, size));
-        PS_TRY(ps_convert(&slice, &entry, cast, &frame));
-    }
-    return PS_OK;
-}
-
-ps_status ps_sparse_to_dense(const ps_tensor *dst, const ps_sparse *t, const ps_cast *cast) {
-    if (!dst->size) return PS_OK;
-    uint64_t *work = alloc_work(t, (size_t)t->values->size << t->values->dtype->log2_size);
-    if (!work) return PS_MEMORY_ERROR;
-    char *values = (char *)(work + 4 * entries(t));
-    const uint64_t *keys;
-    size_t n;
-    ps_status status = merge(t, work, values, &keys, &n);
-    if (!status) status = scatter(dst, t, keys, values, n, cast);
-    ps_free(work);
-    return status;
 }

@@ -15,7 +15,9 @@ typedef struct {
 } ps_sparse;
 
 /* The other functions need a tensor whose parts have passed this. */
-ps_status ps_sparse_check(const ps_sparse *t);
+ps_status ps_sparse_check_shapes(const ps_sparse *t);
+/* Fails on an index that is out of bounds, and if `coalesced` is untrue. */
+ps_status ps_sparse_check_indices(const ps_sparse *t);
 
 ps_status ps_sparse_item(const ps_sparse *t, ps_scalar *value);
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import _core
 from .._core import Tensor
 from .indirect import IndirectTensor, dense
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from .._core import _SparseParts
 
 
@@ -49,7 +53,28 @@ class SparseTensor(IndirectTensor):
         """
         if self.is_coalesced:
             return self
-        return sparse_coo_tensor(*_core.sparse_coalesce(self._parts), self.shape, is_coalesced=True)
+        return _from_parts(*_core.sparse_coalesce(self._parts), self.shape, True)
+
+    def _sparse_part(self, ranges: tuple[range, ...]) -> SparseTensor:
+        """The entries on these ranges, none of them empty. A coalesced tensor is searched for
+        them, and any other is read through."""
+        indices, values = self.indices.numpy(), self.values.numpy()
+        outer, inner = ranges[: len(indices)], ranges[len(indices) :]
+        if self.is_coalesced:
+            span = _span_of_sorted(indices, outer)
+            indices, values = indices[:, span], values[span]
+        entries, positions = _entries_within(indices, outer)
+        cuts = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in inner)
+        kept = _core.row_major(_core.as_tensor(values[(entries, *cuts)]))
+        return _from_parts(_core.as_tensor(positions), kept, tuple(map(len, ranges)), False)
+
+    def _part(self, ranges: tuple[range, ...]) -> Tensor:
+        if not all(ranges):
+            return _core.empty(self.dtype, tuple(map(len, ranges)))
+        return _core.from_literal(self._sparse_part(ranges))
+
+    def _item_at(self, position: tuple[int, ...]) -> Any:
+        return self._sparse_part(tuple(range(i, i + 1) for i in position))._item()
 
     def _item(self) -> Any:
         return _core.sparse_item(self._parts)
@@ -58,21 +83,63 @@ class SparseTensor(IndirectTensor):
         _core.sparse_to_dense(target, self._parts, options)
 
 
+def _span_of_sorted(indices: NDArray[np.int64], ranges: Sequence[range]) -> slice:
+    """The entries, which are in row-major order, from the first corner of a box to its last."""
+    start, stop = 0, indices.shape[1]
+    for along, r in zip(indices, ranges, strict=True):
+        low, high = sorted((r[0], r[-1]))
+        start, stop = start + along[start:stop].searchsorted([low, high + 1])
+        if low != high:
+            break
+    return slice(start, stop)
+
+
+def _entries_within(
+    indices: NDArray[np.int64], ranges: Sequence[range]
+) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    """The numbers of the entries that lie on these ranges, and their positions along them."""
+    inside = np.ones(indices.shape[1], bool)
+    for along, r in zip(indices, ranges, strict=True):
+        low, high = sorted((r[0], r[-1]))
+        inside &= (along >= low) & (along <= high)
+        if len(r) > 1 and abs(r.step) > 1:
+            inside[inside] = (along[inside] - low) % abs(r.step) == 0
+    entries = np.flatnonzero(inside)
+    positions = indices.take(entries, axis=1)
+    for along, r in zip(positions, ranges, strict=True):
+        along -= r.start
+        if len(r) > 1 and r.step != 1:
+            along //= r.step
+    return entries, positions
+
+
+def _from_parts(
+    indices: Tensor, values: Tensor, shape: Sequence[int], is_coalesced: bool
+) -> SparseTensor:
+    """A SparseTensor of row-major parts, whose indices are not checked here."""
+    t = SparseTensor(values.dtype, shape, False)
+    t._parts = (indices, values, t.shape, is_coalesced)
+    return t
+
+
 def sparse_coo_tensor(
     indices: object, values: object, shape: Sequence[int], *, is_coalesced: bool = False
 ) -> SparseTensor:
     """A sparse Tensor, as in torch: `values[k]` stands at `indices[:, k]`, and duplicates add up.
 
     `indices` may cover only the first axes, and then each value is a slice over the others.
-    Raises ValueError for an index outside `shape`, or if `is_coalesced` is set but untrue.
+    `is_coalesced` promises that the entries are in row-major order and that no index repeats.
+    The result shares the memory of row-major `values`, and of row-major int64 `indices`.
+
+    Raises ValueError for an index outside `shape`, for parts whose shapes disagree, or if
+    `is_coalesced` is set but untrue. Raises TypeError if the indices are not integers.
     """
-    positions, entries = dense(indices), _core.row_major(dense(values))
+    positions, entries = dense(_core.as_tensor(indices)), dense(_core.as_tensor(values))
     if positions.size and positions.dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {positions.dtype}")
     if positions.dtype is not _core.int64:
         positions = _core.from_literal(positions, _core.int64, overflow="saturate")
-    t = SparseTensor(entries.dtype, shape, False)
     coalesced = bool(is_coalesced) or entries.shape[:1] in ((0,), (1,))
-    t._parts = (_core.row_major(positions), entries, t.shape, coalesced)
+    t = _from_parts(_core.row_major(positions), _core.row_major(entries), shape, coalesced)
     _core.sparse_check(t._parts)
     return t

@@ -6,7 +6,16 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, NAMES, assert_same, need, random_array
+from support import (
+    FLOATS,
+    NAMES,
+    PARTS,
+    assert_same,
+    assert_same_values,
+    need,
+    random_array,
+    run_python,
+)
 
 import pyscalar as ps
 
@@ -166,3 +175,128 @@ def test_claims_and_later_changes_are_checked():
 def test_exports_point_to_from_literal(t, export):
     with pytest.raises((TypeError, BufferError), match="from_literal"):
         export(t)
+
+
+def exact_dense(indices, values, shape):
+    """Each cell's sum in exact fractions, rounded by the oracle."""
+    name, totals = values.dtype.name, {}
+    for position, value in zip(zip(*indices, strict=True), oracle.reals(values), strict=True):
+        totals[position] = totals.get(position, 0) + Fraction(value)
+    expected = np.zeros(shape)
+    for position, total in totals.items():
+        expected[position] = oracle.cast(total, name)[0] if total else 0.0
+    return expected
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("spread", [0, 12, 120])
+def test_every_path_sums_exactly(name, spread):
+    """The wider the spread of exponents, the longer the sum that must hold them."""
+    rng = np.random.default_rng(spread)
+    reach = min(spread, 12) if name == "float16" else spread
+    indices = rng.integers(0, 15, (2, 900))
+    values = ps.astype(rng.normal(size=900) * 2.0 ** rng.integers(-reach, reach + 1, 900), name)
+    indices[:, :200], values[:200] = indices[:, 200:400], -values[200:400]
+    expected = exact_dense(indices, values, (15, 15))
+    t = ps.sparse_coo_tensor(indices, values, (15, 15))
+    hybrid = ps.sparse_coo_tensor(indices, np.stack([values] * 70, 1), (15, 15, 70))
+    for result in (t, t.coalesce()):
+        assert_same_values(ps.from_literal(result), expected)
+        assert_same_values(ps.from_literal(result, "float64"), expected)
+    assert_same_values(ps.from_literal(hybrid), np.stack([expected] * 70, 2))
+
+
+@pytest.mark.parametrize("name", ["float32", "float64", "complex64", "complex128"])
+@pytest.mark.parametrize(
+    ("values", "total"),
+    [
+        ([0.0, -0.0], 0.0),
+        ([-0.0], -0.0),
+        ([2.0, -2.0, -0.0], 0.0),
+        ([1.0, 2**-24, 2**-80], {"float32": 1 + 2**-23, "float64": 1 + 2**-24}),
+        ([1.0, 2**-53, 2**-100], {"float32": 1.0, "float64": 1 + 2**-52}),
+        ([1.0, 3 * 2**-24, -(2**-80)], {"float32": 1 + 2**-23, "float64": 1 + 3 * 2**-24}),
+        ([math.inf], math.inf),
+        ([1.0, math.nan], math.nan),
+    ],
+)
+def test_sums_beside_ties_and_special_values(name, values, total):
+    total = total[PARTS.get(name, name)] if isinstance(total, dict) else total
+    t = duplicates(values, name)
+    for got in (ps.item(t), ps.from_literal(t).item(), t.coalesce().item()):
+        assert repr(got.real) == repr(total)
+
+
+@pytest.mark.parametrize("name", ["bool", "int4", "uint16", "int64", "float32", "complex128"])
+@pytest.mark.parametrize("order", ["shuffled", "sorted in halves"])
+def test_many_entries_on_the_pool(name, order):
+    rng = np.random.default_rng(1)
+    keys = rng.integers(0, 300 * 700, 2 * 16384)
+    if order != "shuffled":
+        keys = np.sort(keys.reshape(2, -1)).ravel()
+    counts = rng.integers(1, 4, keys.size)
+    expected = np.bincount(keys, counts, 300 * 700).astype(int).astype(name).reshape(300, 700)
+    t = ps.sparse_coo_tensor(np.array(divmod(keys, 700)), counts.astype(name), (300, 700))
+    merged = t.coalesce()
+    assert_same(merged.indices, np.array(divmod(np.unique(keys), 700)))
+    assert_same(merged.values, expected.ravel()[np.unique(keys)])
+    assert_same(ps.from_literal(t), expected)
+
+
+def test_the_target_may_hold_the_entries():
+    memory = np.float32([1, 2, 4, 8])
+    ps.from_literal(ps.sparse_coo_tensor([[3, 0, 3]], memory[:3], (4,)), out=memory)
+    assert memory.tolist() == [2, 0, 0, 5]
+
+
+def ranges_within(length):
+    return st.slices(length).map(lambda cut: range(length)[cut])
+
+
+@given(st.lists(st.integers(1, 6), max_size=3), st.booleans(), st.data())
+def test_a_part_equals_that_of_the_dense_form(shape, coalesced, data):
+    n_sparse = data.draw(st.integers(0, len(shape)))
+    rng = np.random.default_rng(sum(shape))
+    indices = np.array([rng.integers(0, n, 30) for n in shape[:n_sparse]], int).reshape(-1, 30)
+    values = rng.integers(-9, 9, (30, *shape[n_sparse:])).astype("bfloat16")
+    t = ps.sparse_coo_tensor(indices, values, shape)
+    ranges = tuple(data.draw(ranges_within(n)) for n in shape)
+    expected = ps.from_literal(t).numpy()[np.ix_(*ranges)] if shape else ps.from_literal(t)
+    assert_same((t.coalesce() if coalesced else t)._part(ranges), expected)
+
+
+def test_an_indexed_item_sums_as_item_does():
+    t = ps.sparse_coo_tensor([[1, 0, 1]], np.int8([100, 5, 100]), (3,))
+    assert [ps.item(t, i) for i in range(3)] == [5, 200, 0]
+    assert t[1].item() == ps.item(t.coalesce(), 1) == -56
+
+
+def test_a_part_of_a_huge_tensor():
+    t = ps.sparse_coo_tensor([[5, 2**30, 5], [6, 7, 6]], [1.0, 4.0, 2.0], (2**31, 2**31))
+    ranges = (range(5, 2**31, 2**30 - 5), range(7, 5, -1))
+    for form in (t, t.coalesce()):
+        assert form._part(ranges).tolist() == [[0, 3], [4, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("call", ["t.coalesce()", "ps.item(t)", "ps.from_literal(t)"])
+def test_ctrl_c_stops_one_long_sum(call):
+    """The handler runs only where the sum polls, and raises once it has done so many times."""
+    code = f"""
+        import signal, numpy as np, pyscalar as ps
+        values = np.resize(np.float64([1e300, 1, 1e-300]), 6_000_000)
+        t = ps.sparse_coo_tensor(np.zeros((0, values.size), int), values, ())
+        calls = []
+        def interrupt(*_):
+            calls.append(None)
+            if len(calls) == 12:
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
+        try:
+            {call}
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        except KeyboardInterrupt:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            print("stopped")
+    """
+    assert run_python(code).stdout == "stopped\n"

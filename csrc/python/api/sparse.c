@@ -24,20 +24,27 @@ static int sparse_converter(PyObject *parts, void *result) {
     if (s->t.indices->dtype != PS_TYPE(INT64))
         return PyErr_Format(PyExc_TypeError, "indices must be int64"), 0;
     return succeeded(ps_count_elements(s->t.shape, s->t.ndim, 1, &size)) &&
-           succeeded(ps_sparse_check(&s->t));
+           succeeded(ps_sparse_check_shapes(&s->t));
+}
+
+/* How much there is to read or write, which decides whether the GIL is released. */
+static ptrdiff_t stored_size(const ps_sparse *t) {
+    return PS_MAX(t->indices->size, t->values->size);
 }
 
 FUNCTION(sparse_check) {
-    return none_if(PyArg_ParseTuple(args, "O&", sparse_converter, &(sparse_argument){0}));
+    sparse_argument s;
+    bool ok = PyArg_ParseTuple(args, "O&", sparse_converter, &s);
+    if (ok) RUN_CORE(ok, stored_size(&s.t), ps_sparse_check_indices(&s.t));
+    return none_if(ok);
 }
 
 FUNCTION(sparse_item) {
     sparse_argument s;
     ps_scalar value;
-    if (!PyArg_ParseTuple(args, "O&", sparse_converter, &s) ||
-        !succeeded(ps_sparse_item(&s.t, &value)))
-        return NULL;
-    return scalar_object(&value);
+    bool ok = PyArg_ParseTuple(args, "O&", sparse_converter, &s);
+    if (ok) RUN_CORE(ok, stored_size(&s.t), ps_sparse_item(&s.t, &value));
+    return ok ? scalar_object(&value) : NULL;
 }
 
 /* The start of a Tensor's memory, with one axis shortened in place. */
@@ -58,7 +65,7 @@ FUNCTION(sparse_coalesce) {
     size_t n;
     bool ok = values;
     if (ok)
-        RUN_CORE(ok, values->view.size,
+        RUN_CORE(ok, stored_size(&s.t),
                  ps_sparse_coalesce(&s.t, (int64_t *)indices->view.data, values->view.data, &n));
     if (ok) return Py_BuildValue("NN", shortened(indices, 1, n), shortened(values, 0, n));
     Py_XDECREF(indices);
@@ -73,7 +80,8 @@ FUNCTION(sparse_to_dense) {
     bool ok = PyArg_ParseTuple(args, "O&O&O&", view_converter, &dst, sparse_converter, &s,
                                cast_converter, &cast) &&
               has_shape(dst, s.t.shape, s.t.ndim);
-    if (ok) RUN_CORE(ok, dst->size, ps_sparse_to_dense(dst, &s.t, &cast));
+    if (ok)
+        RUN_CORE(ok, PS_MAX(dst->size, stored_size(&s.t)), ps_sparse_to_dense(dst, &s.t, &cast));
     return none_if(ok);
 }
 
