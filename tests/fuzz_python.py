@@ -17,6 +17,8 @@ NAMES = [dtype.name for dtype in ps.dtypes]
 
 def use(x):
     """Reads every element of what was accepted."""
+    if isinstance(x, ps.Checkpoint):
+        return list(map(use, x.values()))
     if isinstance(x, ps.Snapshot):
         return [use(part) for part in (*x.arguments, x.result)]
     if isinstance(x, ps.Literal) and x.elements is not None:

@@ -24,14 +24,34 @@ static int write_integer(char *text, bool negative, uint64_t magnitude) {
     return length;
 }
 
-static double long_division(char *digits, int n, int exponent) {
+/* The C library may read the rounding direction from a register that ps_float_enter leaves alone,
+ * as glibc does from the x87's. So each call that rounds stands between these two. */
+typedef struct {
+    bool changed;
+    fenv_t environment;
+} saved_direction;
+
+static void set_direction(saved_direction *saved, int direction) {
+    saved->changed = direction != FE_TONEAREST || fegetround() != FE_TONEAREST;
+    if (saved->changed) fegetenv(&saved->environment), fesetround(direction);
+}
+
+static void restore_direction(const saved_direction *saved) {
+    if (saved->changed) fesetenv(&saved->environment);
+}
+
+static double long_division(char *digits, int n, int exponent, int direction) {
     digits[n] = 'e';
     write_integer(digits + n + 1, exponent < 0, (uint64_t)abs(exponent));
-    return strtod(digits, NULL);
+    saved_direction saved;
+    set_direction(&saved, direction);
+    const double value = strtod(digits, NULL);
+    restore_direction(&saved);
+    return value;
 }
 
 static double nearest_double(char *digits, int n, int exponent) {
-    if (n > 15 || abs(exponent) > 22) return long_division(digits, n, exponent);
+    if (n > 15 || abs(exponent) > 22) return long_division(digits, n, exponent, FE_TONEAREST);
     /* Both factors are exact, so the one operation is the only rounding. */
     int64_t integer = 0;
     for (int i = 0; i < n; i++) integer = integer * 10 + (digits[i] - '0');
@@ -58,12 +78,8 @@ bool ps_parse_decimal(const ps_dtype *type, bool negative, char *digits, int n, 
     int half_step = PS_MAX(value.exponent, ps_min_exponent(type)) - type->mantissa_bits - 1;
     if (value.category == PS_FINITE &&
         value.exponent - 63 + ps_trailing_zeros(value.significand) == half_step) {
-        fesetround(FE_DOWNWARD);
-        volatile double below = long_division(digits, n, exponent);
-        fesetround(FE_UPWARD);
-        volatile double above = long_division(digits, n, exponent);
-        fesetround(FE_TONEAREST);
-        magnitude = below != magnitude ? below : above;
+        const double below = long_division(digits, n, exponent, FE_DOWNWARD);
+        magnitude = below != magnitude ? below : long_division(digits, n, exponent, FE_UPWARD);
     }
     return round_double(type, negative, magnitude, bits);
 }
@@ -98,7 +114,10 @@ static decimal cut(const decimal *full, int n, bool up) {
 
 static decimal shortest(const ps_dtype *type, uint64_t code) {
     char text[64];
+    saved_direction saved;
+    set_direction(&saved, FE_TONEAREST);
     snprintf(text, sizeof text, "%.20e", ps_float_value(type, code));
+    restore_direction(&saved);
     const char *e = strrchr(text, 'e');
     decimal full = {.digits = {text[0]}, .n = 21, .exponent = atoi(e + 1) - 20};
     memcpy(full.digits + 1, e - 20, 20);

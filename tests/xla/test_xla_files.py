@@ -72,8 +72,8 @@ def test_jaxs_own_dumps(form, tmp_path):
         assert_same(snapshot.result.elements[0], x.T.astype("bfloat16"))
     else:
         assert snapshot.result is None
-    for module in tmp_path.glob("*.hlo.pb"):
-        assert isinstance(ps.load(module), ps.Checkpoint)
+    for module in [*tmp_path.glob("*.hlo.pb"), *tmp_path.glob("*before_optimizations.txt")]:
+        assert ps.load(module).metadata == {"elided": []}
 
 
 @pytest.mark.parametrize(

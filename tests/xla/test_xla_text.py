@@ -1,4 +1,8 @@
+import ctypes
+import ctypes.util
 import locale
+import platform
+import sys
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -7,7 +11,7 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, XLA_NAMES, assert_same, random_array, value_bits
+from support import FLOATS, XLA_NAMES, assert_same, random_array, run_python, value_bits
 
 import pyscalar as ps
 
@@ -188,3 +192,64 @@ def test_the_locale_changes_nothing():
         assert from_text(text).to_text() == text
     finally:
         locale.setlocale(locale.LC_ALL, before)
+
+
+def test_the_rounding_direction_changes_nothing_and_is_kept():
+    libm = ctypes.CDLL(ctypes.util.find_library("m"))
+    x = random_array("float64", 2000)
+    x = x[np.isfinite(x)]
+    words = ", ".join(f"{value:.16e}" for value in x)
+    tie = "f32[] 1.00000005960464477539062500000000001"
+    printed = text_of(x)
+    directions = [0x400, 0x800, 0xC00] if platform.machine() == "x86_64" else [1 << 22, 2 << 22]
+    for direction in directions:
+        assert libm.fesetround(direction) == 0
+        try:
+            read = [from_text(f"f64[{x.size}] {{{words}}}"), from_text(tie)]
+            read.append(from_text(f"dense<[{words}]> : tensor<{x.size}xf64>"))
+            printed_again, kept = text_of(x), libm.fegetround()
+        finally:
+            libm.fesetround(0)
+        assert (printed_again, kept) == (printed, direction)
+        assert_same(read[0], x)
+        assert_same(read[1], np.float32(1 + 2**-23))
+        assert_same(read[2], x)
+
+
+def test_the_deepest_literal_on_the_smallest_stack():
+    code = """
+        import io, threading, pyscalar as ps
+        tie = "1.000000059604644775390625"
+        leaf = "f32[" + ",".join("1" * 64) + "] " + "{" * 64 + tie + "}" * 64
+        attribute = "dense<" + "[" * 64 + "1e-40" + "]" * 64 + "> : tensor<" + "1x" * 64 + "f32>"
+
+        def work(depth):
+            literal = ps.Literal.from_text("(" * depth + leaf + ")" * depth)
+            again = ps.load(io.BytesIO(literal.to_proto()))
+            assert again.to_text() == literal.to_text() and repr(again) == repr(literal)
+            shape, values = "(" * depth + "s8[]" + ")" * depth, "(" * depth + "1" + ")" * depth
+            module = ps.load(io.BytesIO(f"f {{ c = {shape} constant({values}) }}".encode()))
+            print(len(*module), ps.Literal.from_text(attribute).dtype)
+
+        work(1)  # Python's own imports need a larger stack
+        try:
+            threading.stack_size(32 << 10)
+        except ValueError:
+            threading.stack_size(128 << 10)
+        threading.Thread(target=work, args=[64]).start()
+    """
+    assert run_python(code).stdout.splitlines() == ["5 float32", "131 float32"]
+
+
+def test_to_text_needs_little_more_memory_than_the_text():
+    code = """
+        import re, resource, numpy as np, pyscalar as ps
+        x = np.zeros(10_000_000, np.int8)
+        literal = ps.Literal(x, "int8", (2000, 5000), (0, 1))
+        used = 1024 * int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        resource.setrlimit(resource.RLIMIT_AS, (used + 45_000_000, resource.RLIM_INFINITY))
+        print(len(literal.to_text()))
+    """
+    if sys.platform != "linux":
+        pytest.skip("it reads /proc")
+    assert 30_000_000 < int(run_python(code).stdout) < 30_100_000

@@ -4,51 +4,165 @@
 #include "python/support/errors.h"
 #include "python/types/tensor_object.h"
 #include "runtime/pool.h"
-#include "xla/literal.h"
+#include "xla/text.h"
 #include "xla/wire.h"
 
-/* A literal as a tree; see _files/xla/tree.py. */
-static PyObject *literal_object(ps_literal *literal) {
-    if (literal->kind == PS_LITERAL_ARRAY) {
-        Tensor *t = adopt_block(literal->data, literal->dtype, literal->ndim, literal->dims);
-        literal->data = NULL;
-        return t ? Py_BuildValue("NNO", t, tuple_of(literal->dims + literal->ndim, literal->ndim),
-                                 Py_None)
-                 : NULL;
-    }
+/* ---- Reading text ---- */
+
+/* A read-only array of a literal's shape over `owner`'s data, which is one element for a splat. */
+static Tensor *view_as(const ps_literal *array, Tensor *owner) {
+    ptrdiff_t strides[PS_MAX_RANK] = {0};
+    ps_tensor view = {owner->view.data,
+                      array->dtype,
+                      array->ndim,
+                      .readonly = true,
+                      .shape = (ptrdiff_t *)array->dims,
+                      strides};
+    if (!succeeded(ps_count_elements(view.shape, view.ndim, 1, &view.size))) return NULL;
+    if (!array->splat) ps_row_major_strides(view.shape, view.ndim, view.dtype->itemsize, strides);
+    return new_view(&view, (PyObject *)owner);
+}
+
+/* Takes over an array's data. */
+static Tensor *tensor_of(ps_literal *array) {
+    Tensor *t = adopt_block(array->data, array->dtype, array->splat ? 0 : array->ndim, array->dims);
+    array->data = NULL;
+    if (!t || !array->splat) return t;
+    Tensor *repeated = view_as(array, t);
+    Py_DECREF(t);
+    return repeated;
+}
+
+static PyObject *array_tree(const ps_literal *array, Tensor *t) {
+    if (!t) return NULL;
+    return Py_BuildValue("NNO", t, tuple_of(array->dims + array->ndim, array->ndim), Py_None);
+}
+
+static bool append_new(PyObject *list, PyObject *item) {
+    const bool ok = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return ok;
+}
+
+/* A literal as _files/xla/tree.py describes it. */
+static PyObject *tree_of(ps_literal *literal) {
+    if (literal->kind == PS_LITERAL_ARRAY) return array_tree(literal, tensor_of(literal));
     if (literal->kind != PS_LITERAL_TUPLE)
         return PyUnicode_FromString(literal->kind == PS_LITERAL_TOKEN ? "token" : "opaque");
     PyObject *list = PyList_New(0);
-    for (ps_literal *element = literal->first; list && element; element = element->next) {
-        PyObject *object = literal_object(element);
-        if (!object || PyList_Append(list, object) < 0) Py_CLEAR(list);
-        Py_XDECREF(object);
-    }
+    for (ps_literal *element = literal->first; list && element; element = element->next)
+        if (!append_new(list, tree_of(element))) Py_CLEAR(list);
     return list;
 }
 
+/* `earlier` has the (function, name, tree) of each constant before this one. */
+static PyObject *value_of(ps_constant *constant, PyObject *earlier) {
+    if (!constant->value) return Py_NewRef(Py_None);
+    if (constant->lender < 0) return tree_of(constant->value);
+    PyObject *tree = PyTuple_GET_ITEM(PyList_GET_ITEM(earlier, constant->lender), 2);
+    Tensor *lender = (Tensor *)PyTuple_GET_ITEM(tree, 0);
+    return array_tree(constant->value, view_as(constant->value, lender));
+}
+
+static PyObject *bytes_of(ps_span span) {
+    return PyBytes_FromStringAndSize(span.at, (Py_ssize_t)span.length);
+}
+
+static PyObject *list_of(ps_constant *first) {
+    PyObject *list = PyList_New(0), *function = NULL;
+    const char *function_at = NULL;
+    for (ps_constant *c = first; list && c; c = c->next) {
+        if (!function || c->function.at != function_at) Py_XSETREF(function, bytes_of(c->function));
+        function_at = c->function.at;
+        PyObject *value = function ? value_of(c, list) : NULL;
+        PyObject *entry = value ? Py_BuildValue("ONN", function, bytes_of(c->name), value) : NULL;
+        if (!append_new(list, entry) || PyErr_CheckSignals() < 0) Py_CLEAR(list);
+    }
+    Py_XDECREF(function);
+    return list;
+}
+
+FUNCTION(module_language) {
+    Py_buffer text;
+    if (!PyArg_ParseTuple(args, "s*", &text)) return NULL;
+    const ps_text_kind kind = ps_kind_of_text(text.buf, (size_t)text.len);
+    PyBuffer_Release(&text);
+    return Py_BuildValue("z", kind == PS_HLO_MODULE    ? "hlo"
+                              : kind == PS_MLIR_MODULE ? "mlir"
+                                                       : NULL);
+}
+
 FUNCTION(parse_text) {
-    const char *text;
-    Py_ssize_t length;
-    ps_literal *literal = NULL;
-    bool ok = PyArg_ParseTuple(args, "s#", &text, &length);
-    if (ok) RUN_CORE(ok, length, ps_parse_literal(text, (size_t)length, &literal));
-    PyObject *result = ok ? literal_object(literal) : NULL;
+    Py_buffer text;
+    if (!PyArg_ParseTuple(args, "s*", &text)) return NULL;
+    ps_literal *literal;
+    bool ok;
+    RUN_CORE(ok, text.len, ps_parse_literal(text.buf, (size_t)text.len, &literal));
+    PyBuffer_Release(&text);
+    PyObject *result = ok ? tree_of(literal) : NULL;
     ps_free_literal(literal);
     return result;
 }
 
-FUNCTION(print_values) {
-    const ps_tensor *view;
-    char *text;
-    size_t length;
-    bool ok = PyArg_ParseTuple(args, "O&", row_major_converter, &view);
-    if (ok) RUN_CORE(ok, view->size, ps_print_values(view, &text, &length));
-    if (!ok) return NULL;
-    PyObject *result = PyUnicode_FromStringAndSize(text, (Py_ssize_t)length);
-    ps_free(text);
+FUNCTION(parse_module) {
+    Py_buffer text;
+    if (!PyArg_ParseTuple(args, "s*", &text)) return NULL;
+    ps_constant *first;
+    bool ok;
+    RUN_CORE(ok, text.len, ps_parse_module(text.buf, (size_t)text.len, &first));
+    PyObject *result = ok ? list_of(first) : NULL;
+    PyBuffer_Release(&text);
+    ps_free_constants(first);
     return result;
 }
+
+/* ---- Writing text ---- */
+
+enum { PIECE_BYTES = 1 << 16 };
+
+/* A splat may have more elements than any memory holds, and should fail before it fills this one.
+ */
+static bool text_may_fit(const ps_tensor *view) {
+    const size_t n_bytes = ps_shortest_text_bytes(view);
+    if (n_bytes < 1 << 30) return true;
+    void *trial = PyMem_RawMalloc(n_bytes);
+    const bool fits = trial || PyErr_NoMemory();
+    PyMem_RawFree(trial);
+    return fits;
+}
+
+/* A string that nothing else refers to grows in place, so the text is never in memory twice. */
+static void append_values(PyObject **text, const ps_tensor *view) {
+    char *piece = ps_alloc_or_fail(PIECE_BYTES);
+    bool ok = succeeded(piece ? PS_OK : PS_MEMORY_ERROR) && text_may_fit(view);
+    for (ps_printer printer = {.t = view}; ok && !printer.done;) {
+        size_t length;
+        RUN_CORE(ok, view->size, (length = ps_print_values(&printer, piece, PIECE_BYTES), PS_OK));
+        PyUnicode_AppendAndDel(text, PyUnicode_FromStringAndSize(piece, (Py_ssize_t)length));
+        ok = *text && PyErr_CheckSignals() == 0;
+    }
+    ps_free(piece);
+    if (!ok) Py_CLEAR(*text);
+}
+
+FUNCTION(print_text) {
+    PyObject *parts;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &parts)) return NULL;
+    PyObject *text = PyUnicode_New(0, 0);
+    for (Py_ssize_t i = 0; text && i < PyTuple_GET_SIZE(parts); i++) {
+        PyObject *part = PyTuple_GET_ITEM(parts, i);
+        const ps_tensor *view;
+        if (PyUnicode_Check(part))
+            PyUnicode_Append(&text, part);
+        else if (view_converter(part, &view))
+            append_values(&text, view);
+        else
+            Py_CLEAR(text);
+    }
+    return text;
+}
+
+/* ---- Protos ---- */
 
 static int bytes_converter(PyObject *object, void *view) {
     if (!row_major_converter(object, view)) return 0;
@@ -121,7 +235,9 @@ FUNCTION(encode_varints) {
 
 PyMethodDef xla_functions[] = {
     {"parse_text", parse_text, METH_VARARGS, "Literal text as a tree of Tensors."},
-    {"print_values", print_values, METH_VARARGS, "A row-major Tensor's values in XLA's braces."},
+    {"module_language", module_language, METH_VARARGS, "'hlo' or 'mlir' if text is a module."},
+    {"parse_module", parse_module, METH_VARARGS, "The function, name and tree of each constant."},
+    {"print_text", print_text, METH_VARARGS, "Join strings and Tensors' values in XLA's braces."},
     {"split_message", split_message, METH_VARARGS, "Views of a proto's records, by tag."},
     {"decode_varints", decode_varints, METH_VARARGS, "Fill a Tensor from a packed field."},
     {"encode_varints", encode_varints, METH_VARARGS, "A Tensor as a packed field."},

@@ -8,17 +8,20 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ... import _core
 from ..checkpoint import Checkpoint
 from . import wire
-from .literal import Literal
-from .literal import Snapshot as Snapshot
-from .modules import EMPTY_MODULE
+from .foreign import refuse_foreign
+from .literal import Literal, Snapshot
+from .modules import read_text_module
 from .partitions import pick
 
 Loaded = Literal | Snapshot | Checkpoint
 
 _HEAD_BYTES = 4096
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+# An argument or a result, perhaps inside an iteration, that starts with a shape's element type.
+_RUN_HLO_MODULE = rb"(?:\x0a%b)?[\x12\x1a]%b\x0a%b\x10" % (_VARINT, _VARINT, _VARINT)
 _TEXT_PROTOS = {"hlo": "Snapshot", "hlo_module": "Unoptimized", "name": "Module"}
 
 
@@ -36,33 +39,33 @@ def _load_text_proto(text: str, first_field: str, index: int | None) -> Loaded:
     return pick([Literal._from_tree(proto.read_literal(data))], index)
 
 
-def _load_text(data: bytes, index: int | None) -> Loaded:
-    start = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*)*+(\w+)\s*(:?\s*[{<]|:)?", data)
-    word = start[1].decode() if start else ""
-    if word == "HloModule":
-        raise ValueError(EMPTY_MODULE)
-    if not start or not start[2]:
-        return pick([Literal.from_text(data)], index)
-    if word in ("iterations", "arguments"):
-        raise ValueError("run_hlo_module's files are not supported")
-    return _load_text_proto(data.decode("utf-8-sig"), word, index)
+def _load_text(data: memoryview, index: int | None) -> Loaded:
+    if language := _core.module_language(data):
+        return pick([read_text_module(data, language)], index)
+    field = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*)*+(\w+)\s*[:{<]", data)
+    if not field or field[1] in (b"dense", b"dense_resource", b"sparse", b"opaque"):
+        return pick([Literal._from_tree(_core.parse_text(data))], index)
+    return _load_text_proto(str(data, "utf-8-sig"), field[1].decode(), index)
+
+
+def _contents(file: BinaryIO, size: int) -> memoryview:
+    data = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which read faster
+    return data[: file.readinto(data)].toreadonly()  # type: ignore[attr-defined]
 
 
 def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> Loaded:
     from . import proto, serialized, snapshots
 
-    def contents() -> memoryview:
-        data = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which read faster
-        return data[: file.readinto(data)]  # type: ignore[attr-defined]
-
     # In a shape, the element type (0x10) comes first; in a module, the name (0x0a).
     if re.match(rb"(?s)...\0\0\0\0\0\x10", head):
-        return pick([Literal._from_tree(serialized.read_serialized(contents()))], index)
+        return pick([Literal._from_tree(serialized.read_serialized(_contents(file, size)))], index)
     first_field = re.match(rb"(?s)\x0a%b(.)" % _VARINT, head)
     if not first_field and (stream := re.match(rb"(%b)\x0a%b\x0a" % (_VARINT, _VARINT), head)):
-        return snapshots.read_stream(stream[1], contents(), index)
+        return snapshots.read_stream(stream[1], _contents(file, size), index)
+    if re.match(_RUN_HLO_MODULE, head):
+        raise ValueError("pyscalar does not read run_hlo_module's files of literals")
     wire.check_size(size)
-    data = wire.as_bytes(contents().toreadonly())
+    data = wire.as_bytes(_contents(file, size))
     if first_field and first_field[1] == b"\x0a":
         return snapshots.read_either(data, index)
     if re.match(rb"\x0a%b[A-Za-z_][ -~]*\x12" % _VARINT, head):
@@ -82,17 +85,16 @@ def _load(file: BinaryIO, index: int | None) -> Loaded:
     file.seek(start)
     if not head:
         raise ValueError("the file is empty")
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) and b"\0" in head[2:4]:
-        raise ValueError("the file is UTF-16 text; save it as UTF-8")
+    refuse_foreign(head)
     if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
         return _load_binary(file, head, size, index)
-    return _load_text(file.read(), index)
+    return _load_text(_contents(file, size), index)
 
 
 def load(file: str | bytes | os.PathLike[str] | BinaryIO, *, index: int | None = None) -> Loaded:
-    """Read a literal or a snapshot that XLA wrote, from a path or a binary file object.
+    """Read a literal, a snapshot or a module that XLA wrote, from a path or a binary file object.
 
-    The content decides the format: binary or text protos, literal text, or a serialized literal.
+    The content decides the format: a proto, HLO or MLIR text, or a serialized literal.
     `index` picks among several partitions. Raises ValueError, with the cause, for anything else.
     """
     index = None if index is None else operator.index(index)

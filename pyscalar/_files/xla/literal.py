@@ -10,7 +10,7 @@ import numpy as np
 from ... import _core
 from ..._core import Tensor
 from ..._tensors.indirect import TensorHolder, dense
-from .tree import Tree, checked_order, copy_in_order, in_order, view_in_order, xla_facts
+from .tree import Tree, checked_order, copy_in_order, in_order, physical, view_in_order, xla_facts
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -104,7 +104,8 @@ class Literal(TensorHolder):
 
     @classmethod
     def from_text(cls, text: str | bytes) -> Literal:
-        """Read XLA's text form, such as `f32[2]{0} {1, 2.5}`, or an HLO constant.
+        """Read XLA's text form, such as `f32[2]{0} {1, 2.5}`, or a StableHLO attribute, such as
+        `dense<[1.0, 2.5]> : tensor<2xf32>`, or the line that makes a constant in either language.
 
         Raises ValueError with the line, the column and the cause.
         """
@@ -112,23 +113,36 @@ class Literal(TensorHolder):
 
     @classmethod
     def from_proto(cls, data: bytes | bytearray | memoryview) -> Literal:
-        """Read a serialized xla.LiteralProto. Needs the protobuf package."""
+        """Read a serialized xla.LiteralProto. Needs the protobuf package.
+
+        Raises ValueError with the cause.
+        """
         from . import proto, wire
 
         wire.check_size(memoryview(data).nbytes)
         return cls._from_tree(proto.read_literal(wire.as_bytes(bytes(data))))
 
     def to_text(self) -> str:
-        """XLA's one-line text form, with the fewest digits that read back to the same bits."""
+        """XLA's one-line text form, with the fewest digits that read back to the same bits.
+
+        Raises TypeError for a dtype that XLA lacks.
+        """
+        return _core.print_text(tuple(self._text_parts()))
+
+    def _text_parts(self) -> list[str | Tensor]:
         if self._elements is not None:
-            return f"( {', '.join(element.to_text() for element in self._elements)} )"
+            parts = [part for element in self._elements for part in (", ", *element._text_parts())]
+            return ["( ", *parts[1:], " )"]
         if self._tensor is None:
-            return self._kind
+            return [self._kind]
         xla_facts(self._tensor.dtype)
-        return f"{self._shape_text()} {_core.print_values(_core.row_major(self._tensor))}"
+        return [f"{self._shape_text()} ", self._tensor]
 
     def to_proto(self) -> bytes:
-        """A serialized xla.LiteralProto. Needs the protobuf package."""
+        """A serialized xla.LiteralProto. Needs the protobuf package.
+
+        Raises TypeError for a dtype that XLA lacks, and ValueError past 2 GiB.
+        """
         from . import proto
 
         return proto.write_literal(self._tree())
@@ -163,7 +177,7 @@ class Literal(TensorHolder):
 
     def _physical(self) -> Tensor:
         """The elements as they lie in memory."""
-        return _core.permute(self._array(), (self._order or ())[::-1])
+        return physical(self._array(), self._order or ())
 
     def _shape_text(self) -> str:
         if self._elements is not None:

@@ -1,8 +1,11 @@
 """The constants of a compiled program, as a Checkpoint."""
 
+import functools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from ... import _core
 from ..._core import Tensor
 from ..checkpoint import Checkpoint
 from .tree import Tree
@@ -30,6 +33,17 @@ class _Constants(Checkpoint):
         if name not in self and name in self.metadata["elided"]:
             raise KeyError(f"the values of {name} are not in the file: {self.metadata['hint']}")
         return super().__getitem__(name)
+
+    def _footnote(self) -> str:
+        return elision_note(self)
+
+
+def elision_note(checkpoint: Checkpoint) -> str:
+    """A sentence on the constants that a module left out, or "" if there are none."""
+    if not isinstance(checkpoint, _Constants) or not (names := checkpoint.metadata["elided"]):
+        return ""
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return f"The file leaves out the values of {listed}. {checkpoint.metadata['hint']}."
 
 
 def leaves(name: str, tree: Tree) -> Iterator[tuple[str, Tensor]]:
@@ -66,3 +80,21 @@ def checkpoint_of(constants: Iterable[Constant], language: str) -> Checkpoint:
             tensors[unique(leaf_name)] = values
     hint = {"hint": HOW_TO_PRINT[language]} if elided else {}
     return _Constants(tensors, {"elided": list(elided), **hint})
+
+
+def _unescaped(name: bytes) -> str:
+    r"""MLIR writes a quote in a name as \22, and a backslash as \\."""
+
+    def character(escape: re.Match[bytes]) -> bytes:
+        return bytes.fromhex(escape[1].decode()) if escape[1] else escape[2]
+
+    return re.sub(rb'\\(?:([0-9A-Fa-f]{2})|([\\"]))', character, name).decode(errors="replace")
+
+
+def read_text_module(text: memoryview, language: str) -> Checkpoint:
+    function_name = functools.cache(_unescaped)
+    constants = _core.parse_module(text)
+    return checkpoint_of(
+        ((function_name(function), name.decode(), tree) for function, name, tree in constants),
+        language,
+    )
