@@ -15,10 +15,10 @@ from ._core import Tensor
 from ._files.xla.literal import Literal
 from ._tensors.devices import MetaTensor
 from ._tensors.indirect import on_host
-from ._tensors.quantized import QuantizedTensor, quantized_tensor
+from ._tensors.quantized import QuantizedTensor, axis_and_block, wrap
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 
-VERSION = 1
+VERSION = 2
 
 _Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -27,7 +27,10 @@ def _reduced(kind: str, *fields: object) -> _Reduced:
     return restore, (VERSION, kind, *fields)
 
 
-def reduce(x: _core.dtype | Tensor | Literal, protocol: int) -> _Reduced:
+def reduce(x: _core.dtype | _core.FloatFormat | Tensor | Literal, protocol: int) -> _Reduced:
+    if isinstance(x, _core.FloatFormat):
+        facts = x.exponent_bits, x.mantissa_bits, x.bias, x.specials, x.subnormals
+        return _reduced("float format", *facts)
     if isinstance(x, _core.dtype):
         return _reduced("dtype", x.name)
     return _reduce_tensor(x, protocol) if isinstance(x, Tensor) else _reduce_literal(x)
@@ -37,7 +40,7 @@ def _reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
     if isinstance(t, SparseTensor):
         return _reduced("sparse", t.indices, t.values, t.shape, t.is_coalesced)
     if isinstance(t, QuantizedTensor):
-        return _reduced("quantized", t.data, t.scale, t.zero_point, t.axis, t.block)
+        return _reduced(*t._source.pickled())
     if isinstance(t, MetaTensor):
         return _reduced("meta", t.dtype.name, t.shape, t.is_wrapped_number)
     data: object
@@ -69,22 +72,47 @@ def _literal(data: Tensor, shape: Any, minor_to_major: Any, shape_proto: bytes |
     return literal
 
 
-_READERS: dict[tuple[int, str], Callable[..., Any]] = {
-    (1, "dtype"): _core.dtype,
-    (1, "dense"): _dense,
-    (1, "meta"): MetaTensor,
-    (1, "sparse"): lambda i, v, shape, merged: sparse_coo_tensor(i, v, shape, is_coalesced=merged),
-    (1, "quantized"): lambda d, s, z, axis, block: quantized_tensor(
-        d, s, z, axis=axis, block=block
-    ),
-    (1, "literal"): _literal,
-    (1, "tuple literal"): Literal._tuple,
-    (1, "bare literal"): Literal._bare,
+def _float_format(exponent: int, mantissa: int, bias: int, specials: Any, subnormals: bool) -> Any:
+    return _core.FloatFormat(
+        exponent, mantissa, bias=bias, specials=specials, subnormals=subnormals
+    )
+
+
+def _quantized(data: Tensor, scale: Tensor, zero: Tensor, axis: Any, block: Any, *rest: Any) -> Any:
+    """Version 2 has the scheme's name and a global scale after these."""
+    return wrap(data, scale, zero, *axis_and_block(axis, block, data.ndim), *rest)
+
+
+def _planar(layout: str, arguments: dict[str, Any]) -> QuantizedTensor:
+    from ._tensors.quantized_layouts import planar_tensor
+
+    return planar_tensor(layout, **arguments)
+
+
+def _ggml(type_name: str, data: Tensor, shape: tuple[int, ...]) -> QuantizedTensor:
+    from ._tensors.quantized_ggml import ggml_tensor
+
+    return ggml_tensor(type_name, data, shape)
+
+
+_VERSION_1: dict[str, Callable[..., Any]] = {
+    "dtype": _core.dtype,
+    "dense": _dense,
+    "meta": MetaTensor,
+    "sparse": lambda i, v, shape, merged: sparse_coo_tensor(i, v, shape, is_coalesced=merged),
+    "quantized": _quantized,
+    "literal": _literal,
+    "tuple literal": Literal._tuple,
+    "bare literal": Literal._bare,
+}
+_READERS: dict[int, dict[str, Callable[..., Any]]] = {
+    1: _VERSION_1,
+    2: {**_VERSION_1, "float format": _float_format, "planar": _planar, "ggml": _ggml},
 }
 
 
 def restore(version: int, kind: str, *fields: Any) -> Any:
-    reader = _READERS.get((version, kind))
+    reader = _READERS.get(version, {}).get(kind)
     if reader is None:
         raise ValueError(
             f"cannot read a pickled {kind!r} of format version {version!r}: "

@@ -1,17 +1,27 @@
-"""Quantized tensors: affine, and OCP microscaling."""
+"""Quantized tensors, and those that are made from arrays of codes, scales and zero points."""
 
 from __future__ import annotations
 
 import operator
 import sys
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 from .. import _core
 from .._core import Tensor
 from .indirect import IndirectTensor, dense, on_host
-
-if TYPE_CHECKING:
-    from .._core import _QuantizedParts
+from .quantized_sources import (
+    PLAINLY,
+    Block,
+    Plane,
+    Planes,
+    Source,
+    count_blocks,
+    require_codes,
+    reshaped,
+    stored_bytes,
+)
 
 TORCH_STORAGE = {
     "torch.qint8": "int8",
@@ -21,66 +31,239 @@ TORCH_STORAGE = {
     "torch.quint2x4": "uint2",
 }
 
+# The recipes that are a kind of code and one power of two for every 32 along a row.
+_MX_SCHEMES = {"float8_e4m3fn": "mxfp8", "float6_e3m2fn": "mxfp6", "float4_e2m1fn": "mxfp4"}
+
 
 class QuantizedTensor(IndirectTensor):
-    """A Tensor of its data's dtype, whose values are (data - zero_point) * scale in float32."""
+    """A Tensor that is stored as small codes and scales, and whose values are float32.
 
-    _parts: _QuantizedParts
+    `quantized_tensor`, `quantize` and `load` make them. The `dtype` is that of the codes, or uint8
+    where no dtype fits them. The parts are given in the tensor's own orientation, and in most
+    schemes a value is `(data - zero_point) * scale`.
+    """
+
+    _source: Source
 
     @property
     def is_quantized(self) -> bool:
+        """True."""
         return True
 
     @property
+    def scheme(self) -> str:
+        """The name of the way it is quantized, such as "per_channel", "nvfp4" or "Q4_K"."""
+        return self._source.scheme
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that its codes, scales and other parts take when they are stored packed."""
+        return self._source.nbytes
+
+    @property
     def data(self) -> Tensor:
-        """The stored integers or small floats."""
-        return self._parts[0]
+        """The codes, one for each element. Packed ones are unpacked into a new Tensor.
+
+        A ggml type mixes codes with scales, and gives the bytes of each row's blocks.
+        """
+        return self._source.data()
 
     @property
-    def scale(self) -> Tensor:
-        """One scale, one for each channel, or one for each block."""
-        return self._parts[1]
+    def scale(self) -> Tensor | None:
+        """One scale, one for each channel, or one for each block. None for a ggml type."""
+        return self._source.scale()
 
     @property
-    def zero_point(self) -> Tensor:
-        """The data that stands for zero: one value, or one for each scale."""
-        return self._parts[2]
+    def zero_point(self) -> Tensor | None:
+        """The code that stands for zero: one, or one for each scale. None for a ggml type."""
+        return self._source.zero_point()
 
     @property
     def axis(self) -> int | None:
-        """The axis that the scale varies along, counted from 0, or None."""
-        return self._parts[3] if self._parts[3] >= 0 else None
+        """The one axis that channels or blocks lie along, counted from 0, or None."""
+        return self._source.axis
 
     @property
-    def block(self) -> int | None:
-        """How many elements along `axis` share a scale, or None."""
-        return self._parts[4] or None
+    def block(self) -> Block:
+        """How many elements along `axis` share a scale, the shape of a tile that does, or None."""
+        return self._source.block
 
-    def dequantize(self) -> Tensor:
-        """The values as a dense float32 Tensor."""
-        return _core.from_literal(self)
+    @property
+    def global_scale(self) -> Tensor | None:
+        """The number that divides every scale (in ModelOpt's NVFP4 it multiplies), or None."""
+        return self._source.global_scale
+
+    @property
+    def bias(self) -> Tensor | None:
+        """What is added to each block's values after scaling, as in MLX, or None."""
+        return self._source.bias
+
+    @property
+    def groups(self) -> Tensor | None:
+        """Which scale each column takes, where blocks are not consecutive columns, or None."""
+        return self._source.groups
+
+    def dequantize(self, dtype: object = "float32") -> Tensor:
+        """The values as a new dense Tensor, rounded from float32 to `dtype`.
+
+        `from_literal` does the same, and also takes `out` and the cast options.
+        """
+        return _core.from_literal(self, dtype)
+
+    @property
+    def _parts(self) -> Any:
+        axis = -1 if self.axis is None else self.axis
+        return self.data, self.scale, self.zero_point, axis, self.block or 0
 
     def _write(self, target: Tensor, options: _core.CastOptions) -> None:
-        _core.dequantize(target, self._parts, options)
+        self._source.decode(target, options, None)
+
+    def _part(self, ranges: tuple[range, ...]) -> Tensor:
+        part = _core.empty(_core.float32, [len(r) for r in ranges])
+        starts = [r.start if r else 0 for r in ranges]
+        steps = [r.step if len(r) > 1 else 1 for r in ranges]
+        self._source.decode(part, PLAINLY, (starts, steps))
+        return part
 
 
-def axis_and_block(axis: int | None, block: int | None, ndim: int) -> tuple[int, int]:
-    """In the core's terms: -1 for no axis, and 0 for no block."""
-    if block is not None and operator.index(block) < 1:
-        raise ValueError(f"block must be at least 1, not {block}")
-    if axis is None and block is None:
-        return -1, 0
+def from_source(source: Source) -> QuantizedTensor:
+    t = QuantizedTensor(source.dtype, source.shape, False)
+    t._source = source
+    return t
+
+
+class Arrays(Planes):
+    """An array of codes in any layout, with scales that round where torch's do."""
+
+    def __init__(
+        self,
+        data: Tensor,
+        scale: Tensor,
+        zero_point: Tensor,
+        axis: int | None,
+        block: Block,
+        global_scale: Tensor | None,
+    ) -> None:
+        require_codes(data.dtype)
+        if "c" in (scale.dtype.kind, zero_point.dtype.kind):
+            raise TypeError("a scale or zero point cannot be complex")
+        self.dtype, self.shape, self.axis, self.block = data.dtype, data.shape, axis, block
+        self.blocks = self.block_shape()
+        counts = count_blocks(data.shape, self.blocks)
+        if block is None:
+            counts = tuple(n if a == axis else 1 for a, n in enumerate(data.shape))
+        self._check_shapes(scale, zero_point, counts)
+        self._scale, self._zero_point, self.global_scale = scale, zero_point, global_scale
+
+        ones = (1,) * data.ndim
+        self.codes, self.scales = Plane(data), Plane(reshaped(scale, counts))
+        self.offsets = Plane(reshaped(zero_point, ones if zero_point.size == 1 else counts))
+        self.formula = "minus zero"
+        if global_scale is not None:
+            self.outer_scales = Plane(reshaped(global_scale, ones))
+        if block is None and axis is None:
+            self.precision = "single product"
+        elif block is None:
+            self.precision = "single parts" if zero_point.dtype.kind == "f" else "double product"
+
+    def _check_shapes(self, scale: Tensor, zero_point: Tensor, counts: tuple[int, ...]) -> None:
+        if self.block is not None:
+            kind, wanted = "a scale per block", counts
+        elif self.axis is not None:
+            kind, wanted = "a scale per channel", (counts[self.axis],)
+        else:
+            kind, wanted = "one scale for all", scale.shape if scale.size == 1 else ()
+        if scale.shape != wanted:
+            raise ValueError(
+                f"scale has shape {scale.shape}, but {kind} of data of shape {self.shape} "
+                f"needs {wanted}"
+            )
+        if zero_point.size != 1 and zero_point.shape != scale.shape:
+            raise ValueError(
+                f"zero_point has shape {zero_point.shape}, but scale has shape {scale.shape}"
+            )
+
+    def usual_scheme(self) -> str:
+        if self.block is None:
+            return "per_tensor" if self.axis is None else "per_channel"
+        if (self.block, self.axis, self._scale.dtype.name) == (
+            32,
+            len(self.shape) - 1,
+            "float8_e8m0fnu",
+        ):
+            return _MX_SCHEMES.get(self.dtype.name, "per_block")
+        return "per_block"
+
+    @property
+    def nbytes(self) -> int:
+        zero = self._zero_point
+        stored = None if zero.size == 1 and zero.item() == 0 else zero
+        return stored_bytes(self.codes.stored, self._scale, stored)
+
+    def data(self) -> Tensor:
+        return self.codes.stored
+
+    def scale(self) -> Tensor:
+        return self._scale
+
+    def zero_point(self) -> Tensor:
+        return self._zero_point
+
+    def pickled(self) -> tuple[Any, ...]:
+        parts = self.data(), self._scale, self._zero_point, self.axis, self.block
+        return "quantized", *parts, self.scheme, self.global_scale
+
+
+def axis_and_block(
+    axis: int | None, block: int | Sequence[int] | None, ndim: int
+) -> tuple[int | None, Block]:
+    """Checks a user's arguments. The axis then counts from 0, and a tile is a tuple."""
+    if isinstance(block, tuple | list):
+        if axis is not None:
+            raise ValueError("a block that is a tuple lies over the last axes, and takes no axis")
+        if not 1 <= len(block) <= ndim:
+            raise ValueError(f"a tensor of rank {ndim} has no blocks of shape {tuple(block)}")
+        return None, tuple(map(block_length, block))
+    length = None if block is None else block_length(block)
+    if axis is None and length is None:
+        return None, None
     axis = -1 if axis is None else operator.index(axis)
     if not -ndim <= axis < ndim:
         raise ValueError(f"axis {axis} is out of range for a tensor of rank {ndim}")
-    return axis % ndim, min(operator.index(block or 0), sys.maxsize)
+    return axis % ndim, length
 
 
-def wrap(parts: _QuantizedParts) -> QuantizedTensor:
-    _core.quantized_check(parts)
-    t = QuantizedTensor(parts[0].dtype, parts[0].shape, False)
-    t._parts = parts
-    return t
+def block_length(block: Any) -> int:
+    if operator.index(block) < 1:
+        raise ValueError(f"block must be at least 1, not {block}")
+    return min(operator.index(block), sys.maxsize)
+
+
+def wrap(
+    data: Tensor,
+    scale: Any = None,
+    zero_point: Any = None,
+    axis: int | None = None,
+    block: Block = None,
+    scheme: str | None = None,
+    global_scale: Tensor | None = None,
+) -> QuantizedTensor:
+    """Checks the dtypes and shapes, and reads nothing: row-major parts may be filled afterwards."""
+    if isinstance(data, tuple):
+        return wrap(*data)
+    scale, zero_point = _core.row_major(scale), _core.row_major(zero_point)
+    source = Arrays(data, scale, zero_point, axis, block, global_scale)
+    source.scheme = scheme or source.usual_scheme()
+    return from_source(source)
+
+
+def check_values(t: QuantizedTensor) -> None:
+    """Raises ValueError unless the scales and zero points that `wrap` was given make sense."""
+    source = t._source
+    assert isinstance(source, Arrays)
+    if t.block is None:
+        _core.check_scales(source.scale())
+    _core.check_zero_points(source.zero_point(), t.dtype, source.precision == "single parts")
 
 
 def quantized_tensor(
@@ -89,14 +272,31 @@ def quantized_tensor(
     zero_point: object = 0,
     *,
     axis: int | None = None,
-    block: int | None = None,
+    block: int | Sequence[int] | None = None,
 ) -> QuantizedTensor:
-    """Wrap integer or small-float `data` whose values are (data - zero_point) * scale.
+    """View integer or small-float `data` as a tensor of the values (data - zero_point) * scale.
 
-    With no `axis` there is one scale. With `axis` alone, `scale` has one for each index along it.
-    With `block`, `scale` has the shape of `data` with `axis` (by default the last) divided by
-    `block`, rounded up. Only block scales may be NaN, zero or negative.
+    With neither `axis` nor `block` there is one scale. With `axis` alone, there is one for each
+    index along it. With an integer `block`, that many elements along `axis` (by default the last)
+    share one, and a tuple gives tiles over the last axes. `scale` then has the shape of `data`
+    divided by the block's, rounded up. `zero_point` is one number, or one for each scale.
+
+    Any scale may be zero, and a block's may be any number or NaN. Raises ValueError for another
+    scale, a zero point that `data` cannot hold or a shape that does not fit, and TypeError for
+    other data. Warns of uint8 block scales with small floats, which are usually e8m0 bytes.
     """
-    stored = on_host(data)
-    scales, zeros = _core.row_major(dense(scale)), _core.row_major(dense(zero_point))
-    return wrap((stored, scales, zeros, *axis_and_block(axis, block, stored.ndim)))
+    stored = on_host(_core.as_tensor(data))
+    scales, zeros = _kept(scale), _kept(zero_point)
+    t = wrap(stored, scales, zeros, *axis_and_block(axis, block, stored.ndim))
+    check_values(t)
+    if block is not None and scales.dtype is _core.uint8 and stored.dtype.kind == "f":
+        warnings.warn(
+            f"uint8 block scales of {stored.dtype} data are taken as the numbers 0 to 255. If they "
+            "are e8m0 bytes, pass scale.view(float8_e8m0fnu); if not, pass them as floats.",
+            stacklevel=2,
+        )
+    return t
+
+
+def _kept(x: object) -> Tensor:
+    return dense(x if type(x) is float or type(x) is int else _core.as_tensor(x))

@@ -1,3 +1,178 @@
 /* SIMD kernels that decode quantized data. */
 
-static void install_vector_decode(PS_UNUSED ps_kernels *table) {}
+/* Sixteen float32s as four tables for lookup_bytes, the lowest bytes first. */
+typedef struct {
+    vec bytes[4];
+} sliced_table;
+
+PS_INLINE sliced_table slice_table(const float *table) {
+    /* Sorts each four floats' bytes by significance, and transposes those four rows. */
+    static const uint8_t by_significance[16] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                2, 6, 10, 14, 3, 7, 11, 15};
+    const vec order = load_pieces((const char *)by_significance, 0);
+    vec x[4];
+    EACH(k) x[k] = lookup_bytes(load_pieces((const char *)(table + 4 * k), 0), order);
+    const vec low[2] = {zip_low(x[0], x[1], 4), zip_low(x[2], x[3], 4)};
+    const vec high[2] = {zip_high(x[0], x[1], 4), zip_high(x[2], x[3], 4)};
+    return (sliced_table){{zip_low(low[0], low[1], 8), zip_high(low[0], low[1], 8),
+                           zip_low(high[0], high[1], 8), zip_high(high[0], high[1], 8)}};
+}
+
+/* A group of float32s from four vectors of their bytes, which order_for_zip has arranged. */
+PS_INLINE void join_slices(vec x[4], const vec bytes[4]) {
+    const vec low[2] = {order_for_zip(zip_low(bytes[0], bytes[1], 1)),
+                        order_for_zip(zip_high(bytes[0], bytes[1], 1))};
+    const vec high[2] = {order_for_zip(zip_low(bytes[2], bytes[3], 1)),
+                         order_for_zip(zip_high(bytes[2], bytes[3], 1))};
+    EACH(k)
+    x[k] = k % 2 ? zip_high(low[k / 2], high[k / 2], 2) : zip_low(low[k / 2], high[k / 2], 2);
+}
+
+/* The kinds of code, told apart further by what makes a faster loop. */
+typedef enum {
+    READ_SIGNED,
+    READ_UNSIGNED,
+    READ_TABLE,
+    READ_BFLOAT16_TABLE, /* whose low two bytes are all zero */
+    READ_FLOAT8,
+    READ_SMALLER_FLOAT,
+} code_reading;
+
+PS_INLINE void load_numbers(vec x[4], code_reading reading, const char *codes,
+                            const sliced_table *sliced, const ps_decoding *decoding,
+                            const float *table) {
+    if (reading == READ_SIGNED || reading == READ_UNSIGNED) {
+        EACH(k) {
+            const vec whole = load_extended(codes + k * LANES, 1, reading == READ_SIGNED);
+            x[k] = (vec)PS_CONVERT_LANES((vec_i32)whole, vec_f32);
+        }
+    } else if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) {
+        const vec indices = order_for_zip(vec_load(codes));
+        vec bytes[4] = {0};
+        EACH(k)
+        if (k >= 2 || reading == READ_TABLE) bytes[k] = lookup_bytes(sliced->bytes[k], indices);
+        join_slices(x, bytes);
+    } else if (reading == READ_FLOAT8 && PS_UNLIKELY(any_special_byte(codes, decoding))) {
+        float numbers[GROUP];
+        for (int i = 0; i < GROUP; i++) numbers[i] = table[(uint8_t)codes[i]];
+        EACH(k) x[k] = vec_load(numbers + k * LANES);
+    } else {
+        EACH(k) x[k] = load_byte(codes + k * LANES, decoding, reading == READ_FLOAT8);
+    }
+}
+
+/* One call's arguments. Element i takes entry i >> log2_repeat. */
+typedef struct {
+    char *dst;
+    const char *codes;
+    const float *scales, *offsets;
+    size_t n;
+    int log2_repeat;
+    bool to_bfloat16;
+    const ps_dequantizing *how;
+} scaling_call;
+
+PS_INLINE vec_f32 load_entries(const float *entries, size_t i, bool shared, int log2_repeat) {
+    return (vec_f32)(shared ? splat(f32_bits(entries[i >> log2_repeat])) : vec_load(entries + i));
+}
+
+/* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. */
+PS_INLINE void scale_groups(const scaling_call *call, code_reading reading, ps_formula formula,
+                            int span, bool to_bfloat16) {
+    const scaling_call c = *call;
+    const ps_decoding decoding = c.how->decoding;
+    const float *table = c.how->table;
+    sliced_table sliced = {0};
+    if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) sliced = slice_table(table);
+    for (size_t i = 0; i < c.n; i += GROUP) {
+        vec x[4];
+        load_numbers(x, reading, c.codes + i, &sliced, &decoding, table);
+        EACH(k) {
+            const size_t at = span == 4 ? i : i + (size_t)k * LANES;
+            vec_f32 value = (vec_f32)x[k], offset = {0};
+            if (formula != PS_TIMES_SCALE)
+                offset = load_entries(c.offsets, at, span, c.log2_repeat);
+            if (formula == PS_MINUS_ZERO) value -= offset;
+            value *= load_entries(c.scales, at, span, c.log2_repeat);
+            if (formula == PS_PLUS_BIAS) value += offset;
+            if (formula == PS_TIMES_FACTOR) value *= offset;
+            x[k] = (vec)value;
+        }
+        static const uint32_t no_noise[GROUP];
+        if (to_bfloat16)
+            store_bf16(c.dst + 2 * i, x, NULL, NEAREST, no_noise);
+        else
+            EACH(k) vec_store(c.dst + 4 * i + k * VECTOR_BYTES, x[k]);
+    }
+}
+
+PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_formula formula,
+                             bool to_bfloat16) {
+    if (c->log2_repeat >= ps_trailing_zeros(GROUP))
+        scale_groups(c, reading, formula, 4, to_bfloat16);
+    else if (c->log2_repeat)
+        scale_groups(c, reading, formula, 1, to_bfloat16);
+    else
+        scale_groups(c, reading, formula, 0, to_bfloat16);
+}
+
+/* The pairs that some scheme uses. The others take the plain loops. */
+/* clang-format off */
+#define SCALING_LOOPS(X)                                                                           \
+    X(SIGNED, TIMES_SCALE) X(SIGNED, MINUS_ZERO) X(SIGNED, PLUS_BIAS) X(SIGNED, TIMES_FACTOR)      \
+    X(UNSIGNED, MINUS_ZERO) X(UNSIGNED, PLUS_BIAS) X(UNSIGNED, TIMES_SCALE) X(TABLE, TIMES_SCALE)  \
+    X(BFLOAT16_TABLE, TIMES_SCALE) X(FLOAT8, TIMES_SCALE) X(SMALLER_FLOAT, TIMES_SCALE)
+/* clang-format on */
+
+#define DEFINE_SCALING_LOOP(reading, formula)                                                      \
+    static void scale_##reading##_##formula(const scaling_call *c) {                               \
+        if (c->to_bfloat16)                                                                        \
+            scale_by_span(c, READ_##reading, PS_##formula, true);                                  \
+        else                                                                                       \
+            scale_by_span(c, READ_##reading, PS_##formula, false);                                 \
+    }
+SCALING_LOOPS(DEFINE_SCALING_LOOP)
+
+typedef void scaling_loop(const scaling_call *c);
+
+static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
+#define LIST_SCALING_LOOP(reading, formula)                                                        \
+    [READ_##reading][PS_##formula] = scale_##reading##_##formula,
+    static scaling_loop *const loops[][PS_TIMES_FACTOR + 1] = {SCALING_LOOPS(LIST_SCALING_LOOP)};
+    uint32_t any_bits = 0;
+    switch (how->kind) {
+    case PS_SIGNED_CODES: return loops[READ_SIGNED][how->formula];
+    case PS_UNSIGNED_CODES: return loops[READ_UNSIGNED][how->formula];
+    case PS_NIBBLE_CODES:
+        for (int i = 0; i < 16; i++) any_bits |= f32_bits(how->table[i]);
+        return loops[any_bits & 0xffff ? READ_TABLE : READ_BFLOAT16_TABLE][how->formula];
+    case PS_SMALL_FLOAT_CODES:
+        return loops[how->decoding.bits == 8 ? READ_FLOAT8 : READ_SMALLER_FLOAT][how->formula];
+    default: return NULL;
+    }
+}
+
+static void vector_scale_codes(void *restrict dst, bool to_bfloat16, const void *restrict codes,
+                               const float *scales, const float *offsets, size_t n, size_t repeat,
+                               const ps_dequantizing *how) {
+    scaling_loop *loop = scaling_loop_for(how);
+    const bool by_shift = repeat == 1 || (repeat >= LANES && !(repeat & (repeat - 1)));
+    if (!loop || (!by_shift && repeat < GROUP)) {
+        inherited.decode.scale(dst, to_bfloat16, codes, scales, offsets, n, repeat, how);
+        return;
+    }
+    /* Blocks that no shift can count are taken one at a time. */
+    const size_t stretch = by_shift ? n : repeat, size = to_bfloat16 ? 2 : 4;
+    const int log2_repeat = by_shift ? ps_trailing_zeros(repeat) : 63;
+    for (size_t i = 0, j = 0; i < n; i += stretch, j++) {
+        const size_t count = PS_MIN(stretch, n - i), bulk = count - count % GROUP;
+        const size_t at = i + bulk, entry = j + (bulk >> log2_repeat);
+        loop(&(scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
+                             offsets + j, bulk, log2_repeat, to_bfloat16, how});
+        if (bulk < count)
+            inherited.decode.scale((char *)dst + at * size, to_bfloat16, (const char *)codes + at,
+                                   scales + entry, offsets + entry, count - bulk, repeat, how);
+    }
+}
+
+static void install_vector_decode(ps_kernels *table) { table->decode.scale = vector_scale_codes; }

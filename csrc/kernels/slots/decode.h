@@ -1,5 +1,69 @@
 /* The slots of the kernels that decode quantized data. kernels.h includes this. */
 
+/* How a code's number x, its scale s and its offset t give a value. Each operation rounds. */
+typedef enum {
+    PS_TIMES_SCALE,  /* x * s */
+    PS_MINUS_ZERO,   /* (x - t) * s */
+    PS_PLUS_BIAS,    /* x * s + t */
+    PS_TIMES_FACTOR, /* x * s * t */
+} ps_formula;
+
+/* How a code gives its number. All but the last take a byte each. */
+typedef enum {
+    PS_SIGNED_CODES,
+    PS_UNSIGNED_CODES,
+    PS_NIBBLE_CODES,      /* below 16, and looked up in the table */
+    PS_SMALL_FLOAT_CODES, /* looked up in the table, with which `decoding` agrees */
+    PS_FLOAT32_CODES,
+} ps_code_kind;
+
 typedef struct {
-    ps_kernel *none;
+    ps_code_kind kind;
+    ps_formula formula;
+    const float *table;
+    ps_decoding decoding;
+} ps_dequantizing;
+
+/* Where (x - z) * s rounds, for operands that float32 may not hold. */
+typedef enum {
+    PS_EXACT_PRODUCT,  /* once, at the end */
+    PS_SINGLE_PRODUCT, /* f32(x - z) * f32(s) */
+    PS_SINGLE_PARTS,   /* (f32(x) - f32(z)) * f32(s) */
+    PS_DOUBLE_PRODUCT, /* f32(f64(f32(x) - f32(z)) * s) */
+} ps_precision;
+
+typedef enum {
+#define PS_GGML_TYPE(name, ...) PS_GGML_##name,
+#include "kernels/slots/ggml_types.def"
+#undef PS_GGML_TYPE
+    PS_N_GGML_TYPES
+} ps_ggml_index;
+
+/* Takes `n` of ggml's blocks apart. Only a type with PS_PLUS_BIAS writes biases. */
+typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales, float *restrict biases,
+                            const uint8_t *restrict blocks, size_t n, const uint8_t *restrict grid);
+
+typedef struct {
+    /* Writes `n` values as float32, or rounded on to the nearest bfloat16. Each scale and offset
+     * serves `repeat` codes, and the last may serve fewer. PS_TIMES_SCALE reads no offsets. */
+    void (*scale)(void *restrict dst, bool to_bfloat16, const void *restrict codes,
+                  const float *scales, const float *offsets, size_t n, size_t repeat,
+                  const ps_dequantizing *how);
+    /* The same in float64, to float32. The index is whether the codes are float64, not float32. */
+    void (*scale_wide[2])(void *restrict dst, const void *restrict codes, const double *scales,
+                          const double *zeros, size_t n, size_t repeat, ps_precision precision);
+
+    /* The two halves of each byte, the high one first. */
+    void (*split_high_first)(uint8_t *restrict dst, const uint8_t *restrict src, size_t n_bytes);
+    /* The `bits` bits at `shift` in each byte. */
+    void (*field_of_bytes)(uint8_t *restrict dst, const uint8_t *restrict src, size_t n, int shift,
+                           int bits);
+    /* The same of each 32-bit word plus `addend`. A field past the top goes on in `next`. */
+    void (*field_of_words)(uint8_t *restrict dst, const void *words, const void *next, size_t n,
+                           int shift, int bits, uint32_t addend);
+    /* The entries at `n` indices, which are below `n_entries`. */
+    void (*gather)(float *restrict dst, const float *restrict entries, size_t n_entries,
+                   const uint32_t *restrict indices, size_t n);
+
+    ps_ggml_kernel *ggml[PS_N_GGML_TYPES];
 } ps_decode_kernels;

@@ -1,0 +1,40 @@
+/* Schemes that keep codes, scales and zero points in separate arrays, as a source. They differ
+ * only in the data below. */
+#ifndef PS_PLANAR_H
+#define PS_PLANAR_H
+
+#include "kernels/kernels.h"
+#include "quant/plane.h"
+#include "quant/source.h"
+
+typedef struct {
+    int ndim;
+    const ptrdiff_t *shape;
+    /* Whether the planes have one axis, along which the elements lie in row-major order. */
+    bool flat;
+    /* How many elements along each of the planes' axes share a scale. Edge blocks may be short. */
+    const ptrdiff_t *block;
+
+    ps_plane codes, scales, offsets;
+    ps_formula formula;     /* PS_TIMES_SCALE, if and only if there are no offsets */
+    ps_precision precision; /* PS_MINUS_ZERO's; see the comment on ps_planar_source */
+
+    /* If not NULL, row-major int32s that say which of its row's scales each column takes. One that
+     * is out of range takes the last. */
+    const ps_tensor *groups;
+
+    /* If present, each scale s becomes s * S + outer_bias, or s / S. An S serves `outer_block`
+     * scales along a row. */
+    ps_plane outer_scales;
+    ptrdiff_t outer_block;
+    bool outer_divides;
+    float outer_bias;
+} ps_planar;
+
+/* Checks that the planes fit together and makes a source, which ps_free frees.
+ *
+ * Operands are rounded to float32 first, except that PS_MINUS_ZERO without groups or outer scales
+ * follows `precision` where float32 does not hold them. */
+ps_status ps_planar_source(const ps_planar *planar, ps_source **source);
+
+#endif

@@ -1,0 +1,287 @@
+/* Cuts the target into tiles. The source fills a tile's rows one at a time, and a route takes each
+ * on to the target's dtype while it is in the cache. */
+#include "quant/source.h"
+
+#include "cast/convert.h"
+#include "cast/range.h"
+#include "cast/route.h"
+#include "layout/box.h"
+#include "runtime/pool.h"
+
+#include <stdlib.h>
+
+enum {
+    COLUMNS,
+    ROWS,
+    FAR_STEP = 64,   /* columns further apart than this are decoded one by one */
+    STAGE_ROWS = 32, /* the tile of a target whose rows are not contiguous */
+    STAGE_COLUMNS = 512,
+    DECODING_WORK = 6, /* per element; see pool.h */
+};
+
+/* An axis of the target, or several that run on from one another. */
+typedef struct {
+    ptrdiff_t length, tile;
+    int source_axis;
+    ptrdiff_t source_step, stride, index_step;
+} axis;
+
+typedef struct {
+    const ps_source *source;
+    ps_tensor dst;
+    ps_route route;
+    int rank;
+    axis axes[PS_MAX_RANK + 2]; /* COLUMNS, ROWS, and the rest from the inside out */
+    ptrdiff_t origin[PS_MAX_RANK];
+    bool opens_each_row, stages, direct;
+    /* In the pass for overflow="raise", which writes nothing, the lowest index that does not fit.
+     */
+    _Atomic uint64_t *first_misfit;
+    const ps_cast *cast;
+} job;
+
+typedef struct {
+    float decoded[PS_MAX_TILE_COLUMNS], picked[PS_MAX_TILE_COLUMNS];
+} buffers;
+
+/* ---- Planning ---- */
+
+static bool continues(const axis *inner, const axis *outer) {
+    return outer->source_axis == inner->source_axis &&
+           outer->source_step == inner->source_step * inner->length &&
+           outer->stride == inner->stride * inner->length;
+}
+
+/* Lists the target's axes from the inside out, after two places for COLUMNS and ROWS. */
+static void list_axes(job *j, const ps_slices *slices) {
+    const ps_source *s = j->source;
+    int source_axis = s->rank - 1;
+    ptrdiff_t inner = 1, index_step = 1; /* `inner` counts within the source's axis */
+    memset(j->origin, 0, (size_t)s->rank * sizeof *j->origin);
+    j->rank = 2;
+    for (int a = s->ndim - 1; a >= 0; a--) {
+        if (s->shape[a] == 1) continue;
+        while (inner == s->size[source_axis]) source_axis--, inner = 1;
+        PS_ASSERT(source_axis >= 0 && s->size[source_axis] % (inner * s->shape[a]) == 0);
+        if (slices) j->origin[source_axis] += slices->start[a] * inner;
+        const ptrdiff_t length = j->dst.shape[a];
+        if (length > 1) {
+            const ptrdiff_t step = slices ? slices->step[a] * inner : inner;
+            const axis next = {length, 1, source_axis, step, j->dst.strides[a], index_step};
+            if (j->rank > 2 && continues(&j->axes[j->rank - 1], &next))
+                j->axes[j->rank - 1].length *= length;
+            else
+                j->axes[j->rank++] = next;
+        }
+        inner *= s->shape[a], index_step *= length;
+    }
+}
+
+/* Moves the innermost listed axis that runs along `source_axis`, or along any if that is -1, to
+ * `place`. Without one, the place gets an axis of length 1. */
+static void promote(job *j, int place, int source_axis) {
+    j->axes[place] = (axis){1, 1, PS_MAX(source_axis, 0), 1, j->dst.dtype->itemsize, 1};
+    for (int a = 2; a < j->rank; a++) {
+        if (source_axis >= 0 && j->axes[a].source_axis != source_axis) continue;
+        j->axes[place] = j->axes[a];
+        memmove(&j->axes[a], &j->axes[a + 1], (size_t)(--j->rank - a) * sizeof(axis));
+        return;
+    }
+}
+
+static void plan_tiles(job *j, const ps_slices *slices) {
+    const ps_source *s = j->source;
+    axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
+    list_axes(j, slices);
+    promote(j, COLUMNS, s->rank - 1);
+    promote(j, ROWS, s->row_axis);
+    const ptrdiff_t step = labs(columns->source_step);
+    j->stages = columns->stride != j->dst.dtype->itemsize;
+    j->opens_each_row = s->row_axis < 0 || rows->source_step != 1;
+    columns->tile = step > FAR_STEP ? 1 : ((ptrdiff_t)s->tile_columns - 1) / step + 1;
+    rows->tile = (ptrdiff_t)s->tile_rows;
+    if (j->stages) {
+        columns->tile = PS_MIN(columns->tile, STAGE_COLUMNS);
+        rows->tile = j->opens_each_row ? STAGE_ROWS : PS_MIN(rows->tile, STAGE_ROWS);
+    }
+    columns->tile = PS_MIN(columns->tile, columns->length);
+    rows->tile = PS_MIN(rows->tile, rows->length);
+
+    const bool to_nearest = ps_rounding_to(j->dst.dtype, j->cast->rounding) == PS_NEAREST_EVEN &&
+                            j->cast->overflow != PS_SATURATE && !j->dst.swapped;
+    const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
+    j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
+}
+
+static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }
+
+/* ---- Running ---- */
+
+static void note_misfit(const job *j, const float *values, size_t n, uint64_t index) {
+    uint64_t first = atomic_load(j->first_misfit);
+    if (first < index) return;
+    ptrdiff_t length = (ptrdiff_t)n, stride = sizeof(float);
+    const ps_tensor row = {(char *)values, PS_TYPE(FLOAT32), 1,
+                           .size = length, .shape = &length, .strides = &stride};
+    if (!ps_check_range(j->dst.dtype, &row, j->cast, &(ps_frame){1, &length, index})) return;
+    for (size_t i = 0; i < n; i++) {
+        char element[16];
+        if (!ps_cast_element(j->dst.dtype, element, row.dtype, &values[i], j->cast, index + i))
+            continue;
+        while (index + i < first &&
+               !atomic_compare_exchange_weak(j->first_misfit, &first, index + i)) {
+        }
+        return;
+    }
+}
+
+/* The `n` wanted values of a tile's row. */
+static const float *read_row(const job *j, const ps_tile *tile, size_t row, size_t n, buffers *b,
+                             char *scratch) {
+    const ptrdiff_t step = j->axes[COLUMNS].source_step, size = sizeof(float);
+    j->source->read(j->source, tile, row, b->decoded, false, scratch);
+    if (step == 1) return b->decoded;
+    const float *first = b->decoded + (step < 0 ? tile->n_columns - 1 : 0);
+    ps_active.copy_strided[2]((char *)b->picked, size, (const char *)first, step * size, n);
+    return b->picked;
+}
+
+static size_t stage_bytes(const job *j) {
+    return j->stages ? (size_t)STAGE_ROWS * STAGE_COLUMNS << j->dst.dtype->log2_size : 0;
+}
+
+static void run_tile(const job *j, size_t number, char *scratch) {
+    const ps_source *s = j->source;
+    const axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
+    buffers *b = (buffers *)scratch;
+    char *stage = scratch + sizeof *b, *source_scratch = stage + stage_bytes(j);
+
+    ptrdiff_t position[PS_MAX_RANK], extent[2], offset = 0, index = 0;
+    memcpy(position, j->origin, (size_t)s->rank * sizeof *position);
+    for (int a = 0; a < j->rank; a++) {
+        const axis *x = &j->axes[a];
+        const size_t along = tiles_along(x);
+        const ptrdiff_t first = (ptrdiff_t)(number % along) * x->tile;
+        number /= along;
+        position[x->source_axis] += first * x->source_step;
+        offset += first * x->stride, index += first * x->index_step;
+        if (a <= ROWS) extent[a] = PS_MIN(x->tile, x->length - first);
+    }
+    const size_t n = (size_t)extent[COLUMNS];
+    const ptrdiff_t reach = (extent[COLUMNS] - 1) * columns->source_step;
+    position[s->rank - 1] += PS_MIN(reach, 0);
+    const ps_tile tile = {position, j->opens_each_row ? 1 : (size_t)extent[ROWS],
+                          (size_t)labs(reach) + 1};
+
+    const ptrdiff_t itemsize = j->dst.dtype->itemsize;
+    const ptrdiff_t stage_step[2] = {itemsize, extent[COLUMNS] * itemsize};
+    for (ptrdiff_t r = 0; r < extent[ROWS]; r++, index += rows->index_step) {
+        if (r && j->opens_each_row) position[rows->source_axis] += rows->source_step;
+        if (!r || j->opens_each_row) s->open(s, &tile, source_scratch);
+        const size_t row = j->opens_each_row ? 0 : (size_t)r;
+        char *out =
+            j->stages ? stage + r * stage_step[ROWS] : j->dst.data + offset + r * rows->stride;
+        if (j->first_misfit)
+            note_misfit(j, read_row(j, &tile, row, n, b, source_scratch), n, (uint64_t)index);
+        else if (j->direct)
+            s->read(s, &tile, row, out, itemsize == 2, source_scratch);
+        else
+            ps_route_run(&j->route, out,
+                         (const char *)read_row(j, &tile, row, n, b, source_scratch), n,
+                         (uint64_t)index);
+    }
+    if (j->stages && !j->first_misfit)
+        ps_copy_box(j->dst.data + offset, (ptrdiff_t[]){columns->stride, rows->stride}, stage,
+                    stage_step, extent, 2, j->dst.dtype->log2_size);
+}
+
+static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
+    for (size_t number = begin; number < end; number++) run_tile(context, number, scratch);
+}
+
+static ps_status run(const job *j) {
+    size_t n_tiles = 1;
+    for (int a = 0; a < j->rank; a++) n_tiles *= tiles_along(&j->axes[a]);
+    /* A short row costs as much as a few dozen elements more. */
+    const size_t elements = (size_t)((j->axes[COLUMNS].tile + FAR_STEP) * j->axes[ROWS].tile);
+    return ps_parallel_for(n_tiles, elements * (DECODING_WORK + j->route.work),
+                           sizeof(buffers) + stage_bytes(j) + j->source->scratch_bytes, run_tiles,
+                           j);
+}
+
+/* Decodes the element that did not fit once more, to name it. */
+static PS_NOINLINE ps_status refuse_misfit(const job *j, const ps_slices *slices, uint64_t index) {
+    ptrdiff_t start[PS_MAX_RANK], ones[PS_MAX_RANK];
+    ps_unravel(j->dst.shape, j->dst.ndim, index, start);
+    for (int a = 0; a < j->dst.ndim; a++) {
+        if (slices) start[a] = slices->start[a] + start[a] * slices->step[a];
+        ones[a] = 1;
+    }
+    float value;
+    const ps_tensor one = {(char *)&value, PS_TYPE(FLOAT32), j->dst.ndim,
+                           .size = 1,      .shape = ones,    .strides = ones};
+    PS_TRY(ps_convert_source(&one, j->source, &(ps_slices){start, ones}, PS_PLAIN_CAST));
+    return ps_check_range(j->dst.dtype, &one, j->cast,
+                          &(ps_frame){j->dst.ndim, j->dst.shape, index});
+}
+
+static ps_status check_and_run(job *j, const ps_slices *slices) {
+    PS_TRY(
+        ps_route_init(&j->route, j->dst.dtype, j->dst.swapped, PS_TYPE(FLOAT32), false, j->cast));
+    plan_tiles(j, slices);
+    if (j->cast->overflow == PS_RAISE && !ps_holds(j->dst.dtype, PS_TYPE(FLOAT32))) {
+        _Atomic uint64_t first_misfit = UINT64_MAX;
+        j->first_misfit = &first_misfit;
+        PS_TRY(run(j));
+        if (first_misfit != UINT64_MAX) return refuse_misfit(j, slices, first_misfit);
+    }
+    j->first_misfit = NULL;
+    return run(j);
+}
+
+static PS_NOINLINE ps_status decode_through_copy(const ps_tensor *dst, const ps_source *source,
+                                                 const ps_slices *slices, const ps_cast *cast) {
+    ptrdiff_t strides[PS_MAX_RANK], size;
+    PS_TRY(ps_count_elements(dst->shape, dst->ndim, sizeof(float), &size));
+    void *data = ps_alloc_or_fail((size_t)size * sizeof(float));
+    if (!data) return PS_MEMORY_ERROR;
+    const ps_tensor values = ps_row_major_like(dst, PS_TYPE(FLOAT32), data, strides);
+    ps_status status = ps_convert_source(&values, source, slices, PS_PLAIN_CAST);
+    if (!status) status = ps_convert(dst, &values, cast, NULL);
+    ps_free(data);
+    return status;
+}
+
+static bool lies_within(const ps_tensor *dst, const ps_source *source, const ps_slices *slices) {
+    if (dst->ndim != source->ndim) return false;
+    for (int a = 0; a < dst->ndim; a++) {
+        const ptrdiff_t length = source->shape[a];
+        if (!slices && dst->shape[a] != length) return false;
+        if (!slices || !dst->size) continue;
+        const ptrdiff_t first = slices->start[a];
+        ptrdiff_t last;
+        if (!slices->step[a] || ps_multiply_overflows(dst->shape[a] - 1, slices->step[a], &last) ||
+            ps_add_overflows(first, last, &last) || PS_MIN(first, last) < 0 ||
+            PS_MAX(first, last) >= length)
+            return false;
+    }
+    return true;
+}
+
+ps_status ps_convert_source(const ps_tensor *dst, const ps_source *source, const ps_slices *slices,
+                            const ps_cast *cast) {
+    if (!lies_within(dst, source, slices))
+        return ps_fail(PS_VALUE_ERROR, "a part of shape %s does not lie within the shape %s",
+                       ps_tuple_label(dst->shape, dst->ndim).text,
+                       ps_tuple_label(source->shape, source->ndim).text);
+    if (!dst->size) return PS_OK;
+    for (size_t i = 0; i < PS_COUNT(source->stored); i++)
+        if (source->stored[i] && ps_may_overlap(dst, source->stored[i]))
+            return decode_through_copy(dst, source, slices, cast);
+    job *j = ps_alloc_or_fail(sizeof *j); /* too large for a small stack */
+    if (!j) return PS_MEMORY_ERROR;
+    j->source = source, j->dst = *dst, j->cast = cast;
+    const ps_status status = check_and_run(j, slices);
+    ps_free(j);
+    return status;
+}

@@ -1,0 +1,55 @@
+/* A packed format as a source of float32 values, and the conversion of any source to any dtype. */
+#ifndef PS_SOURCE_H
+#define PS_SOURCE_H
+
+#include "layout/tensor.h"
+
+/* The most values that a source is asked for at once. */
+enum { PS_MAX_TILE_COLUMNS = 4096 };
+
+/* Consecutive columns of consecutive rows. Columns run along a source's last axis. */
+typedef struct {
+    const ptrdiff_t *position; /* of the first element */
+    size_t n_rows, n_columns;
+} ps_tile;
+
+/* A format puts this first in a struct of its own, which is one block from ps_alloc. */
+typedef struct ps_source {
+    /* The tensor's shape. It belongs to whoever made the source, as the stored data does. */
+    int ndim;
+    const ptrdiff_t *shape;
+
+    /* The axes that tiles refer to: the same, with neighbours merged where the format allows. */
+    int rank;
+    ptrdiff_t size[PS_MAX_RANK];
+    int row_axis; /* or -1, if a tile has one row */
+    size_t tile_rows, tile_columns;
+
+    size_t scratch_bytes;
+    bool writes_bfloat16;
+    const ps_tensor *stored[5]; /* what it reads, and then NULLs */
+
+    /* Readies `scratch` for reading a tile. */
+    void (*open)(const struct ps_source *source, const ps_tile *tile, char *scratch);
+    /* Writes one row of that tile as float32, or rounded on to the nearest bfloat16. */
+    void (*read)(const struct ps_source *source, const ps_tile *tile, size_t row, void *dst,
+                 bool to_bfloat16, char *scratch);
+} ps_source;
+
+/* How many of the `n` elements from `at` one call of a scaling kernel can take: all, if they start
+ * a block of `repeat`, and otherwise the rest of that block. */
+PS_INLINE size_t ps_aligned_run(size_t at, size_t n, size_t repeat) {
+    return at % repeat ? PS_MIN(n, repeat - at % repeat) : n;
+}
+
+/* Part of a tensor: the first index and the step along each axis. */
+typedef struct {
+    const ptrdiff_t *start, *step;
+} ps_slices;
+
+/* As ps_convert, from the source's values. With `slices`, `dst` takes only that part of them, and
+ * its shape says how many steps to take. */
+ps_status ps_convert_source(const ps_tensor *dst, const ps_source *source, const ps_slices *slices,
+                            const ps_cast *cast);
+
+#endif

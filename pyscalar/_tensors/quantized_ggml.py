@@ -1,0 +1,79 @@
+"""Quantized tensors over ggml's blocks."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from .._core import Tensor
+from .indirect import on_host
+from .quantized import QuantizedTensor, from_source
+from .quantized_sources import Slices, Source, reshaped
+
+
+class GgmlType(NamedTuple):
+    name: str
+    id: int
+    block: int
+    block_bytes: int
+    has_grid: bool
+
+
+GGML_TYPES = {row[0]: GgmlType(*row) for row in _core.ggml_types()}
+
+
+@functools.cache
+def _grid(type_name: str) -> Tensor:
+    """The short vectors that a type's codes choose among, a byte for each number."""
+    try:
+        from gguf import quants
+    except ImportError as error:
+        raise ImportError(
+            f"decoding {type_name} needs a lookup grid from the gguf package: pip install gguf"
+        ) from error
+    owner = getattr(quants, type_name)
+    owner.init_grid()
+    return _core.as_tensor(np.ascontiguousarray(owner.grid, np.int8))
+
+
+class Blocks(Source):
+    def __init__(self, kind: GgmlType, data: Tensor, shape: tuple[int, ...]) -> None:
+        if not shape or shape[-1] % kind.block:
+            raise ValueError(
+                f"{kind.name} needs rows of whole blocks of {kind.block}, not the shape {shape}"
+            )
+        rows = (*shape[:-1], shape[-1] // kind.block * kind.block_bytes)
+        if data.size * data.dtype.itemsize != math.prod(rows):
+            raise ValueError(
+                f"{kind.name} of shape {shape} needs {math.prod(rows)} bytes, "
+                f"but has {data.size * data.dtype.itemsize}"
+            )
+        self.kind, self.stored = kind, reshaped(data, rows, _core.uint8)
+        self.dtype, self.shape, self.scheme = _core.uint8, shape, kind.name
+        self.axis, self.block = len(shape) - 1, kind.block
+
+    @property
+    def nbytes(self) -> int:
+        return self.stored.size
+
+    def data(self) -> Tensor:
+        return self.stored
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        grid = _grid(self.kind.name) if self.kind.has_grid else None
+        _core.decode_ggml((target, options, slices), self.kind.id, self.shape, self.stored, grid)
+
+    def pickled(self) -> tuple[Any, ...]:
+        return "ggml", self.kind.name, self.stored, self.shape
+
+
+def ggml_tensor(type_name: str, data: object, shape: Sequence[int]) -> QuantizedTensor:
+    """Views bytes as blocks of one of GGML_TYPES. Raises ValueError unless they fill the shape."""
+    if type_name not in GGML_TYPES:
+        raise ValueError(f"{type_name!r} is not one of ggml's quantized types")
+    return from_source(Blocks(GGML_TYPES[type_name], on_host(_core.as_tensor(data)), tuple(shape)))

@@ -1,0 +1,118 @@
+"""What stands behind a QuantizedTensor: stored parts, in the form that the core decodes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from .. import _core
+from .._core import Tensor
+
+Block = int | tuple[int, ...] | None
+Slices = tuple[Sequence[int], Sequence[int]] | None  # each axis's first index, and its step
+
+# csrc/quant/plane.h and csrc/kernels/slots/decode.h say what these mean.
+Packing = Literal["none", "rows", "rows, high first", "columns", "evens first", "less one"]
+Formula = Literal["times scale", "minus zero", "plus bias", "times factor"]
+Precision = Literal["exact product", "single product", "single parts", "double product"]
+
+PLAINLY = _core.CastOptions(None, "default", None)
+
+
+class Source:
+    """QuantizedTensor's members of the same names say what these mean."""
+
+    dtype: _core.dtype
+    shape: tuple[int, ...]
+    scheme: str
+    axis: int | None = None
+    block: Block = None
+    global_scale: Tensor | None = None
+    bias: Tensor | None = None
+    groups: Tensor | None = None
+    outer_divides = True  # whether `global_scale` divides the scales, or multiplies them
+
+    @property
+    def nbytes(self) -> int:
+        raise NotImplementedError
+
+    def data(self) -> Tensor:
+        raise NotImplementedError
+
+    def scale(self) -> Tensor | None:
+        return None
+
+    def zero_point(self) -> Tensor | None:
+        return None
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        """Writes the values, or part of them, to `target`."""
+        raise NotImplementedError
+
+    def pickled(self) -> tuple[Any, ...]:
+        """A kind that _pickle.py reads, and its fields."""
+        raise NotImplementedError
+
+
+class Plane(NamedTuple):
+    """One array of a scheme, in the tensor's own orientation and rank."""
+
+    stored: Tensor
+    packing: Packing = "none"
+    bits: int = 0
+    table: Tensor | None = None
+
+
+class Planes(Source):
+    """Codes, scales and offsets in separate arrays. The fields are those of csrc/quant/planar.h."""
+
+    blocks: tuple[int, ...]
+    codes: Plane
+    scales: Plane
+    offsets: Plane | None = None
+    flat = False
+    formula: Formula = "times scale"
+    precision: Precision = "exact product"
+    outer_scales: Plane | None = None
+    outer_block = sys.maxsize
+    outer_bias = -0.0  # which changes nothing, not even a zero
+
+    def zero_point(self) -> Tensor:
+        return _core.scalar_to_tensor(0)
+
+    def block_shape(self) -> tuple[int, ...]:
+        """How many elements along each axis share a scale, according to `axis` and `block`."""
+        if isinstance(self.block, tuple):
+            return (1,) * (len(self.shape) - len(self.block)) + self.block
+        if self.block is None:
+            return tuple(1 if a == self.axis else sys.maxsize for a in range(len(self.shape)))
+        return tuple(self.block if a == self.axis else 1 for a in range(len(self.shape)))
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        _core.decode_planar(
+            (target, options, slices),
+            (self.shape, self.flat, self.blocks, self.groups),
+            (self.codes, self.scales, self.offsets, self.formula, self.precision),
+            (self.outer_scales, self.outer_block, self.outer_divides, self.outer_bias),
+        )
+
+
+def count_blocks(shape: Sequence[int], blocks: Sequence[int]) -> tuple[int, ...]:
+    return tuple(-(-n // block) for n, block in zip(shape, blocks, strict=True))
+
+
+def reshaped(t: Tensor, shape: Sequence[int], dtype: object = None) -> Tensor:
+    """The same bytes in row-major order, with another shape and perhaps another dtype."""
+    return _core.from_bytes(_core.row_major(t), t.dtype if dtype is None else dtype, shape)
+
+
+def stored_bytes(*parts: Tensor | None) -> int:
+    return sum(-(-part.size * part.dtype.bits // 8) for part in parts if part is not None)
+
+
+def require_codes(dtype: _core.dtype) -> None:
+    if dtype.kind not in "iu" and (dtype.kind != "f" or dtype.bits > 8):
+        raise TypeError(
+            f"quantized data must be integers or floats of 8 bits or fewer, not {dtype}"
+        )
