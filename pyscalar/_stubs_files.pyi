@@ -1,8 +1,5 @@
-# ruff: noqa: F401, I001
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypedDict, overload
+from ._core import Tensor
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ._core import CastOptions, Tensor, _Bool, _DType, _Overflow, _Rounding, _Shape, _T
+def map_file(descriptor: int, n_bytes: int, /) -> object: ...
+def mapped_bytes(file: object, offset: int, n_bytes: int, /) -> Tensor: ...
+def gguf_skip_value(header: memoryview, type: int, offset: int, /) -> int: ...

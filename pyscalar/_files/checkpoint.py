@@ -25,9 +25,10 @@ class Entry:
         self.read = read
 
     @classmethod
-    def of(cls, t: Tensor) -> Entry:
+    def of(cls, t: Tensor, read: Callable[[], Tensor] | None = None) -> Entry:
+        """Describes `t`, and holds on to it unless `read` can make it again."""
         nbytes = getattr(t, "nbytes", t.size * t.dtype.itemsize)
-        return cls(t.shape, getattr(t, "scheme", t.dtype.name), nbytes, lambda: t)
+        return cls(t.shape, getattr(t, "scheme", t.dtype.name), nbytes, read or (lambda: t))
 
 
 class Checkpoint(Mapping[str, Tensor]):
@@ -38,21 +39,36 @@ class Checkpoint(Mapping[str, Tensor]):
 
     __module__ = "pyscalar"
 
+    # A Mapping compares its values, which for tensors is elementwise. `compare` does that job.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
     def __init__(
-        self, tensors: Mapping[str, Tensor | Entry], metadata: Mapping[str, Any] | None = None
+        self,
+        tensors: Mapping[str, Tensor | Entry],
+        metadata: dict[str, Any] | Callable[[], dict[str, Any]] | None = None,
     ) -> None:
         self._entries = {
             name: t if isinstance(t, Entry) else Entry.of(t) for name, t in tensors.items()
         }
         self._metadata = {} if metadata is None else metadata
+        # A loop over model[name] makes the tensor once. The pages of all others can be released.
+        self._latest: dict[str, Tensor] = {}
 
     @property
-    def metadata(self) -> Mapping[str, Any]:
-        """What the file holds besides tensors, such as a GGUF file's keys."""
+    def metadata(self) -> dict[str, Any]:
+        """What the file holds besides tensors, such as a GGUF file's keys, as a dict."""
+        if callable(self._metadata):
+            self._metadata = self._metadata()
         return self._metadata
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._entries[name].read()
+        t = self._latest.get(name)
+        if t is None:
+            self._latest = {}
+            t = self._entries[name].read()
+            self._latest = {name: t}
+        return t
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -62,3 +78,19 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checkpoint, (dict(self), self.metadata)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self._entries)
+
+    def __repr__(self) -> str:
+        from .listing import as_text
+
+        return as_text(self._entries)
+
+    def _repr_html_(self) -> str:
+        from .listing import as_html
+
+        return as_html(self._entries)

@@ -1,4 +1,4 @@
-/* Reading the headers of checkpoint files. */
+/* Mapping checkpoint files, and reading their headers. */
 #ifndef PS_PYTHON_API_CHECKPOINTS_H
 #define PS_PYTHON_API_CHECKPOINTS_H
 

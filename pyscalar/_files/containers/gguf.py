@@ -1,0 +1,113 @@
+"""GGUF, llama.cpp's format, in one file or split over several."""
+
+from itertools import zip_longest
+
+from ... import _core
+from ..._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
+from ..checkpoint import Checkpoint, Entry
+from .contents import Contents, MissingShardError, count_elements, naming
+from .gguf_header import MAGIC, Header, TensorInfo
+from .shards import check_downloaded, merge, numbered_siblings
+
+_PLAIN_TYPES = {
+    0: _core.float32,
+    1: _core.float16,
+    24: _core.int8,
+    25: _core.int16,
+    26: _core.int32,
+    27: _core.int64,
+    28: _core.float64,
+    30: _core.bfloat16,
+}
+_BLOCK_TYPES = {ggml_type.id: ggml_type for ggml_type in GGML_TYPES.values()}
+
+
+def recognizes(head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def _entry(contents: Contents, info: TensorInfo, start: int, limit: int, raw: bool) -> Entry:
+    """The tensor at byte `start`. The next one, or the file's end, is at `limit`."""
+    name, shape = info.name, info.shape
+    if dtype := _PLAIN_TYPES.get(info.type_id):
+        count_elements(repr(name), shape, dtype.itemsize)
+        return contents.entry(dtype, shape, start)
+    if info.type_id not in _BLOCK_TYPES:
+        if raw:
+            return contents.entry(_core.uint8, (max(limit - start, 0),), start)
+        raise ValueError(
+            f"{name!r} has the unknown ggml type {info.type_id}; raw=True gives the stored bytes"
+        )
+
+    ggml_type = _BLOCK_TYPES[info.type_id]
+    count_elements(repr(name), shape, _core.float32.itemsize)
+    if not shape or shape[-1] % ggml_type.block:
+        raise ValueError(
+            f"{name!r} has the shape {shape}, but the rows of {ggml_type.name} "
+            f"are whole blocks of {ggml_type.block}"
+        )
+    row_bytes = shape[-1] // ggml_type.block * ggml_type.block_bytes
+    stored = contents.entry(_core.uint8, (*shape[:-1], row_bytes), start)
+    if raw:
+        return stored
+    return Entry(
+        shape,
+        ggml_type.name,
+        stored.nbytes,
+        lambda: ggml_tensor(ggml_type.name, stored.read(), shape),
+    )
+
+
+def _entries(contents: Contents, header: Header, raw: bool) -> dict[str, Entry]:
+    alignment = header.integer("general.alignment", 32)
+    if alignment < 1 or alignment & (alignment - 1):
+        raise ValueError(f"general.alignment must be a power of two, not {alignment}")
+    data = header.end + -header.end % alignment
+
+    # An empty tensor shares its offset with the next, and so must come first.
+    infos = sorted(header.tensors.values(), key=lambda info: (info.offset, all(info.shape)))
+    entries = {}
+    for info, following in zip_longest(infos, infos[1:]):
+        if info.offset % alignment:
+            raise ValueError(
+                f"{info.name!r} is misaligned: its offset {info.offset:,} "
+                f"is not a multiple of {alignment}"
+            )
+        start = data + info.offset
+        limit = data + following.offset if following else contents.size
+        entry = entries[info.name] = _entry(contents, info, start, limit, raw)
+        contents.require(start + entry.nbytes, repr(info.name))
+        if start + entry.nbytes > limit:
+            raise ValueError(f"{following.name!r} overlaps {info.name!r}")
+    return {name: entries[name] for name in header.tensors}
+
+
+def _read_split(contents: Contents, count: int, raw: bool) -> Checkpoint:
+    paths = numbered_siblings(contents.path) if contents.path else []
+    if len(paths) != count:
+        raise MissingShardError(
+            f"this is one of {count} split GGUF files, and the others are missing; they must be "
+            f"opened by path, and be named as in NAME-00001-of-{count:05}.gguf"
+        )
+    headers, shards = [], {}
+    for number, path in enumerate(paths):
+        part = Contents.of_shard(path)
+        with naming(path if path != contents.path else None):
+            check_downloaded(part)
+            header = Header(part)
+            found = header.integer("split.no", 0), header.integer("split.count", 1)
+            if found != (number, count):
+                raise ValueError(f"it says that it is split {found[0] + 1} of {found[1]}")
+            shards[path.name] = _entries(part, header, raw)
+        headers.append(header)
+    entries = merge(shards)
+    if (expected := headers[0].integer("split.tensors.count", len(entries))) != len(entries):
+        raise ValueError(f"split.tensors.count is {expected}, but the splits hold {len(entries)}")
+    return Checkpoint(entries, headers[0].metadata)
+
+
+def read(contents: Contents, raw: bool) -> Checkpoint:
+    header = Header(contents)
+    if (count := header.integer("split.count", 1)) > 1:
+        return _read_split(contents, count, raw)
+    return Checkpoint(_entries(contents, header, raw), header.metadata)

@@ -1,0 +1,13 @@
+"""gpt-oss's MXFP4 experts: X_blocks and X_scales hold the transpose of the parameter X."""
+
+from typing import Any
+
+from .model import E8M0, Model, decoding
+
+
+def gather(model: Model, settings: dict[str, Any]) -> None:
+    for name in model.prefixes("_blocks"):
+        with decoding(name):
+            model.claim(f"{name}_blocks", "uint8")
+            scale = model.claim(f"{name}_scales", *E8M0)
+            model.define(name, f"{name}_blocks", "gpt_oss", scale, scheme="mxfp4", block=32)

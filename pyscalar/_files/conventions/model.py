@@ -1,0 +1,105 @@
+"""What every convention does: gathers stored tensors into quantized weights."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ... import _core
+from ..._core import Tensor
+from ..._tensors.quantized_layouts import planar_tensor
+from ..checkpoint import Entry
+from ..containers.safetensors import Float4Entry
+
+WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
+FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
+# A scale stored as uint8 holds the bytes of float8_e8m0fnu.
+E8M0 = ("uint8", "float8_e8m0fnu")
+
+
+class UndecodedError(ValueError):
+    def __init__(self, name: str, cause: object) -> None:
+        super().__init__(f"cannot decode {name!r}: {cause}; raw=True lists the stored tensors")
+
+
+@contextmanager
+def decoding(name: str) -> Iterator[None]:
+    """Names the weight in any complaint about its parts or its settings."""
+    try:
+        yield
+    except UndecodedError:
+        raise
+    except (ValueError, TypeError, OverflowError, re.error) as error:
+        raise UndecodedError(name, error) from None
+
+
+def module_of(name: str) -> str:
+    return name.removesuffix(".weight")
+
+
+def reshaped(entry: Entry, shape: tuple[int, ...], dtype: str | None = None) -> Entry:
+    """The same bytes, with another shape or dtype."""
+    kind = dtype or entry.kind
+    return Entry(
+        shape,
+        kind,
+        entry.nbytes,
+        lambda: _core.from_bytes(_core.row_major(entry.read()), kind, shape),
+    )
+
+
+def _read(part: Any) -> Any:
+    if isinstance(part, tuple):
+        return tuple(map(_read, part))
+    return part.read() if isinstance(part, Entry) else part
+
+
+class Model:
+    """The stored tensors of a model, while a convention claims them for its weights."""
+
+    def __init__(self, stored: dict[str, Entry]) -> None:
+        self.stored = stored
+        self.claimed: set[str] = set()
+        # The tensors that the settings declare to be no codes, whatever their dtype.
+        self.plain: set[str] = set()
+        # Each weight and its name, under the name of its codes, whose place it takes.
+        self.weights: dict[str, tuple[str, Entry]] = {}
+
+    def prefixes(self, suffix: str) -> list[str]:
+        return [name.removesuffix(suffix) for name in self.stored if name.endswith(suffix)]
+
+    def claim(self, name: str, *dtypes: str) -> Entry:
+        """A part of a weight, which must be stored, in one of `dtypes` if any are given."""
+        if name not in self.stored:
+            raise ValueError(f"{name!r} is missing")
+        entry = self.stored[name]
+        if dtypes and entry.kind not in dtypes:
+            raise ValueError(f"{name!r} is {entry.kind}, not {' or '.join(dtypes)}")
+        self.claimed.add(name)
+        return entry.pairs if isinstance(entry, Float4Entry) else entry
+
+    def claim_if_stored(self, name: str, *dtypes: str) -> Entry | None:
+        return self.claim(name, *dtypes) if name in self.stored else None
+
+    def define(
+        self,
+        name: str,
+        codes: str,
+        layout: str,
+        scale: Entry,
+        data: Entry | None = None,
+        **parts: Any,
+    ) -> None:
+        """Adds a weight, from the arguments of `planar_tensor` with entries for tensors.
+
+        `codes` is the name of a stored tensor, and `data` another view of it, if one is needed.
+        """
+        if name != codes and name in self.stored:
+            raise ValueError(f"it is stored both plain and as {codes!r}")
+        source = data or self.claim(codes)
+
+        def read() -> Tensor:
+            options = {key: _read(part) for key, part in parts.items()}
+            return planar_tensor(layout, source.read(), scale.read(), **options)
+
+        self.weights[codes] = name, Entry.of(read(), read)

@@ -1,0 +1,49 @@
+"""A checkpoint's table of contents, as text and as HTML."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+from .._display.table import html_table, html_view, text_table
+
+HEADER, ALIGN = ("name", "shape", "type", "size"), "<<<>"
+# A longer table shows its first and last rows.
+MAX_ROWS = 1000
+
+
+class Described(Protocol):
+    shape: tuple[int, ...]
+    kind: str
+    nbytes: int
+
+
+def size_text(nbytes: int) -> str:
+    power = min(max(nbytes.bit_length() - 1, 0) // 10, 4)
+    return f"{nbytes / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{nbytes} B"
+
+
+def _heading(entries: Mapping[str, Described]) -> str:
+    elements = sum(math.prod(entry.shape) for entry in entries.values())
+    size = size_text(sum(entry.nbytes for entry in entries.values()))
+    tensors = "1 tensor" if len(entries) == 1 else f"{len(entries):,} tensors"
+    return f"Checkpoint of {tensors}, {elements:,} elements, {size}"
+
+
+def _rows(entries: Mapping[str, Described]) -> list[tuple[object, ...]]:
+    def rows(names: list[str]) -> list[tuple[object, ...]]:
+        return [(n, entries[n].shape, entries[n].kind, size_text(entries[n].nbytes)) for n in names]
+
+    names, half = list(entries), MAX_ROWS // 2
+    if len(names) <= MAX_ROWS:
+        return rows(names)
+    gap = (f"... {len(names) - MAX_ROWS:,} more", "", "", "")
+    return [*rows(names[:half]), gap, *rows(names[-half:])]
+
+
+def as_text(entries: Mapping[str, Described]) -> str:
+    table = text_table(HEADER, _rows(entries), ALIGN)
+    return f"{_heading(entries)}\n{table}" if entries else _heading(entries)
+
+
+def as_html(entries: Mapping[str, Described]) -> str:
+    return html_view(_heading(entries), html_table(HEADER, _rows(entries), ALIGN))
