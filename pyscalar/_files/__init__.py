@@ -2,12 +2,13 @@
 
 import operator
 import os
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from .. import _core
 from .checkpoint import Checkpoint
 
-__all__ = ["Checkpoint", "load"]
+__all__ = ["Checkpoint", "load", "save"]
 
 
 def load(
@@ -34,3 +35,25 @@ def load(
 
     index = None if index is None else operator.index(index)
     return loading.load(file, index, raw, None if dtype is None else _core.dtype(dtype))
+
+
+def save(
+    path: str | bytes | os.PathLike[str],
+    tensors: object,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    max_shard_size: int | str | None = None,
+) -> None:
+    """Write a mapping of tensor-likes as .safetensors, .npz or a model folder, or one as .npy.
+
+    The suffix picks the format, and a path with none of these is a folder. A folder's shards hold
+    at most `max_shard_size` (bytes, or text such as "5GB"; 2 GB by default), unless one tensor is
+    larger. It can also hold weights quantized by a recipe of compressed-tensors, mxfp4 or mxfp8,
+    which its config.json then describes. `metadata` maps strings to strings.
+
+    Raises ValueError, before writing, for what the format cannot hold, and OSError if writing
+    fails. A failed or interrupted save leaves what was there. The tensors may come from `path`.
+    """
+    from . import saving
+
+    saving.write(path, tensors, metadata=metadata, max_shard_size=max_shard_size)

@@ -11,18 +11,20 @@ from .._core import Tensor
 class Entry:
     """A tensor that is described now and made on each use, so that a checkpoint holds no data.
 
-    `kind` is the name of its dtype or scheme, and `nbytes` its size as stored.
+    `kind` is the name of its dtype or scheme, and `nbytes` its size as stored. `copies` says
+    that reading it allocates its elements, rather than viewing them.
     """
 
-    __slots__ = ("kind", "nbytes", "read", "shape")
+    __slots__ = ("copies", "kind", "nbytes", "read", "shape")
 
     def __init__(
-        self, shape: tuple[int, ...], kind: str, nbytes: int, read: Callable[[], Tensor]
+        self, shape: tuple[int, ...], kind: str, nbytes: int, read: Callable[[], Tensor], copies: bool = False
     ) -> None:
         self.shape = shape
         self.kind = kind
         self.nbytes = nbytes
         self.read = read
+        self.copies = copies
 
     @classmethod
     def of(cls, t: Tensor, read: Callable[[], Tensor] | None = None) -> Entry:
@@ -85,12 +87,16 @@ class Checkpoint(Mapping[str, Tensor]):
     def _ipython_key_completions_(self) -> list[str]:
         return list(self._entries)
 
+    def _footnote(self) -> str:
+        """A line to show under the table."""
+        return ""
+
     def __repr__(self) -> str:
         from .listing import as_text
 
-        return as_text(self._entries)
+        return as_text(self._entries, self._footnote())
 
     def _repr_html_(self) -> str:
         from .listing import as_html
 
-        return as_html(self._entries)
+        return as_html(self._entries, self._footnote())

@@ -47,6 +47,11 @@ def weight_files(folder: Path) -> list[Path]:
             return sorted({sibling for path in found for sibling in numbered_siblings(path)})
         names = ", ".join(repr(path.name) for path in found[:5])
         raise ValueError(f"{str(folder)!r} holds several models; open one of them: {names}")
+    if dumps := [path for path in files if path.match("module_[0-9]*")]:
+        first = min(dumps, key=lambda path: not path.name.endswith("before_optimizations.txt"))
+        raise ValueError(
+            f"this is a folder of XLA dumps; load one of its files, such as {first.name!r}"
+        )
     raise MissingShardError(
         f"{str(folder)!r} holds no weights: no .safetensors, .gguf, .bin, .pt, .pth or .npz file"
     )

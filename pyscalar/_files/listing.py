@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from .._display.table import html_table, html_view, text_table
+from .._display.table import html_note, html_table, html_view, printable, text_table
 
 HEADER, ALIGN = ("name", "shape", "type", "size"), "<<<>"
 # A longer table shows its first and last rows.
@@ -40,10 +40,11 @@ def _rows(entries: Mapping[str, Described]) -> list[tuple[object, ...]]:
     return [*rows(names[:half]), gap, *rows(names[-half:])]
 
 
-def as_text(entries: Mapping[str, Described]) -> str:
-    table = text_table(HEADER, _rows(entries), ALIGN)
-    return f"{_heading(entries)}\n{table}" if entries else _heading(entries)
+def as_text(entries: Mapping[str, Described], footnote: str) -> str:
+    table = text_table(HEADER, _rows(entries), ALIGN) if entries else ""
+    return "\n".join(filter(None, (_heading(entries), table, printable(footnote))))
 
 
-def as_html(entries: Mapping[str, Described]) -> str:
-    return html_view(_heading(entries), html_table(HEADER, _rows(entries), ALIGN))
+def as_html(entries: Mapping[str, Described], footnote: str) -> str:
+    table = html_table(HEADER, _rows(entries), ALIGN)
+    return html_view(_heading(entries), table, html_note(footnote) if footnote else "")

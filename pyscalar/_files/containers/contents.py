@@ -68,7 +68,7 @@ class Contents:
         def read() -> Tensor:
             return _core.from_bytes(self.part(offset, nbytes), dtype, shape, True)
 
-        return Entry(shape, dtype.name, nbytes, read)
+        return Entry(shape, dtype.name, nbytes, read, copies=dtype.bits < 8)
 
 
 def check_count(count: int, what: str = "tensors") -> None:

@@ -98,10 +98,10 @@ def read_npy(contents: Contents, given: _core.dtype | None, raw: bool) -> Tensor
     return _core.as_tensor(array.over(contents.part(0, array.end), dtype))
 
 
-def _entry(array: _Array, dtype: np.dtype[Any], data: Callable[[], Tensor]) -> Entry:
+def _entry(array: _Array, dtype: np.dtype[Any], data: Callable[[], Tensor], copies: bool) -> Entry:
     nbytes = array.end - array.start
     return Entry(
-        array.shape, dtype.name, nbytes, lambda: _core.as_tensor(array.over(data(), dtype))
+        array.shape, dtype.name, nbytes, lambda: _core.as_tensor(array.over(data(), dtype)), copies
     )
 
 
@@ -130,5 +130,6 @@ def read_npz(
         if array.dtype.kind in "SU" and array.dtype.itemsize:
             texts[name] = partial(_strings, array, data)
         else:
-            entries[name] = _entry(array, _element_type(repr(name), array.dtype, given, raw), data)
+            dtype = _element_type(repr(name), array.dtype, given, raw)
+            entries[name] = _entry(array, dtype, data, member.compress_type != zipfile.ZIP_STORED)
     return Checkpoint(entries, lambda: {name: read() for name, read in texts.items()})

@@ -34,7 +34,7 @@ class Float4Entry(Entry):
     __slots__ = ("pairs",)
 
     def __init__(self, elements: Entry, pairs: Entry) -> None:
-        super().__init__(elements.shape, elements.kind, elements.nbytes, elements.read)
+        super().__init__(elements.shape, elements.kind, elements.nbytes, elements.read, copies=True)
         self.pairs = pairs
 
 

@@ -54,6 +54,11 @@ def _could_be_codes(kind: str) -> bool:
     return kind not in (*WIDE_FLOATS, "bool", "int64", "complex64", "complex128")
 
 
+def could_be_part(name: str, kind: str) -> bool:
+    """Whether, in a quantized model, a tensor of this name and dtype may not be listed as it is."""
+    return _could_be_codes(kind) or bool(_WEIGHT_PART.search(name) or _ACTIVATION_PART.search(name))
+
+
 def codes_with_scales(kinds: Mapping[str, str]) -> tuple[str, str] | None:
     """Given the dtype of each name, finds two tensors that look like codes and their scales."""
     for name, kind in kinds.items():

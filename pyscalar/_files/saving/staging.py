@@ -1,0 +1,102 @@
+"""Output is made in a hidden folder and then renamed, so a failure leaves what was there."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = ".pyscalar-partial-"
+# Where a folder's files wait while they are being replaced.
+_REPLACED = "replaced"
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Tries to lock a folder. The system unlocks it if the process dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        locked = False
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        yield locked
+    finally:
+        os.close(descriptor)
+
+
+def _holds_old_files(stage: Path) -> bool:
+    return any(stage.glob(f"{_REPLACED}/*"))
+
+
+def _remove_abandoned(parent: Path) -> None:
+    """Frees the space that killed saves took. An empty stage may be one that is not yet locked."""
+    for stage in parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError), _locked(stage) as abandoned:
+            if abandoned and any(stage.iterdir()) and not _holds_old_files(stage):
+                shutil.rmtree(stage)
+
+
+@contextmanager
+def stage_in(parent: Path) -> Iterator[Path]:
+    _remove_abandoned(parent)
+    stage = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    try:
+        with _locked(stage):
+            yield stage
+    finally:
+        if not _holds_old_files(stage):
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def _prepare_to_replace(draft: Path, target: Path) -> None:
+    _flush(draft)  # or a power cut could take both the old file and the new
+    if target.is_file() and not target.is_symlink():
+        shutil.copymode(target, draft)
+
+
+def replace_file(draft: Path, target: Path) -> None:
+    """Whoever has the old file open or mapped goes on reading it."""
+    if target.exists():
+        _prepare_to_replace(draft, target)
+    os.replace(draft, target)
+
+
+def replace_files(
+    stage: Path, drafts: Path, folder: Path, old: Iterable[str], new: Sequence[str]
+) -> None:
+    """Moves the files `old` out of `folder`, and then `new` in from `drafts`, each in order.
+
+    All else in the folder stays. An error or an interrupt moves everything back.
+    """
+    leaving = [name for name in dict.fromkeys([*old, *new]) if os.path.lexists(folder / name)]
+    if len(new) == 1 and set(leaving) <= set(new):
+        replace_file(drafts / new[0], folder / new[0])
+        return
+    for name in leaving:
+        if (folder / name).is_dir():
+            raise IsADirectoryError(f"{str(folder / name)!r} is a folder")
+    for name in new if leaving else ():
+        _prepare_to_replace(drafts / name, folder / name)
+
+    moves = [(folder / name, stage / _REPLACED / name) for name in leaving]
+    moves += [(drafts / name, folder / name) for name in new]
+    begun = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            begun.append((source, target))
+            os.replace(source, target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                os.replace(target, source)
+        raise
+    shutil.rmtree(stage / _REPLACED, ignore_errors=True)
