@@ -81,8 +81,8 @@ def _check_whole_groups(name: str, shape: tuple[int, ...], storage: Storage) -> 
 
 def _storage_of(name: str, t: QuantizedTensor) -> Storage:
     storage = _planned(name, t.scheme, t.shape)
-    axes = {"tensor": (None,), "channel": (0,), "block": (None,)}.get(storage.strategy, (1,))
-    if t.axis not in axes or type(t.block) is not type(storage.block):
+    axis = {"tensor": None, "channel": 0, "block": None}.get(storage.strategy, 1)
+    if (t.axis != axis and t.scale.size > 1) or type(t.block) is not type(storage.block):
         raise _refusal(name, f"its scales do not run as those of compressed-tensors' {t.scheme}")
     if t.dtype != storage.codes or t.scale.dtype.name not in storage.scales:
         raise _refusal(name, f"its {t.scheme} has {t.dtype} codes and {t.scale.dtype} scales")
