@@ -60,12 +60,20 @@ def opening() -> None:
         rows = [
             (f"GGUF with {VOCABULARY:,} tokens", times["gguf"], theirs, "gguf.GGUFReader"),
             ("the same, and its `.metadata`", times["metadata"], theirs, "gguf.GGUFReader"),
-            ("safetensors with 1,000 tensors", times["safetensors"], times["safe_open"], "safe_open"),
+            (
+                "safetensors with 1,000 tensors",
+                times["safetensors"],
+                times["safe_open"],
+                "safe_open",
+            ),
         ]
         print_table(
             "Opening a checkpoint",
             ["file", "`ps.load`", "its owner", "ratio"],
-            [(what, duration(a), f"{duration(b)} (`{by}`)", f"{b / a:.3g}") for what, a, b, by in rows],
+            [
+                (what, duration(a), f"{duration(b)} (`{by}`)", f"{b / a:.3g}")
+                for what, a, b, by in rows
+            ],
         )
         command = [sys.executable, "-c", READ_IN_TURN, model]
         growth = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()

@@ -5,7 +5,6 @@ An input is a list of edits to a good file, so that it gets past the magic numbe
 
 import contextlib
 import io
-import json
 import struct
 import sys
 import tempfile
@@ -49,7 +48,12 @@ MODELS = [
     ),
     (
         {"quant_method": "gptq", **GROUPS, "checkpoint_format": "gptq", "dynamic": {"a": {}}},
-        {"qweight": ("i4", 4, 8), "qzeros": ("i4", 2, 1), "scales": ("f2", 2, 8), "g_idx": ("i4", 32)},
+        {
+            "qweight": ("i4", 4, 8),
+            "qzeros": ("i4", 2, 1),
+            "scales": ("f2", 2, 8),
+            "g_idx": ("i4", 32),
+        },
     ),
     (
         {"quant_method": "awq", **GROUPS, "version": "gemm"},
@@ -70,7 +74,26 @@ MODELS = [
         {"weight": ("i1", 3, 32), "weight_scale": ("f2", 3, 2), "weight_zero_point": ("i1", 3, 2)},
     ),
 ]
-VALUES = [None, True, -1, 0, 1, 2, 3, 8, 32, 2**70, 0.5, "", "float", "block", "mxfp8", [], [1, 2], {}]
+VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    1,
+    2,
+    3,
+    8,
+    32,
+    2**70,
+    0.5,
+    "",
+    "float",
+    "block",
+    "mxfp8",
+    [],
+    [1, 2],
+    {},
+]
 DTYPES = ["u1", "i1", "i4", "u4", "i8", "f2", "f4", "bool", "c8", E4M3, "float8_e8m0fnu"]
 
 

@@ -18,7 +18,12 @@ class Entry:
     __slots__ = ("copies", "kind", "nbytes", "read", "shape")
 
     def __init__(
-        self, shape: tuple[int, ...], kind: str, nbytes: int, read: Callable[[], Tensor], copies: bool = False
+        self,
+        shape: tuple[int, ...],
+        kind: str,
+        nbytes: int,
+        read: Callable[[], Tensor],
+        copies: bool = False,
     ) -> None:
         self.shape = shape
         self.kind = kind

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 _T = TypeVar("_T")
 
@@ -46,6 +46,6 @@ def field(settings: dict[str, Any], key: str, kind: type[_T], default: _T | None
     return value
 
 
-def is_counts(value: object) -> bool:
+def is_counts(value: object) -> TypeGuard[list[int]]:
     """Whether this is a list of integers, none of them negative."""
     return type(value) is list and all(type(n) is int and n >= 0 for n in value)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,7 +21,7 @@ _HEAD_BYTES = 4096
 # A JSON object, in any encoding. No file of XLA's begins with a brace.
 _JSON = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{[\s\0]*["}]')
 
-_FORMATS = {
+_FORMATS: dict[str, Callable[[bytes], object]] = {
     "safetensors": safetensors.recognizes,
     "gguf": gguf.recognizes,
     "npy": numpy.recognizes,

@@ -61,7 +61,10 @@ def test_fp8_experts(tmp_path):
     q, s = numbers((3, 130, 140), E4M3), powers((3, 2, 2))
     q4, s4 = random_array(E2M1, (3, 5, 64)), powers((3, 5, 2))
     stored = {"experts.up_proj": q, "experts.up_proj_scale_inv": s}
-    stored |= {"experts.down_proj": pairs(q4, np.int8), "experts.down_proj_scale_inv": s4.view(E8M0)}
+    stored |= {
+        "experts.down_proj": pairs(q4, np.int8),
+        "experts.down_proj_scale_inv": s4.view(E8M0),
+    }
     expected = {
         "experts.up_proj": f32(q) * spread(s.view(E8M0), (128, 128), q.shape),
         "experts.down_proj": f32(q4) * spread(s4.view(E8M0), (32,), q4.shape),
@@ -147,7 +150,9 @@ def test_gptq_with_settings_for_each_layer_in_a_file_of_their_own(tmp_path):
     dynamic["c"] = {"bits": 8, "group_size": -1}
     settings = {"bits": 4, "group_size": 32, "dynamic": dynamic}
     (tmp_path / "quantize_config.json").write_text(json.dumps(settings))
-    stored, expected = ({k: v for part in parts for k, v in part.items()} for parts in zip(*layers, strict=True))
+    stored, expected = (
+        {k: v for part in parts for k, v in part.items()} for parts in zip(*layers, strict=True)
+    )
     assert_decodes(write_model(tmp_path, stored), expected)
 
 
@@ -234,6 +239,8 @@ def test_compressed_tensors_before_and_after_compression(tmp_path):
     assert_refused(tmp_path, "a.weight", "one per channel")
 
     stored = {"a.weight": numbers((3, 10)), "a.weight_scale": s}
-    assert_same(ps.load(write_model(tmp_path, stored, settings("dense")))["a.weight"], stored["a.weight"])
+    assert_same(
+        ps.load(write_model(tmp_path, stored, settings("dense")))["a.weight"], stored["a.weight"]
+    )
     write_model(tmp_path, stored, settings("int-quantized"))
     assert_refused(tmp_path, "a.weight_scale", "do not fit")

@@ -138,6 +138,8 @@ def test_bad_torch_files(tmp_path):
             ps.load(tmp_path / "x.pt")
     assert not (tmp_path / "ran").exists()
     for is_zip in (True, False):
-        torch.save({"x": torch.ones(99)}, file := io.BytesIO(), _use_new_zipfile_serialization=is_zip)
+        torch.save(
+            {"x": torch.ones(99)}, file := io.BytesIO(), _use_new_zipfile_serialization=is_zip
+        )
         with pytest.raises(ValueError, match="truncated"):
             ps.load(io.BytesIO(file.getvalue()[:-40]))

@@ -10,7 +10,16 @@ from support import need
 import pyscalar as ps
 
 # What transformers runs on a CPU.
-SCHEMES = ["fp8", "fp8_channel", "fp8_block", "int8_channel", "int4_group", "nvfp4", "mxfp4", "mxfp8"]
+SCHEMES = [
+    "fp8",
+    "fp8_channel",
+    "fp8_block",
+    "int8_channel",
+    "int4_group",
+    "nvfp4",
+    "mxfp4",
+    "mxfp8",
+]
 
 
 def assert_equal(t, values):
@@ -43,7 +52,9 @@ def test_bitsandbytes_4bit_with_no_config(tmp_path, quant_type, nested, storage)
 
 def test_bitsandbytes_int8(tmp_path):
     torch, functional = need("torch"), need("bitsandbytes.functional")
-    codes, scales, _ = functional.int8_vectorwise_quant(torch.linspace(-1, 2, 35).reshape(5, 7).half())
+    codes, scales, _ = functional.int8_vectorwise_quant(
+        torch.linspace(-1, 2, 35).reshape(5, 7).half()
+    )
     stored = {"a.weight": codes.numpy(), "a.SCB": scales.numpy(), "a.weight_format": np.uint8(0)}
     model = ps.load(write_model(tmp_path, stored, {"load_in_8bit": True}))
     assert_equal(model["a.weight"], functional.int8_vectorwise_dequant(codes, scales).numpy())
@@ -53,7 +64,12 @@ def test_bitsandbytes_int8(tmp_path):
 
 @pytest.mark.parametrize(
     ("mode", "bits", "block"),
-    [*(("affine", n, 64) for n in (2, 3, 5, 8)), ("mxfp4", 4, 32), ("mxfp8", 8, 32), ("nvfp4", 4, 16)],
+    [
+        *(("affine", n, 64) for n in (2, 3, 5, 8)),
+        ("mxfp4", 4, 32),
+        ("mxfp8", 8, 32),
+        ("nvfp4", 4, 16),
+    ],
 )
 def test_mlx(tmp_path, mode, bits, block):
     mx = pytest.importorskip("mlx.core")  # it has no build for some systems that the others have

@@ -124,7 +124,9 @@ def test_xla_files_are_not_taken_for_checkpoints(tmp_path):
 
 
 def one(data=bytes(8), **fields):
-    return with_header({"x": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8], **fields}}, data)
+    return with_header(
+        {"x": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8], **fields}}, data
+    )
 
 
 def two(offsets, nbytes):

@@ -18,7 +18,7 @@ from pyscalar._files.saving import pending, safetensors
 A, B = random_array("float32", (4, 6)), random_array("float32", (4, 6), 1)
 WEIGHT = np.random.default_rng(0).normal(size=(130, 256)).astype("bfloat16")
 TARGETS = ["x.safetensors", "x.npz", "Qwen2.5-0.5B"]
-STORED_SCHEMES = "fp8 fp8_channel fp8_block int8_channel int4_group nvfp4 mxfp4 mxfp8".split()
+STORED_SCHEMES = ["fp8", "fp8_channel", "fp8_block", "int8_channel", "int4_group", "nvfp4", "mxfp4", "mxfp8"]
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,10 @@ def test_any_layout_and_input(tmp_path, monkeypatch, target, in_pieces):
 
 def test_the_owners_read_what_is_written(tmp_path):
     torch, reader = need("torch"), need("safetensors.torch")
-    tensors = {"t": torch.arange(6.0).reshape(2, 3).bfloat16().T, "grad": torch.ones(2).requires_grad_()}
+    tensors = {
+        "t": torch.arange(6.0).reshape(2, 3).bfloat16().T,
+        "grad": torch.ones(2).requires_grad_(),
+    }
     ps.save(tmp_path / "x.safetensors", tensors, metadata={"k": "v"})
     for name, x in reader.load_file(tmp_path / "x.safetensors").items():
         assert_same(from_torch(x), from_torch(tensors[name]))
@@ -240,7 +243,12 @@ def test_pending_tensors_files_and_progress(tmp_path):
     options = {"config": {"model_type": "new"}, "files": saving.side_files(source)}
     saving.write(tmp_path / "out", tensors, progress=done.append, **options)
     assert sum(done) == 10 + WEIGHT.size
-    assert set(tree(tmp_path / "out")) == {"model.safetensors", "config.json", "sub", "sub/vocab.txt"}
+    assert set(tree(tmp_path / "out")) == {
+        "model.safetensors",
+        "config.json",
+        "sub",
+        "sub/vocab.txt",
+    }
     assert_same(ps.load(tmp_path / "out")["x"], codes.reshape(5, 2))
 
 

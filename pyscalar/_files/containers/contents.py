@@ -59,7 +59,7 @@ class Contents:
     def view(self, offset: int, nbytes: int) -> memoryview:
         """As much of that part as the file has."""
         offset = min(offset, self.size)
-        return memoryview(self.part(offset, min(nbytes, self.size - offset)))  # type: ignore[arg-type]
+        return memoryview(self.part(offset, min(nbytes, self.size - offset)))
 
     def entry(self, dtype: _core.dtype, shape: tuple[int, ...], offset: int) -> Entry:
         """A row-major, little-endian tensor, with sub-byte elements packed."""

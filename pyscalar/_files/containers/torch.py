@@ -28,7 +28,7 @@ def recognizes_archive(archive: zipfile.ZipFile) -> bool:
 def _unpickle(torch: Any, contents: Contents) -> Any:
     path = contents.path
     # torch maps only a zip archive, and would go by this suffix rather than the content.
-    mapped = bool(path and path.suffix != ".safetensors" and contents.view(0, 2) == b"PK")
+    mapped = bool(path and path.suffix != ".safetensors" and bytes(contents.view(0, 2)) == b"PK")
     source = str(path) if mapped else io.BytesIO(contents.view(0, contents.size))
     try:
         with torch.sparse.check_sparse_tensor_invariants():
@@ -51,7 +51,9 @@ def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]
         raise ValueError(f"{keys[0]!r} is nested more than {_MAX_DEPTH} deep")
     if isinstance(value, Mapping) and (value or not keys):
         items = iter(value.items())
-    elif isinstance(value, list | tuple) and not all(isinstance(x, str | float | int) for x in value):
+    elif isinstance(value, list | tuple) and not all(
+        isinstance(x, str | float | int) for x in value
+    ):
         items = enumerate(value)
     else:
         yield ".".join(keys), value

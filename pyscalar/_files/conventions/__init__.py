@@ -1,7 +1,7 @@
 """How each tool names the parts of a quantized weight. A tool is a module, and a row below."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 

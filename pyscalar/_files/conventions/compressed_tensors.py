@@ -80,7 +80,9 @@ def _define_float4(model: Model, name: str, block: object) -> None:
     scale = model.claim(f"{name}_scale", "float8_e4m3fn", *E8M0)
     options = {"scheme": "mxfp4", "block": block}
     if scale.kind not in E8M0:
-        options.update(scheme="nvfp4", global_scale=model.claim(f"{name}_global_scale", *WIDE_FLOATS))
+        options.update(
+            scheme="nvfp4", global_scale=model.claim(f"{name}_global_scale", *WIDE_FLOATS)
+        )
     model.claim_if_stored(f"{name}_shape")
     model.define(name, f"{name}_packed", "fp4", scale, None, **options)
 
@@ -150,7 +152,9 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
         is_packed = stored.endswith("_packed")
         name = stored.removesuffix("_packed")
         module, has_scale = module_of(name), f"{name}_scale" in model.stored
-        if stored in ignored.names or (not has_scale and name == stored and module in ignored.names):
+        if stored in ignored.names or (
+            not has_scale and name == stored and module in ignored.names
+        ):
             model.plain.add(stored)
         elif entry.kind in WIDE_FLOATS and not is_packed:
             # Until it is compressed, a model keeps its values, and scales for later.

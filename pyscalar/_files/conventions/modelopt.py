@@ -1,9 +1,7 @@
 """NVIDIA's ModelOpt. One model may mix algorithms, so a weight's dtypes say which it has."""
 
-import math
 from typing import Any
 
-from ..checkpoint import Entry
 from ..json_files import field
 from .fp8 import scheme_of
 from .model import WIDE_FLOATS, Model, decoding, module_of, reshaped

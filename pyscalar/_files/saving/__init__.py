@@ -68,7 +68,7 @@ def _write_file(
     with staging.stage_in(path.parent) as stage:
         draft = stage / "draft"
         if suffix == ".npy":
-            numpy.write_npy(draft, *tensors.values(), progress=progress)
+            numpy.write_npy(draft, next(iter(tensors.values())), progress)
         elif suffix == ".npz":
             numpy.write_npz(draft, tensors, progress)
         else:
@@ -96,7 +96,11 @@ def write(
     """
     path = os.fsdecode(path)
     suffix = _suffix(path)
-    named, metadata, progress = _named(tensors, suffix), dict(metadata or {}), progress or (lambda _: None)
+    named, metadata, progress = (
+        _named(tensors, suffix),
+        dict(metadata or {}),
+        progress or (lambda _: None),
+    )
     if suffix and max_shard_size is not None:
         raise ValueError(f"max_shard_size is for a model folder, not for one {suffix} file")
 

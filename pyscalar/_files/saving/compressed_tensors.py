@@ -1,13 +1,14 @@
-"""Stores quantized weights as compressed-tensors does, and writes the settings that describe them."""
+"""Stores quantized weights as compressed-tensors does, and writes their settings."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ... import _core
 from ..._tensors.quantized import QuantizedTensor
-from ..._tensors.quantized_layouts import packed_codes, packed_zero_point
+from ..._tensors.quantized_layouts import Stored, packed_codes, packed_zero_point
 from .. import conventions
 from ..conventions.model import WIDE_FLOATS, module_of
 from .pending import Existing, Pending
@@ -28,7 +29,7 @@ class Storage(NamedTuple):
 
     def settings(self) -> dict[str, Any]:
         dtype = _core.dtype(self.codes)
-        weights = {
+        weights: dict[str, object] = {
             "type": "float" if dtype.kind == "f" else "int",
             "num_bits": dtype.bits,
             "strategy": self.strategy,
@@ -79,19 +80,29 @@ def _check_whole_groups(name: str, shape: tuple[int, ...], storage: Storage) -> 
         raise _refusal(name, f"its rows of {shape[1]} are not whole groups of {storage.block}")
 
 
+def _scale_and_zero_point(t: QuantizedTensor) -> tuple[NDArray[Any], NDArray[Any]]:
+    scale, zero_point = t.scale, t.zero_point
+    assert scale is not None and zero_point is not None  # only ggml's types lack them
+    return scale.numpy(), zero_point.numpy()
+
+
 def _storage_of(name: str, t: QuantizedTensor) -> Storage:
     storage = _planned(name, t.scheme, t.shape)
+    scale, zero_point = _scale_and_zero_point(t)
     axis = {"tensor": None, "channel": 0, "block": None}.get(storage.strategy, 1)
-    if (t.axis != axis and t.scale.size > 1) or type(t.block) is not type(storage.block):
+    if (t.axis != axis and scale.size > 1) or type(t.block) is not type(storage.block):
         raise _refusal(name, f"its scales do not run as those of compressed-tensors' {t.scheme}")
-    if t.dtype != storage.codes or t.scale.dtype.name not in storage.scales:
-        raise _refusal(name, f"its {t.scheme} has {t.dtype} codes and {t.scale.dtype} scales")
+    if t.dtype.name != storage.codes or scale.dtype.name not in storage.scales:
+        raise _refusal(name, f"its {t.scheme} has {t.dtype} codes and {scale.dtype} scales")
     if storage.scales != WIDE_FLOATS and t.block != storage.block:
         raise _refusal(name, f"its {t.scheme} has blocks of {t.block}, not {storage.block}")
-    if t.scheme == "nvfp4" and (t.global_scale is None or not t._source.layout.divides):
-        raise _refusal(name, "its scales are not divided by a global one, as compressed-tensors' are")
-    symmetric = not t.zero_point.numpy().any()
-    if not symmetric and (t.dtype.kind == "f" or t.zero_point.dtype.kind == "f"):
+    multiplies = isinstance(t._source, Stored) and not t._source.layout.divides
+    if t.scheme == "nvfp4" and (t.global_scale is None or multiplies):
+        raise _refusal(
+            name, "its scales are not divided by a global one, as compressed-tensors' are"
+        )
+    symmetric = not zero_point.any()
+    if not symmetric and (t.dtype.kind == "f" or zero_point.dtype.kind == "f"):
         raise _refusal(name, "only integer codes can have zero points, and those integers")
     storage = storage._replace(block=t.block, symmetric=symmetric, reordered=t.groups is not None)
     _check_whole_groups(name, t.shape, storage)
@@ -101,8 +112,11 @@ def _storage_of(name: str, t: QuantizedTensor) -> Storage:
 def _stored_parts(t: QuantizedTensor, storage: Storage) -> dict[str, object]:
     """By the suffix that each adds to the weight's name."""
     shapes = {"tensor": (1,), "channel": (t.shape[0], 1)}
-    scale = t.scale.numpy().reshape(shapes.get(storage.strategy, t.scale.shape))
-    parts: dict[str, object] = {"_scale": scale.view(np.uint8) if storage.scales == _E8M0 else scale}
+    scale, zero_point = _scale_and_zero_point(t)
+    scale = scale.reshape(shapes.get(storage.strategy, scale.shape))
+    parts: dict[str, object] = {
+        "_scale": scale.view(np.uint8) if storage.scales == _E8M0 else scale
+    }
     if storage.format == "pack-quantized":
         parts.update(_packed=packed_codes(t, "packed"), _shape=np.array(t.shape, np.int64))
         if not storage.symmetric:
@@ -112,7 +126,7 @@ def _stored_parts(t: QuantizedTensor, storage: Storage) -> dict[str, object]:
     else:
         parts[""] = t.data
         if not storage.symmetric:
-            zero_point = t.zero_point.numpy().astype(np.int8).reshape(-1, 1)
+            zero_point = zero_point.astype(np.int8).reshape(-1, 1)
             parts["_zero_point"] = np.broadcast_to(zero_point, scale.shape)
     if t.global_scale is not None:
         parts["_global_scale"] = _core.from_literal(t.global_scale, "float32").numpy().reshape(1)

@@ -143,7 +143,9 @@ class FolderWriter:
         `keep_settings` keeps that too, for tensors that are a quantized model's stored ones.
         """
         folder = self.folder
-        present = read_json(folder / CONFIG) if config is None and (folder / CONFIG).is_file() else {}
+        present = (
+            read_json(folder / CONFIG) if config is None and (folder / CONFIG).is_file() else {}
+        )
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         with staging.stage_in(nearest) as stage:
             drafts = stage / "model"

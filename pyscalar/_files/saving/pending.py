@@ -37,7 +37,7 @@ class Pending:
 
     @staticmethod
     def of(t: Tensor) -> "Pending":
-        """A dense tensor that was made for this file, and should not be held until it is written."""
+        """A dense tensor that was made for this file, and is not to be held in memory for long."""
         return Pending(t.shape, t.dtype, lambda: _split(t))
 
     @property
@@ -71,7 +71,9 @@ class Existing(Pending):
     def __init__(self, t: Tensor, read: Callable[[], Tensor] | None = None) -> None:
         self.read = read or (lambda: t)
         scheme = getattr(t, "scheme", None)
-        super().__init__(t.shape, t.dtype, lambda: [self.read()] if scheme else _split(self.read()), scheme)
+        super().__init__(
+            t.shape, t.dtype, lambda: [self.read()] if scheme else _split(self.read()), scheme
+        )
 
     def in_place(self) -> Tensor | None:
         t = self.read()

@@ -21,7 +21,7 @@ from .pending import Pending, Progress, as_bytes
 from .refusals import cannot_hold
 
 # The library reads float6, but does not write it.
-_WRITABLE = {name for name in DTYPES.values() if not name.startswith("float6")}
+_WRITABLE = {name for name in DTYPES.values() if not name.startswith("float6_")}
 # This much waits in memory before the temporary file is used.
 _MEMORY_BYTES = 64 << 20
 # The header of a tensor, but for its name and its shape, at most.
