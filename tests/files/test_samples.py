@@ -56,7 +56,9 @@ def test_no_sample_loads_without_one_of_its_parts(tmp_path):
                 continue
             without = {key: array for key, array in stored.items() if key != name}
             shortened = {**stored, name: stored[name].ravel()[1:]}
-            fits_any_shape = sample.name.endswith(("fp8_tensor", "modelopt_fp8")) and name.endswith(".weight")
+            fits_any_shape = sample.name.endswith(("fp8_tensor", "modelopt_fp8")) and name.endswith(
+                ".weight"
+            )
             for arrays in [without] if fits_any_shape else [without, shortened]:
                 with pytest.raises(ValueError, match=r"cannot decode 'model\.layers.*raw=True"):
                     ps.load(write_model(tmp_path, arrays, **config))
