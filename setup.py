@@ -1,6 +1,7 @@
 """Builds the extension. PYSCALAR_MOBILE=1 leaves out the floats of 8 bits and fewer."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy
@@ -24,16 +25,26 @@ FLAGS = [
 LAST_FLAGS = ["-pthread", *os.environ.get("PYSCALAR_CFLAGS", "").split()]
 
 
-class FreshBuild(build_ext):
-    """Always compiles, since file times cannot tell a mobile build from a full one."""
+class FreshParallelBuild(build_ext):
+    """Compiles on every core, and always: file times cannot tell a mobile build from a full one."""
 
     def run(self) -> None:
         self.force = True
         super().run()
 
+    def build_extension(self, extension: Extension) -> None:
+        compile_files = self.compiler.compile
+
+        def compile_in_parallel(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(lambda source: compile_files([source], **options)[0], sources))
+
+        self.compiler.compile = compile_in_parallel
+        super().build_extension(extension)
+
 
 setup(
-    cmdclass={"build_ext": FreshBuild},
+    cmdclass={"build_ext": FreshParallelBuild},
     ext_modules=[
         Extension(
             "pyscalar._core",
