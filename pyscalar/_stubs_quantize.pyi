@@ -1,14 +1,17 @@
-# ruff: noqa: F401, I001
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypedDict, overload
+from ._core import CastOptions, Tensor, _Bool, _DType, _Shape
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ._core import CastOptions, Tensor, _Bool, _DType, _Overflow, _Rounding, _Shape, _T
-from ._stubs_decode import _QuantizedParts
-
-def quantize_affine(parts: _QuantizedParts, src: Tensor, /) -> None: ...
-def quantize_blocks(
-    parts: _QuantizedParts, src: Tensor, round_up: _Bool, options: CastOptions, /
+def quantize_groups(
+    src: Tensor,
+    rule: str,
+    group: _Shape,
+    dtype: _DType,
+    codes: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    options: CastOptions,
+    packed: _Bool = ...,
+    divide: _Bool = ...,
+    global_scale: Tensor = ...,
 ) -> None: ...
+def quantize_ggml(src: Tensor, type: str, blocks: Tensor, /) -> None: ...
+def quantize_by_table(src: Tensor, table: Tensor, codes: Tensor, scale: Tensor, /) -> None: ...

@@ -1,40 +1,82 @@
-"""Quantizing: affine, and OCP microscaling."""
+"""Quantizing: by a dtype and scales, by a named recipe, or to OCP microscaling."""
 
 from __future__ import annotations
 
-import operator
-from typing import TYPE_CHECKING
+from .._tensors.indirect import Rounding, Seed
+from .._tensors.quantized import QuantizedTensor
+from .recipes import RECIPES
 
-from .. import _core
-from .._tensors.indirect import dense
-from .._tensors.quantized import (
-    TORCH_STORAGE,
-    QuantizedTensor,
-    axis_and_block,
-    quantized_tensor,
-    wrap,
-)
+__all__ = ["quantize", "quantize_mx", "schemes"]
 
-if TYPE_CHECKING:
-    from .._core import _Rounding
-
-__all__ = ["quantize", "quantize_mx"]
-
-_MX_ELEMENTS = ("float8_e4m3fn", "float8_e5m2", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn")
+schemes: tuple[str, ...] = tuple(RECIPES)
+"""The names of the recipes that `quantize` takes."""
 
 
 def quantize(
-    x: object, dtype: object, scale: object, zero_point: object = 0, *, axis: int | None = None
+    x: object,
+    dtype: object = None,
+    scale: object = None,
+    zero_point: object = 0,
+    *,
+    axis: int | None = None,
+    block: int | tuple[int, ...] | None = None,
+    symmetric: bool = True,
+    divide: bool = False,
+    rounding: Rounding | None = None,
+    seed: Seed = None,
+    scheme: str | None = None,
 ) -> QuantizedTensor:
-    """Quantize as torch does: round(x * (1 / scale) + zero_point) in float32, clamped to `dtype`.
+    """Quantize a tensor-like, by a named recipe or to a dtype.
 
-    NaN gives the zero point. A small-float `dtype` is rounded to nearest and saturates.
+    `quantize(x, scheme)` takes a name from `pyscalar.schemes`, and gives the codes and scales that
+    the recipe's owner would. Of the other arguments it takes only `rounding` and `seed`, and nf4
+    and ggml's recipes refuse `rounding`.
+
+    `quantize(x, dtype)` gives `round(x * (1 / scale)) + zero_point` in float32, clamped to `dtype`.
+    NaN gives the zero point, or NaN where `dtype` has one. A scale of 0 gives the zero point.
+
+    Args:
+        x: The values, of any real dtype and layout.
+        dtype: An integer dtype, a float of 8 bits or fewer, or the name of a recipe.
+        scale: One scale for each group, shaped as `quantized_tensor` takes it. By default, a
+            group's is its largest finite magnitude over `dtype.max`.
+        zero_point: The code of zero: one, or one for each scale. A float is added before rounding.
+        axis: Alone, it makes each index along it a group. With neither `axis` nor `block`, the
+            whole tensor is one.
+        block: The length of a group along `axis` (by default the last), or a tuple that gives a
+            tile over the last axes. Groups at the edge may be short.
+        symmetric: If false, the default scale and zero point span a group's range and zero.
+        divide: Compute `x / scale`, as ONNX does. That also happens where `1 / scale` overflows.
+        rounding: How the codes are rounded; by default to nearest, with ties to even.
+        seed: The seed of stochastic rounding.
+        scheme: The name of a recipe, in place of `dtype`.
+
+    Raises:
+        TypeError: `x` is complex, `dtype` cannot be a code, or the arguments do not go together.
+        ValueError: A scale, zero point, axis or block is invalid, or the recipe cannot take this
+            shape or rounding.
     """
-    source = dense(x)
-    data = _core.empty(TORCH_STORAGE.get(repr(dtype), dtype), source.shape)
-    t = quantized_tensor(data, scale, zero_point, axis=axis)
-    _core.quantize_affine(t._parts, source)
-    return t
+    from . import encoding
+
+    if (dtype is None) == (scheme is None):
+        raise TypeError("quantize takes either a dtype or the name of a recipe")
+    if isinstance(dtype, str) and dtype in RECIPES:
+        scheme = dtype
+    if scheme is None:
+        return encoding.to_dtype(
+            x, dtype, scale, zero_point, axis, block, symmetric, divide, rounding, seed
+        )
+    given = {
+        "scale": scale is not None,
+        "zero_point": not encoding.is_plain_zero(zero_point),
+        "axis": axis is not None,
+        "block": block is not None,
+        "symmetric": not symmetric,
+        "divide": divide,
+    }
+    if extra := [name for name, is_given in given.items() if is_given]:
+        raise TypeError(f"the recipe {scheme!r} takes no {' or '.join(extra)}; a dtype does")
+    return encoding.by_recipe(x, scheme, rounding, seed)
 
 
 def quantize_mx(
@@ -44,25 +86,30 @@ def quantize_mx(
     axis: int = -1,
     block: int = 32,
     scale_rule: str = "floor",
-    rounding: _Rounding | None = None,
-    seed: int | None = None,
+    rounding: Rounding | None = None,
+    seed: Seed = None,
 ) -> QuantizedTensor:
-    """An OCP microscaling Tensor: saturated `dtype` elements, and a float8_e8m0fnu scale a block.
+    """Quantize to OCP microscaling: saturated elements, and a float8_e8m0fnu scale for each block.
 
-    `scale_rule` is "floor", the specification's, or "rceil", under which nothing clips.
-    The last block may be short. A block with a NaN or an infinity gets a NaN scale.
+    Each element is rounded once, from its exact value. A block with a NaN or an infinity gets a
+    NaN scale.
+
+    Args:
+        x: The values, of any real dtype and layout.
+        dtype: float8_e4m3fn, float8_e5m2, float6_e2m3fn, float6_e3m2fn, float4_e2m1fn or int8. As
+            in the specification, an int8 element counts sixty-fourths.
+        axis: The axis along which blocks run.
+        block: How many elements share a scale. The last block may be short.
+        scale_rule: "floor" is the specification's, under which the largest element may clip.
+            "rceil" is the smallest scale under which none does. "ceil" and "even" first round the
+            largest magnitude: up to a power of two, or to the elements' precision.
+        rounding: How the elements are rounded; by default to nearest, with ties to even.
+        seed: The seed of stochastic rounding.
+
+    Raises:
+        TypeError: `x` is complex, or MX has no elements of this dtype.
+        ValueError: The axis, block, rule or rounding is invalid.
     """
-    element = _core.dtype(dtype)
-    if element.name not in _MX_ELEMENTS:
-        raise TypeError(f"MX has no {element} elements, only {', '.join(_MX_ELEMENTS)}")
-    if scale_rule not in ("floor", "rceil"):
-        raise ValueError(f"scale_rule must be one of 'floor', 'rceil', not {scale_rule!r}")
-    source = dense(x)
-    axis, block = axis_and_block(axis, operator.index(block), source.ndim)
-    blocks = list(source.shape)
-    blocks[axis] = -(-blocks[axis] // block)
-    data, scale = _core.empty(element, source.shape), _core.empty(_core.float8_e8m0fnu, blocks)
-    t = wrap((data, scale, _core.scalar_to_tensor(0), axis, block))
-    options = _core.CastOptions(rounding, "saturate", seed)
-    _core.quantize_blocks(t._parts, _core.row_major(source), scale_rule == "rceil", options)
-    return t
+    from . import encoding
+
+    return encoding.to_mx(x, dtype, axis, block, scale_rule, rounding, seed)

@@ -16,7 +16,9 @@ ELEMENTS = {
     "float6_e2m3fn": "mxfp6_e2m3",
     "float6_e3m2fn": "mxfp6_e3m2",
     "float4_e2m1fn": "mxfp4_e2m1",
+    "int8": "mxint8",
 }
+RULES = ["floor", "rceil", "ceil", "even"]
 
 
 @pytest.mark.parametrize("name", ELEMENTS)
@@ -33,26 +35,54 @@ def test_equal_to_gfloat(name):
     np.testing.assert_array_equal(ps.quantize_mx(x.T, name, axis=0).dequantize(), expected.T)
 
 
+@pytest.mark.filterwarnings("ignore")  # torchao's own, on import
+@pytest.mark.parametrize("name", [name for name in ELEMENTS if name != "int8"])
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("source", ["bfloat16", "float32"])
+def test_equal_to_torchao(name, rule, source):
+    """torchao divides by another number than the smallest scale, so no block is that small."""
+    need("torchao")
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 64)) * np.logspace(-30, 37, 300)[:, None]
+    x[::5], x[7] = rng.integers(-32, 33, (60, 64)) / 4, 0
+    x = ps.from_literal(x, source)
+    scale, data = need("recipe_owners").by_torchao(x.torch(), name, rule)
+    q = ps.quantize_mx(x, name, scale_rule=rule)
+    assert_same(q.scale, ps.as_tensor(scale))
+    assert q.data.tobytes(packed="4_" in name) == ps.as_tensor(data).tobytes(packed=True)
+
+
+def binade(x):
+    """The exponent of a positive Fraction."""
+    exponent = x.numerator.bit_length() - x.denominator.bit_length()
+    return exponent - (x < Fraction(2) ** exponent)
+
+
+def exact_exponent(largest, top, precision, rule):
+    if rule == "rceil":
+        return -binade(top / largest)
+    if rule == "ceil":
+        return -binade(1 / largest) - binade(top)
+    half_step = Fraction(2) ** (binade(largest) - precision - 1)
+    return binade(largest + half_step if rule == "even" else largest) - binade(top)
+
+
 def exact_block(values, name, rule, mode):
     if not all(map(math.isfinite, values)):
         return math.nan, None
-    largest, top = Fraction(max(map(abs, values))), Fraction(ps.dtype(name).max)
-    exponent = min(max(math.frexp(largest or 1e-99)[1] - 20, -127), 127)  # too low, if anything
-    limit = top if rule == "rceil" else Fraction(2) ** math.frexp(top)[1]
-    while exponent < 127 and (
-        largest > limit * Fraction(2) ** exponent
-        or (rule == "floor" and largest == limit * Fraction(2) ** exponent)
-    ):
-        exponent += 1
-    return 2.0**exponent, [
-        oracle.cast(Fraction(v) / Fraction(2) ** exponent, name, mode, True)[0] for v in values
-    ]
+    unit, precision = (Fraction(1, 64), 6) if name == "int8" else (1, ps.dtype(name).mantissa_bits)
+    largest, top = Fraction(max(map(abs, values))), Fraction(ps.dtype(name).max) * unit
+    exponent = (
+        min(max(exact_exponent(largest, top, precision, rule), -127), 127) if largest else -127
+    )
+    step = Fraction(2) ** exponent * unit
+    return 2.0**exponent, [oracle.cast(Fraction(v) / step, name, mode, True)[0] for v in values]
 
 
 @given(
     st.sampled_from(list(ELEMENTS)),
     st.sampled_from(["float32", "float64", "bfloat16", "float16", "int64"]),
-    st.sampled_from(["floor", "rceil"]),
+    st.sampled_from(RULES),
     st.sampled_from(MODES),
     st.sampled_from([(5,), (3, 7), (2, 5, 3), (70,)]),
     st.sampled_from([1, 2, 4, 32]),
@@ -73,6 +103,25 @@ def test_equal_to_exact_arithmetic(name, source, rule, mode, shape, block, seed)
             )
             assert_same_values(scale, expected_scale)
             assert expected in (None, oracle.reals(data[i * block :][:block]))
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("source", ["float32", "bfloat16", "float64"])
+def test_int8_at_the_ends_of_the_range(rule, source):
+    steps = [1, 1.5, 1.984375, 1.9921875]
+    x = np.outer(2.0 ** np.r_[-133:-118, 125:128], steps).astype(source).ravel()
+    q = ps.quantize_mx(x, "int8", block=1, scale_rule=rule)
+    expected = [exact_block([v], "int8", rule, "nearest_even") for v in oracle.reals(x)]
+    assert list(zip(q.scale.tolist(), q.data.numpy()[:, None].tolist(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("columns", [2, 3, 17])
+@pytest.mark.parametrize("source", ["float32", "bfloat16"])
+def test_thin_arrays_equal_their_transposes(columns, source):
+    x = np.random.default_rng(0).standard_normal((20_011, columns)).astype(source)
+    down, along = ps.quantize_mx(x, "int8", axis=0), ps.quantize_mx(x.T.copy(), "int8")
+    assert_same(down.data, along.data.numpy().T)
+    assert_same(down.scale, along.scale.numpy().T)
 
 
 @pytest.mark.parametrize("block", [32, 100, 1500, 10**30])

@@ -1,4 +1,177 @@
 /* Loops that quantize. */
 #include "kernels/scalar/elements.h"
 
-static void install_encode(PS_UNUSED ps_kernels *table) {}
+/* Runs `statement` for element `i` of group `j`. Runs of a fixed length vectorize best. */
+#define FOR_EACH_IN_GROUPS(statement)                                                              \
+    do {                                                                                           \
+        if (repeat == 1)                                                                           \
+            PS_UNROLL_VECTORIZED for (size_t i = 0, j = 0; i < count; i++, j++) statement;         \
+        else if (repeat == 16)                                                                     \
+            for (size_t j = 0; j < count; j++) {                                                   \
+                PS_PRAGMA(GCC unroll 2) for (size_t k = 0; k < 16; k++) {                          \
+                    const size_t i = 16 * j + k;                                                   \
+                    statement;                                                                     \
+                }                                                                                  \
+            }                                                                                      \
+        else                                                                                       \
+            for (size_t j = 0, i = 0, end = repeat; j < count; j++, end += repeat) {               \
+                while (i + 32 <= end)                                                              \
+                    for (size_t k = 0; k < 32; k++, i++) statement;                                \
+                for (; i < end; i++) statement;                                                    \
+            }                                                                                      \
+    } while (0)
+
+PS_INLINE uint32_t unscaled_bits(const void *src, size_t i, bool is_bf16) {
+    return is_bf16 ? (uint32_t)((const u16 *)src)[i] << 16 : ((const u32 *)src)[i];
+}
+
+PS_INLINE float unscaled_value(const void *src, size_t i, bool is_bf16) {
+    return f32_from_bits(unscaled_bits(src, i, is_bf16));
+}
+
+/* Compilers vectorize this where they would branch for `?:`. */
+PS_INLINE float float_if(bool condition, float yes, float no) {
+    const uint32_t mask = -(uint32_t)condition;
+    return f32_from_bits((f32_bits(yes) & mask) | (f32_bits(no) & ~mask));
+}
+
+PS_INLINE float zero_for_nan(float x) { return float_if(x == x, x, 0); }
+
+/* ---- Extremes ---- */
+
+PS_INLINE void raise_keys_by(uint32_t *restrict keys, const void *restrict src, size_t count,
+                             size_t repeat, ps_key key, bool is_bf16) {
+    if (repeat == 1) {
+        PS_UNROLL_VECTORIZED for (size_t i = 0; i < count; i++) keys[i] =
+            PS_MAX(keys[i], ps_key_of(unscaled_bits(src, i, is_bf16), key));
+        return;
+    }
+    for (size_t j = 0; j < count; j++) {
+        uint32_t largest = keys[j];
+        for (size_t i = j * repeat; i < (j + 1) * repeat; i++)
+            largest = PS_MAX(largest, ps_key_of(unscaled_bits(src, i, is_bf16), key));
+        keys[j] = largest;
+    }
+}
+
+/* ---- Scaling ---- */
+
+/* Adding a number so large that its last place is the format's step makes the hardware round. */
+PS_INLINE float rounded_to_format(float x, uint32_t mantissa_bits, int min_exponent) {
+    const uint32_t least = (uint32_t)(min_exponent + 127) << 23, most = (64u + 127) << 23;
+    const uint32_t power = PS_MIN(PS_MAX(f32_bits(x) & 0x7f800000, least), most);
+    const float addend = f32_from_bits(power + ((23 - mantissa_bits) << 23 | 0x400000));
+    return x + addend - addend;
+}
+
+PS_INLINE float scaled_by(float x, float f, ps_scaling_formula formula) {
+    if (formula == PS_MULTIPLY) return x * f;
+    float y = x / f;
+    if (formula == PS_INVERT) y = float_if(fabsf(1 / f) < INFINITY, x * (1 / f), y);
+    if (formula == PS_INVERT || formula == PS_DIVIDE) y = float_if((f == 0) & (x == x), 0, y);
+    if (formula == PS_DIVIDE_STICKY) y = f32_from_bits(f32_bits(y) | ((y == 0) & (x != 0)));
+    if (formula == PS_DIVIDE_IN_F32) y += 0.0f;
+    if (formula == PS_DIVIDE_IN_F16) y = rounded_to_format(y, 10, -14);
+    if (formula == PS_DIVIDE_IN_BF16) y = rounded_to_format(y, 7, -126);
+    return float_if(y == y, y, copysignf(NAN, x));
+}
+
+#define SCALE_BY(formula)                                                                          \
+    case formula:                                                                                  \
+        FOR_EACH_IN_GROUPS(dst[i] =                                                                \
+                               scaled_by(unscaled_value(src, i, is_bf16), factors[j], formula));   \
+        break
+
+PS_INLINE void scale_groups(float *restrict dst, const void *restrict src,
+                            const float *restrict factors, size_t count, size_t repeat,
+                            ps_scaling_formula formula, bool is_bf16) {
+    switch (formula) {
+        SCALE_BY(PS_MULTIPLY);
+        SCALE_BY(PS_DIVIDE);
+        SCALE_BY(PS_INVERT);
+        SCALE_BY(PS_DIVIDE_STICKY);
+        SCALE_BY(PS_DIVIDE_IN_F32);
+        SCALE_BY(PS_DIVIDE_IN_F16);
+        SCALE_BY(PS_DIVIDE_IN_BF16);
+    }
+}
+
+static void scale_groups_in_bf16(void *restrict dst, const void *restrict src,
+                                 const float *restrict factors, size_t count, size_t repeat,
+                                 float zero) {
+    FOR_EACH_IN_GROUPS(
+        ((u16 *)dst)[i] =
+            (u16)((f32_bits(unscaled_value(src, i, true) * factors[j] + zero) + 0x8000) >> 16));
+}
+
+static void shift_groups(float *restrict values, const float *restrict zeros, size_t count,
+                         size_t repeat, ps_shift shift) {
+    if (shift == PS_ROUND_THEN_ADD)
+        FOR_EACH_IN_GROUPS(values[i] = rintf(zero_for_nan(values[i])) + zeros[j]);
+    else if (shift == PS_ADD_THEN_ROUND)
+        FOR_EACH_IN_GROUPS(values[i] = rintf(zero_for_nan(values[i]) + zeros[j]));
+    else
+        FOR_EACH_IN_GROUPS(values[i] = zero_for_nan(values[i]) + zeros[j]);
+}
+
+/* ---- Codes ---- */
+
+PS_INLINE uint8_t truncated_code(float y, float top) {
+    y = zero_for_nan(y);
+    return (uint8_t)(int32_t)(y < top ? y : top);
+}
+
+/* With a whole half, the sum for the float just below one half would round up to 1. */
+PS_INLINE uint8_t nearest_code(float y) {
+    return (uint8_t)(int32_t)zero_for_nan(y + copysignf(0x1.fffffep-2f, y));
+}
+
+static void count_bounds_below(uint8_t *restrict dst, const float *restrict src, size_t n,
+                               const float *restrict bounds) {
+    for (size_t i = 0; i < n; i++) {
+        int32_t below = 15;
+        PS_UNROLL for (int k = 0; k < 15; k++) below -= src[i] <= bounds[k];
+        dst[i] = (uint8_t)below;
+    }
+}
+
+#define DEFINE_ENCODING(name, is_bf16)                                                             \
+    static void raise_keys_##name(uint32_t *restrict keys, const void *restrict src, size_t count, \
+                                  size_t repeat, ps_key key) {                                     \
+        if (key == PS_MAGNITUDE) raise_keys_by(keys, src, count, repeat, PS_MAGNITUDE, is_bf16);   \
+        if (key == PS_HIGHEST) raise_keys_by(keys, src, count, repeat, PS_HIGHEST, is_bf16);       \
+        if (key == PS_LOWEST) raise_keys_by(keys, src, count, repeat, PS_LOWEST, is_bf16);         \
+    }                                                                                              \
+    static void scale_groups_##name(float *restrict dst, const void *restrict src,                 \
+                                    const float *restrict factors, size_t count, size_t repeat,    \
+                                    ps_scaling_formula formula) {                                  \
+        scale_groups(dst, src, factors, count, repeat, formula, is_bf16);                          \
+    }                                                                                              \
+    static void truncate_blocks_##name(                                                            \
+        uint8_t *restrict dst, const void *restrict src, const float *restrict factors,            \
+        const float *restrict origins, size_t count, float offset, float top) {                    \
+        for (size_t j = 0, i = 0; j < count; j++)                                                  \
+            for (size_t k = 0; k < 32; k++, i++)                                                   \
+                dst[i] = truncated_code(                                                           \
+                    (unscaled_value(src, i, is_bf16) - origins[j]) * factors[j] + offset, top);    \
+    }                                                                                              \
+    static void round_blocks_##name(uint8_t *restrict dst, const void *restrict src,               \
+                                    const float *restrict factors, size_t count) {                 \
+        for (size_t j = 0, i = 0; j < count; j++)                                                  \
+            for (size_t k = 0; k < 32; k++, i++)                                                   \
+                dst[i] = nearest_code(unscaled_value(src, i, is_bf16) * factors[j]);               \
+    }
+DEFINE_ENCODING(f32, false)
+DEFINE_ENCODING(bf16, true)
+
+static void install_encode(ps_kernels *table) {
+    table->encode = (ps_encode_kernels){
+        .raise_keys = {raise_keys_f32, raise_keys_bf16},
+        .scale = {scale_groups_f32, scale_groups_bf16},
+        .scale_in_bf16 = scale_groups_in_bf16,
+        .shift = shift_groups,
+        .truncate_blocks = {truncate_blocks_f32, truncate_blocks_bf16},
+        .round_blocks = {round_blocks_f32, round_blocks_bf16},
+        .count_bounds = count_bounds_below,
+    };
+}

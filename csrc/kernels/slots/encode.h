@@ -1,5 +1,68 @@
-/* The slots of the kernels that quantize. kernels.h includes this. */
+/* The slots of the kernels that quantize. kernels.h includes this.
+ *
+ * They work on `count` groups of `repeat` consecutive values, and an array such as `factors` has
+ * one entry for each group. An index of two is whether the values are bfloat16, not float32. */
+
+/* A key is an unsigned number made from a value's float32 bits. A group's largest key tells its
+ * largest magnitude, its highest value or its lowest. A NaN lies beyond the infinity of its sign.
+ */
+typedef enum { PS_MAGNITUDE, PS_HIGHEST, PS_LOWEST } ps_key;
+
+PS_INLINE uint32_t ps_key_of(uint32_t bits, ps_key key) {
+    if (key == PS_MAGNITUDE) return bits & INT32_MAX;
+    const uint32_t ordered = bits ^ ((uint32_t)((int32_t)bits >> 31) | 0x80000000u);
+    return key == PS_HIGHEST ? ordered : ~ordered;
+}
+
+PS_INLINE float ps_value_of_key(uint32_t largest, ps_key key) {
+    const uint32_t ordered = key == PS_LOWEST ? ~largest : largest;
+    const uint32_t flipped = (uint32_t)((int32_t)~ordered >> 31) | 0x80000000u;
+    const union {
+        uint32_t bits;
+        float value;
+    } result = {key == PS_MAGNITUDE ? largest : ordered ^ flipped};
+    return result.value;
+}
+
+/* How a value x and its group's factor f give the float32 that is rounded to a code. Processors
+ * differ in the NaN that they make from numbers, so a quotient that is NaN takes the sign of x. */
+typedef enum {
+    PS_MULTIPLY,      /* x * f */
+    PS_DIVIDE,        /* x / f; where f is 0, it is 0 unless x is NaN */
+    PS_INVERT,        /* as PS_DIVIDE, but x * (1 / f) wherever 1 / f is finite */
+    PS_DIVIDE_STICKY, /* x / f, and never zero unless x is */
+    /* x / f + 0, rounded to a format. Far beyond every code, it may keep more bits. */
+    PS_DIVIDE_IN_F32,
+    PS_DIVIDE_IN_F16,
+    PS_DIVIDE_IN_BF16,
+} ps_scaling_formula;
+
+/* How a scaled value y meets its group's zero point z. A NaN counts as 0. */
+typedef enum { PS_ROUND_THEN_ADD, PS_ADD_THEN_ROUND, PS_ADD_ONLY } ps_shift;
 
 typedef struct {
-    ps_kernel *none;
+    /* Raises each of `keys` to the largest key of its group. */
+    void (*raise_keys[2])(uint32_t *restrict keys, const void *restrict src, size_t count,
+                          size_t repeat, ps_key key);
+    void (*scale[2])(float *restrict dst, const void *restrict src, const float *restrict factors,
+                     size_t count, size_t repeat, ps_scaling_formula formula);
+    /* x * f + zero, from bfloat16 to bfloat16 with ties away from zero. `zero` is 0.0 or -0.0.
+     * No value or factor may be an infinity or NaN. */
+    void (*scale_in_bf16)(void *restrict dst, const void *restrict src,
+                          const float *restrict factors, size_t count, size_t repeat, float zero);
+    void (*shift)(float *restrict values, const float *restrict zeros, size_t count, size_t repeat,
+                  ps_shift shift);
+
+    /* These take ggml's blocks of 32. They give 0 for a NaN.
+     * min(trunc((x - origin) * f + offset), top), which must not be negative. */
+    void (*truncate_blocks[2])(uint8_t *restrict dst, const void *restrict src,
+                               const float *restrict factors, const float *restrict origins,
+                               size_t count, float offset, float top);
+    /* x * f to the nearest integer, with ties away from zero. It must fit an int8. */
+    void (*round_blocks[2])(uint8_t *restrict dst, const void *restrict src,
+                            const float *restrict factors, size_t count);
+
+    /* How many of 15 ascending bounds lie below each value; all of them for a NaN. */
+    void (*count_bounds)(uint8_t *restrict dst, const float *restrict src, size_t n,
+                         const float *restrict bounds);
 } ps_encode_kernels;

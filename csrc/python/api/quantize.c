@@ -1,40 +1,56 @@
 #include "python/api/quantize.h"
 
-#include "python/api/quantized.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/cast_options.h"
+#include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
-#include "quant/mx.h"
-#include "quant/quantized.h"
+#include "quant/quantize.h"
+#include "quant/quantize_blocks.h"
 
-FUNCTION(quantize) {
-    ps_quantized q;
+static PyObject *quantize_groups(PS_UNUSED PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"src",        "rule",    "group",  "dtype",  "codes",        "scale",
+                            "zero_point", "options", "packed", "divide", "global_scale", NULL};
+    ps_quantizing_request r = {0};
     const ps_tensor *src;
-    bool ok = PyArg_ParseTuple(args, "O&O&", quantized_converter, &q, view_converter, &src) &&
-              has_shape(src, q.data->shape, q.data->ndim);
-    if (ok) RUN_CORE(ok, src->size, ps_quantize(&q, src));
+    const char *rule;
+    shape_argument group;
+    int packed = false, divide = false;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&sO&O&O&O&O&O&|ppO&", names, view_converter,
+                                     &src, &rule, shape_converter, &group, dtype_converter,
+                                     &r.dtype, view_converter, &r.codes, view_converter, &r.scale,
+                                     view_converter, &r.zero_point, cast_converter, &r.cast,
+                                     &packed, &divide, view_converter, &r.global_scale))
+        return NULL;
+    r.rule = ps_find_scale_rule(rule), r.group = group.dims, r.packed = packed, r.divide = divide;
+    if (!r.rule || group.ndim != src->ndim)
+        return PyErr_Format(PyExc_ValueError, "bad rule or group");
+    bool ok;
+    RUN_CORE(ok, src->size, ps_quantize_groups(&r, src));
     return none_if(ok);
 }
 
-FUNCTION(quantize_mx) {
-    ps_quantized q;
-    const ps_tensor *src;
-    int round_up;
-    ps_cast cast;
-    bool ok = PyArg_ParseTuple(args, "O&O&pO&", quantized_converter, &q, row_major_converter, &src,
-                               &round_up, cast_converter, &cast) &&
-              has_shape(src, q.data->shape, q.data->ndim);
-    if (ok && (!q.block || !ps_is_small_float(q.data->dtype) || !ps_is_row_major(q.data)))
-        return PyErr_Format(PyExc_ValueError, "expected row-major blocks of small floats");
-    if (ok)
-        RUN_CORE(ok, src->size,
-                 ps_quantize_mx(q.data, q.scale, src, q.axis, q.block, round_up, &cast));
+FUNCTION(quantize_ggml) {
+    const ps_tensor *src, *blocks;
+    const char *type;
+    bool ok = PyArg_ParseTuple(args, "O&sO&", view_converter, &src, &type, view_converter, &blocks);
+    if (ok) RUN_CORE(ok, src->size, ps_quantize_ggml(blocks, src, type));
+    return none_if(ok);
+}
+
+FUNCTION(quantize_by_table) {
+    const ps_tensor *src, *table, *codes, *scale;
+    bool ok = PyArg_ParseTuple(args, "O&O&O&O&", view_converter, &src, view_converter, &table,
+                               view_converter, &codes, view_converter, &scale);
+    if (ok) RUN_CORE(ok, src->size, ps_quantize_by_table(codes, scale, src, table));
     return none_if(ok);
 }
 
 PyMethodDef quantize_functions[] = {
-    {"quantize_affine", quantize, METH_VARARGS, "Fill a quantized tensor's data."},
-    {"quantize_blocks", quantize_mx, METH_VARARGS, "Fill a microscaling tensor's data and scales."},
+    {"quantize_groups", (PyCFunction)(void (*)(void))quantize_groups, METH_VARARGS | METH_KEYWORDS,
+     "Fill codes, and the scales and zero points that the rule chooses."},
+    {"quantize_ggml", quantize_ggml, METH_VARARGS, "Fill the blocks of a ggml type."},
+    {"quantize_by_table", quantize_by_table, METH_VARARGS,
+     "Fill codes that index a table, and their scales."},
     {0},
 };

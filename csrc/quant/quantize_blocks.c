@@ -1,0 +1,282 @@
+/* Every operation here rounds to float32, in the order that the format's owner has it. */
+#include "quant/quantize_blocks.h"
+
+#include "layout/pack.h"
+#include "quant/quantize_patches.h"
+#include "runtime/pool.h"
+
+#include <math.h>
+
+enum { GGML_BLOCK = 32, TABLE_BLOCK = 64, MAX_BLOCKS = PS_MAX_STRETCH / GGML_BLOCK, WORK = 24 };
+
+typedef struct {
+    const char *name;
+    int bits;
+    bool has_minimum; /* codes count up from the block's lowest value, which is stored */
+} ggml_type;
+
+static const ggml_type ggml_types[] = {
+    {"Q4_0", 4, false}, {"Q4_1", 4, true},  {"Q5_0", 5, false},
+    {"Q5_1", 5, true},  {"Q8_0", 8, false},
+};
+
+/* A thread's memory for one stretch. */
+typedef struct {
+    _Alignas(64) float scaled[PS_MAX_STRETCH];
+    uint8_t codes[PS_MAX_STRETCH];
+    uint32_t keys[2][MAX_BLOCKS];
+    float scales[MAX_BLOCKS], origins[MAX_BLOCKS], factors[MAX_BLOCKS];
+    uint16_t half_scales[MAX_BLOCKS], half_origins[MAX_BLOCKS];
+} buffers;
+
+typedef struct job job;
+/* Encodes `n` values, the first of which begins a block and has this row-major index. */
+typedef void encoder(const job *j, buffers *b, const char *values, size_t n, size_t index);
+
+struct job {
+    ps_patches patches;
+    encoder *encode;
+    bool is_bf16;
+    uint8_t *dst;
+    const ggml_type *type;
+    ps_route to_half;
+    char *scales;
+    float bounds[15]; /* between the table's values */
+};
+
+static void find_keys(const job *j, uint32_t *keys, const char *values, size_t count, size_t repeat,
+                      ps_key key) {
+    memset(keys, 0, count * sizeof *keys);
+    ps_active.encode.raise_keys[j->is_bf16](keys, values, count, repeat, key);
+}
+
+/* ---- ggml ---- */
+
+static size_t block_bytes(const ggml_type *type) {
+    return (size_t)(2 + 2 * type->has_minimum + type->bits * GGML_BLOCK / 8);
+}
+
+/* The first value of a block that has this magnitude, or NaN. */
+static float first_of_magnitude(const job *j, const char *values, size_t block, float magnitude) {
+    for (size_t i = block * GGML_BLOCK; i < (block + 1) * GGML_BLOCK; i++) {
+        const uint32_t bits = (uint32_t)(j->is_bf16 ? ps_load_bits(values + 2 * i, 1) << 16
+                                                    : ps_load_bits(values + 4 * i, 2));
+        if (ps_value_of_key(ps_key_of(bits, PS_MAGNITUDE), PS_MAGNITUDE) == magnitude)
+            return bits >> 31 ? -magnitude : magnitude;
+    }
+    return NAN;
+}
+
+/* The value of the largest magnitude gets the lowest code, whatever its sign. */
+static void choose_signed_scales(const job *j, buffers *b, const char *values, size_t count) {
+    const float step = -1.0f / (float)(1 << (j->type->bits - 1));
+    int undecided = 0;
+    for (size_t i = 0; i < count; i++) {
+        const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
+        const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
+        b->scales[i] = (high > -low ? high : low) * step, b->origins[i] = 0;
+        undecided |= !islessgreater(high, -low);
+    }
+    for (size_t i = 0; undecided && i < count; i++) {
+        const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
+        const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
+        if (isunordered(high, low)) b->scales[i] = NAN;
+        if (high == -low) b->scales[i] = first_of_magnitude(j, values, i, fabsf(high)) * step;
+    }
+}
+
+static void choose_ranges(const job *j, buffers *b, size_t count) {
+    const float steps = (float)((1 << j->type->bits) - 1);
+    for (size_t i = 0; i < count; i++) {
+        const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
+        const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
+        const float scale = (high - low) / steps;
+        b->scales[i] = scale == scale ? scale : NAN;
+        b->origins[i] = isunordered(high, low) ? NAN : low;
+    }
+}
+
+/* Where an inverse overflows, ggml on x86 gives codes of 0, and so does a NaN factor. */
+static void invert_scales(buffers *b, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const float inverse = 1 / b->scales[i];
+        b->factors[i] = b->scales[i] == 0 ? 0 : fabsf(inverse) < INFINITY ? inverse : NAN;
+    }
+}
+
+/* The bit of value 16 in each of 32 codes, the first lowest. */
+static uint32_t fifth_bits(const uint8_t *codes) {
+    uint32_t bits = 0;
+    for (int k = 0; k < 4; k++) {
+        const uint64_t ones = ps_load_bits(codes + 8 * k, 3) >> 4 & 0x0101010101010101;
+        bits |= (uint32_t)(ones * 0x0102040810204080 >> 56) << 8 * k;
+    }
+    return bits;
+}
+
+/* The first half of a block takes the low nibbles. */
+static void pack_halves(uint8_t *restrict dst, const uint8_t *restrict codes) {
+    for (int k = 0; k < 16; k++) dst[k] = (uint8_t)((codes[k] & 15) | codes[k + 16] << 4);
+}
+
+static void write_blocks(ggml_type type, uint8_t *dst, const buffers *b, size_t count) {
+    for (size_t i = 0; i < count; i++, dst += block_bytes(&type)) {
+        const uint8_t *codes = b->codes + i * GGML_BLOCK;
+        uint8_t *rest = dst + 2 + 2 * type.has_minimum;
+        ps_store_bits(dst, 1, b->half_scales[i]);
+        if (type.has_minimum) ps_store_bits(dst + 2, 1, b->half_origins[i]);
+        if (type.bits == 5) ps_store_bits(rest, 2, fifth_bits(codes)), rest += 4;
+        if (type.bits == 8)
+            memcpy(rest, codes, GGML_BLOCK);
+        else
+            pack_halves(rest, codes);
+    }
+}
+
+static void encode_ggml(const job *j, buffers *b, const char *values, size_t n, size_t index) {
+    const ggml_type *type = j->type;
+    const size_t count = n / GGML_BLOCK;
+    if (type->bits == 8) {
+        find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_MAGNITUDE);
+        for (size_t i = 0; i < count; i++)
+            b->scales[i] = ps_value_of_key(b->keys[0][i], PS_MAGNITUDE) / 127;
+        invert_scales(b, count);
+        ps_active.encode.round_blocks[j->is_bf16](b->codes, values, b->factors, count);
+    } else {
+        const float top = (float)((1 << type->bits) - 1);
+        find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_HIGHEST);
+        find_keys(j, b->keys[1], values, count, GGML_BLOCK, PS_LOWEST);
+        if (type->has_minimum)
+            choose_ranges(j, b, count);
+        else
+            choose_signed_scales(j, b, values, count);
+        invert_scales(b, count);
+        ps_active.encode.truncate_blocks[j->is_bf16](b->codes, values, b->factors, b->origins,
+                                                     count, type->has_minimum ? 0.5f : top / 2 + 1,
+                                                     top);
+    }
+    ps_route_run(&j->to_half, (char *)b->half_scales, (char *)b->scales, count, 0);
+    if (type->has_minimum)
+        ps_route_run(&j->to_half, (char *)b->half_origins, (char *)b->origins, count, 0);
+    write_blocks(*type, j->dst + index / GGML_BLOCK * block_bytes(type), b, count);
+}
+
+/* ---- A table of values ---- */
+
+/* A short last block is divided by its scale, where the others are multiplied by the inverse, and
+ * an odd one is padded with a zero. */
+static void encode_by_table(const job *j, buffers *b, const char *values, size_t n, size_t index) {
+    const float least = 1e-38f;
+    const size_t count = n / TABLE_BLOCK, whole = count * TABLE_BLOCK, padded = n + n % 2;
+    find_keys(j, b->keys[0], values, count, TABLE_BLOCK, PS_MAGNITUDE);
+    for (size_t i = 0; i < count; i++) {
+        b->scales[i] = ps_value_of_key(b->keys[0][i], PS_MAGNITUDE);
+        b->factors[i] = 1 / (b->scales[i] < least ? least : b->scales[i]);
+    }
+    ps_active.encode.scale[j->is_bf16](b->scaled, values, b->factors, count, TABLE_BLOCK,
+                                       PS_MULTIPLY);
+    if (whole < n) {
+        const char *rest = values + whole * (j->is_bf16 ? 2 : 4);
+        find_keys(j, b->keys[0], rest, 1, n - whole, PS_MAGNITUDE);
+        const float largest = ps_value_of_key(b->keys[0][0], PS_MAGNITUDE);
+        b->scales[count] = largest < least ? least : largest;
+        ps_active.encode.scale[j->is_bf16](b->scaled + whole, rest, b->scales + count, 1, n - whole,
+                                           PS_DIVIDE);
+        b->scaled[n] = 0;
+    }
+    memcpy(j->scales + index / TABLE_BLOCK * sizeof(float), b->scales,
+           (count + (whole < n)) * sizeof(float));
+    ps_active.encode.count_bounds(b->codes, b->scaled, padded, j->bounds);
+    uint8_t *restrict dst = j->dst + index / 2;
+    for (size_t i = 0; i < padded / 2; i++)
+        dst[i] = (uint8_t)(b->codes[2 * i] << 4 | b->codes[2 * i + 1]);
+}
+
+/* ---- Reading ---- */
+
+static void encode_patches(const void *context, size_t begin, size_t end, char *scratch) {
+    const job *j = context;
+    for (size_t number = begin; number < end; number++) {
+        ps_patch *patch = ps_open_patch(&j->patches, number, scratch + sizeof(buffers));
+        for (ps_patch_stretch s; ps_next_stretch(patch, true, &s);)
+            j->encode(j, (buffers *)scratch, s.values, s.count * s.repeat, s.index);
+    }
+}
+
+typedef struct {
+    buffers buffers;
+    uint64_t gathered[PS_MAX_STRETCH];
+    float widened[PS_MAX_STRETCH];
+} gathering;
+
+/* Where blocks run on from row to row, an item is a stretch of the flattened source. */
+static void encode_across_rows(const void *context, size_t begin, size_t end, char *scratch) {
+    const job *j = context;
+    const ps_patches *p = &j->patches;
+    const int log2_size = p->src->dtype->log2_size;
+    const size_t length = (size_t)p->size[0];
+    gathering *g = (gathering *)scratch;
+    for (size_t first = begin * PS_MAX_STRETCH; begin < end; begin++, first += PS_MAX_STRETCH) {
+        const size_t n = PS_MIN(PS_MAX_STRETCH, (size_t)p->src->size - first);
+        for (size_t done = 0, count; done < n; done += count) {
+            count = PS_MIN(n - done, length - (first + done) % length);
+            ps_active.copy_strided[log2_size]((char *)g->gathered + (done << log2_size),
+                                              1 << log2_size, ps_element_at(p->src, first + done),
+                                              p->src_step[0], count);
+        }
+        ps_route_run(&p->widen, (char *)g->widened, (char *)g->gathered, n, 0);
+        j->encode(j, &g->buffers, (char *)g->widened, n, first);
+    }
+}
+
+static ps_status encode_blocks(job *j, const ps_tensor *src, ptrdiff_t block) {
+    if (ps_is_complex(src->dtype))
+        return ps_fail(PS_TYPE_ERROR, "cannot quantize %s", src->dtype->name);
+    if (!src->size) return PS_OK;
+    const bool whole_rows = src->ndim && src->shape[src->ndim - 1] % block == 0;
+    ptrdiff_t group[PS_MAX_RANK];
+    for (int axis = 0; axis < src->ndim; axis++)
+        group[axis] = whole_rows && axis == src->ndim - 1 ? block : 1;
+    j->is_bf16 = src->dtype == PS_TYPE(BFLOAT16);
+    const ps_patches *p = &j->patches;
+    PS_TRY(
+        ps_patches_init(&j->patches, src, group, j->is_bf16 ? src->dtype : PS_TYPE(FLOAT32), true));
+    const size_t work = p->widen.work + WORK;
+    if (whole_rows)
+        return ps_parallel_for(p->n_patches, p->max_elements * work,
+                               sizeof(buffers) + ps_patch_bytes(p), encode_patches, j);
+    return ps_parallel_for(((size_t)src->size - 1) / PS_MAX_STRETCH + 1, PS_MAX_STRETCH * work,
+                           sizeof(gathering), encode_across_rows, j);
+}
+
+static bool holds(const ps_tensor *t, const ps_dtype *type, size_t size) {
+    return t->dtype == type && (size_t)t->size == size && ps_is_row_major(t) && !t->swapped;
+}
+
+ps_status ps_quantize_ggml(const ps_tensor *blocks, const ps_tensor *src, const char *type) {
+    job j = {.encode = encode_ggml, .dst = (uint8_t *)blocks->data};
+    for (size_t i = 0; i < PS_COUNT(ggml_types); i++)
+        if (strcmp(ggml_types[i].name, type) == 0) j.type = &ggml_types[i];
+    if (!j.type || !src->ndim || src->shape[src->ndim - 1] % GGML_BLOCK ||
+        !holds(blocks, PS_TYPE(UINT8), (size_t)src->size / GGML_BLOCK * block_bytes(j.type)))
+        return ps_fail(PS_VALUE_ERROR, "cannot write this tensor as blocks of %s", type);
+    PS_TRY(
+        ps_route_init(&j.to_half, PS_TYPE(FLOAT16), false, PS_TYPE(FLOAT32), false, PS_PLAIN_CAST));
+    return encode_blocks(&j, src, GGML_BLOCK);
+}
+
+ps_status ps_quantize_by_table(const ps_tensor *codes, const ps_tensor *scale, const ps_tensor *src,
+                               const ps_tensor *table) {
+    const size_t n = (size_t)src->size;
+    float values[16];
+    if (!holds(codes, PS_TYPE(UINT8), ps_packed_bytes(n, 4)) ||
+        !holds(scale, PS_TYPE(FLOAT32), (n + TABLE_BLOCK - 1) / TABLE_BLOCK) ||
+        !holds(table, PS_TYPE(FLOAT32), PS_COUNT(values)))
+        return ps_fail(PS_VALUE_ERROR, "the codes and scales do not fit the tensor to quantize");
+    job j = {.encode = encode_by_table, .dst = (uint8_t *)codes->data, .scales = scale->data};
+    const ps_float_state saved = ps_float_enter();
+    memcpy(values, table->data, sizeof values);
+    for (size_t i = 0; i < PS_COUNT(j.bounds); i++) j.bounds[i] = (values[i] + values[i + 1]) / 2;
+    ps_float_leave(saved);
+    return encode_blocks(&j, src, TABLE_BLOCK);
+}

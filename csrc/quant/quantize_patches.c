@@ -1,0 +1,238 @@
+#include "quant/quantize_patches.h"
+
+#include "layout/box.h"
+
+enum {
+    MAX_PATCH = 1 << 16, /* elements; a patch is read twice, and the L2 cache holds it meanwhile */
+    MIN_PATCH = 4096,
+    MIN_ROW = 128,    /* with fewer, calling the kernels costs more than transposing */
+    MIN_REPEAT = 16,  /* shorter groups along a row do not fill a vector */
+    SIDE = 256,       /* how far a patch first reaches along each axis that is fastest somewhere */
+    SHARED_ROWS = 32, /* rows that use a scale, so that preparing it pays off */
+    CACHE_LINE = 64,
+};
+
+static ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a - 1) / b + 1; }
+static size_t whole_lines(size_t n) { return (n + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE; }
+
+/* ---- Planning ---- */
+
+/* Merges a slower axis into the slowest so far, if their groups stay runs of one length. */
+static bool merge_axis(ps_patches *p, ptrdiff_t size, ptrdiff_t group, ptrdiff_t step,
+                       bool in_order) {
+    const int a = p->rank - 1;
+    if (a < 0 || (size_t)step != (size_t)p->src_step[a] * (size_t)p->size[a]) return false;
+    if (group == 1 ? p->size[a] % p->group[a] : p->group[a] != p->size[a]) return false;
+    const ptrdiff_t merged = p->group[a] * group;
+    if (!in_order && merged > 1 && merged < MIN_REPEAT) return false;
+    p->size[a] *= size, p->group[a] = merged;
+    return true;
+}
+
+static void collect_axes(ps_patches *p, const ptrdiff_t *group, bool in_order) {
+    const ps_tensor *src = p->src;
+    p->rank = 0;
+    p->size[0] = p->group[0] = 1, p->src_step[0] = src->dtype->itemsize;
+    for (int axis = src->ndim - 1; axis >= 0; axis--) {
+        const ptrdiff_t size = src->shape[axis], length = PS_MIN(group[axis], size);
+        if (size == 1 || merge_axis(p, size, length, src->strides[axis], in_order)) continue;
+        const int a = p->rank++;
+        p->size[a] = size, p->group[a] = length, p->src_step[a] = src->strides[axis];
+    }
+    p->rank = PS_MAX(p->rank, 1);
+    ptrdiff_t n_elements = 1, n_groups = 1;
+    for (int a = 0; a < p->rank; a++) {
+        p->index_step[a] = n_elements, p->scale_step[a] = n_groups;
+        n_elements *= p->size[a], n_groups *= divide_up(p->size[a], p->group[a]);
+    }
+    p->n_groups = (size_t)n_groups;
+}
+
+/* A broadcast axis counts as the slowest. */
+static size_t slowness(const ps_patches *p, int a) {
+    const size_t step = (size_t)p->src_step[a];
+    return (p->src_step[a] < 0 ? -step : step) - 1;
+}
+
+/* The source's fastest axis among those of at least this length, or else its longest. */
+static int fastest_axis(const ps_patches *p, ptrdiff_t min_size) {
+    int best = 0;
+    for (int a = 1; a < p->rank; a++)
+        if (p->size[best] < min_size ? p->size[a] > p->size[best]
+                                     : p->size[a] >= min_size && slowness(p, a) < slowness(p, best))
+            best = a;
+    return best;
+}
+
+static ptrdiff_t patch_elements(const ps_patches *p) {
+    ptrdiff_t count = 1;
+    for (int a = 0; a < p->rank; a++) count *= p->extent[a];
+    return count;
+}
+
+/* Lengthens the patch along an axis, toward `wanted`, as far as MAX_PATCH allows. */
+static void grow(ps_patches *p, int a, ptrdiff_t wanted) {
+    wanted = PS_MIN(wanted, MAX_PATCH / (patch_elements(p) / p->extent[a]));
+    const ptrdiff_t unit = p->splits_groups ? 1 : p->group[a];
+    p->extent[a] = wanted >= p->size[a] ? p->size[a] : PS_MAX(p->extent[a], wanted / unit * unit);
+}
+
+static void choose_extents(ps_patches *p) {
+    const int row = p->row_axis;
+    ptrdiff_t least = PS_MAX(p->group[row], PS_MIN(p->size[row], SIDE));
+    for (int a = 0; a < p->rank; a++) least *= a == row ? 1 : p->group[a];
+    p->splits_groups = least > MAX_PATCH;
+    for (int a = 0; a < p->rank; a++) p->extent[a] = p->splits_groups ? 1 : p->group[a];
+
+    grow(p, row, SIDE);
+    grow(p, 0, SIDE);
+    grow(p, fastest_axis(p, 2), SIDE);
+    for (int a = 0; a < p->rank && p->group[row] < MIN_REPEAT; a++)
+        grow(p, a, PS_MIN(p->group[a], SHARED_ROWS));
+    for (int a = 0; a < p->rank; a++)
+        if (slowness(p, a) < slowness(p, row)) grow(p, a, MIN_ROW);
+    grow(p, row, MIN_PATCH);
+    for (int a = 0; a < p->rank; a++) grow(p, a, MIN_PATCH / (patch_elements(p) / p->extent[a]));
+}
+
+ps_status ps_patches_init(ps_patches *p, const ps_tensor *src, const ptrdiff_t *group,
+                          const ps_dtype *values, bool in_order) {
+    PS_ASSERT(src->size > 0);
+    p->src = src;
+    collect_axes(p, group, in_order);
+    p->row_axis = in_order ? 0 : fastest_axis(p, MIN_ROW);
+    choose_extents(p);
+    p->max_elements = (size_t)patch_elements(p);
+    p->n_patches = p->max_groups = 1;
+    for (int a = 0; a < p->rank; a++) {
+        const bool aligned = p->extent[a] % p->group[a] == 0 || p->extent[a] == p->size[a];
+        PS_ASSERT(aligned || p->splits_groups);
+        p->n_patches *= (size_t)divide_up(p->size[a], p->extent[a]);
+        p->max_groups *= (size_t)PS_MIN(divide_up(p->extent[a], p->group[a]) + !aligned,
+                                        divide_up(p->size[a], p->group[a]));
+    }
+    return ps_route_init_widening(&p->widen, values, src->dtype, src->swapped);
+}
+
+/* ---- Reading ---- */
+
+/* Whether a patch is first copied, to make its rows contiguous. */
+static bool is_staged(const ps_patches *p) {
+    return p->src_step[p->row_axis] != p->src->dtype->itemsize;
+}
+
+static size_t widened_bytes(const ps_patches *p) {
+    return whole_lines((size_t)p->extent[p->row_axis] << p->widen.to->log2_size);
+}
+
+size_t ps_patch_bytes(const ps_patches *p) {
+    const size_t stage = is_staged(p) ? p->max_elements << p->src->dtype->log2_size : 0;
+    return whole_lines(sizeof(ps_patch)) + widened_bytes(p) + whole_lines(stage);
+}
+
+/* Finds a patch's first element, and returns its offset in the source. */
+static ptrdiff_t locate(const ps_patches *p, size_t number, ptrdiff_t *first) {
+    ptrdiff_t rest = (ptrdiff_t)number, offset = 0;
+    for (int a = 0; a < p->rank; a++) {
+        const ptrdiff_t along = divide_up(p->size[a], p->extent[a]);
+        first[a] = rest % along * p->extent[a];
+        offset += first[a] * p->src_step[a];
+        rest /= along;
+    }
+    return offset;
+}
+
+static void add_axis(ps_patch *patch, int a) {
+    const ps_patches *p = patch->patches;
+    const ptrdiff_t first = patch->first[a], first_group = first / p->group[a];
+    patch->extent[a] = PS_MIN(p->extent[a], p->size[a] - first);
+    patch->groups[a] = divide_up(first + patch->extent[a], p->group[a]) - first_group;
+    patch->element_step[a] = (ptrdiff_t)patch->n_elements;
+    patch->group_step[a] = (ptrdiff_t)patch->n_groups;
+    patch->n_elements *= (size_t)patch->extent[a];
+    patch->n_groups *= (size_t)patch->groups[a];
+    patch->first_index += (size_t)(first * p->index_step[a]);
+    patch->first_scale += (size_t)(first_group * p->scale_step[a]);
+}
+
+ps_patch *ps_open_patch(const ps_patches *p, size_t number, char *memory) {
+    ps_patch *patch = (ps_patch *)memory;
+    const ptrdiff_t next = locate(p, number + 1, patch->first);
+    const ptrdiff_t offset = locate(p, number, patch->first);
+    patch->patches = p;
+    patch->n_elements = patch->n_groups = 1;
+    patch->first_index = patch->first_scale = patch->row = patch->at = 0;
+    add_axis(patch, p->row_axis);
+    for (int a = 0; a < p->rank; a++)
+        if (a != p->row_axis) add_axis(patch, a);
+    PS_ASSERT(patch->n_elements <= p->max_elements && patch->n_groups <= p->max_groups);
+
+    const int log2_size = p->src->dtype->log2_size;
+    patch->widened = memory + whole_lines(sizeof(ps_patch));
+    patch->widened_row = SIZE_MAX;
+    patch->data = p->src->data + offset;
+    patch->ahead = is_staged(p) ? 0 : next - offset;
+    for (int a = 0; a < p->rank; a++)
+        patch->data_step[a] = is_staged(p) ? patch->element_step[a] << log2_size : p->src_step[a];
+    if (is_staged(p)) {
+        char *stage = patch->widened + widened_bytes(p);
+        ps_copy_box(stage, patch->data_step, patch->data, p->src_step, patch->extent, p->rank,
+                    log2_size);
+        patch->data = stage;
+    }
+    return patch;
+}
+
+static void begin_row(ps_patch *patch) {
+    const ps_patches *p = patch->patches;
+    patch->row_data = patch->data, patch->row_group = 0, patch->row_index = patch->first_index;
+    ptrdiff_t rest = (ptrdiff_t)patch->row;
+    for (int a = 0; rest; a++) {
+        if (a == p->row_axis) continue;
+        const ptrdiff_t at = rest % patch->extent[a];
+        const ptrdiff_t group = (patch->first[a] % p->group[a] + at) / p->group[a];
+        rest /= patch->extent[a];
+        patch->row_data += at * patch->data_step[a];
+        patch->row_group += (size_t)(group * patch->group_step[a]);
+        patch->row_index += (size_t)(at * p->index_step[a]);
+    }
+    if (ps_route_is_copy(&p->widen) || patch->widened_row == patch->row) return;
+    ps_route_run(&p->widen, patch->widened, patch->row_data, (size_t)patch->extent[p->row_axis], 0);
+    patch->widened_row = patch->row;
+}
+
+static void prefetch(const char *data, ptrdiff_t ahead, size_t n_bytes) {
+    const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
+    for (uintptr_t line = start; line < start + n_bytes; line += CACHE_LINE)
+        PS_PREFETCH((const void *)line);
+}
+
+bool ps_next_stretch(ps_patch *patch, bool looks_ahead, ps_patch_stretch *s) {
+    const ps_patches *p = patch->patches;
+    const int a = p->row_axis, log2_size = p->src->dtype->log2_size;
+    const size_t length = (size_t)patch->extent[a], group = (size_t)p->group[a];
+    if (patch->at == length) patch->at = 0, patch->row++;
+    if (patch->row * length == patch->n_elements) {
+        patch->row = 0;
+        return false;
+    }
+    if (!patch->at) begin_row(patch);
+
+    const size_t at = patch->at, position = (size_t)patch->first[a] % group + at;
+    const size_t room = PS_MIN(length - at, PS_MAX_STRETCH), used = position % group;
+    const bool whole_groups = !used && room >= group;
+    const char *data = patch->row_data + (at << log2_size);
+    *s = (ps_patch_stretch){
+        .values =
+            ps_route_is_copy(&p->widen) ? data : patch->widened + (at << p->widen.to->log2_size),
+        .count = whole_groups ? room / group : 1,
+        .repeat = whole_groups ? group : PS_MIN(room, group - used),
+        .element = patch->row * length + at,
+        .group = patch->row_group + position / group,
+        .index = patch->row_index + at * (size_t)p->index_step[a],
+    };
+    patch->at += s->count * s->repeat;
+    if (looks_ahead && patch->ahead)
+        prefetch(data, patch->ahead, s->count * s->repeat << log2_size);
+    return true;
+}

@@ -1,0 +1,256 @@
+/* Every operation here rounds to float32, in the order written, since that order is what makes the
+ * scales equal their owners'. */
+#include "quant/quantize_rules.h"
+
+#include <float.h>
+#include <math.h>
+
+static float largest_of(const ps_groups *g, size_t i) {
+    return ps_value_of_key(g->keys[0][i], PS_MAGNITUDE);
+}
+
+static float power_of_two(int exponent) {
+    return ps_value_of_key((uint32_t)(exponent + 127) << 23, PS_MAGNITUDE);
+}
+
+static float min_code(const ps_dtype *integer) { return -(float)ps_sign_bit(integer); }
+
+static void fill_zeros(const ps_rule_context *c, ps_groups *g, float zero) {
+    if (!ps_is_integer(c->request->dtype)) return;
+    for (size_t i = 0; i < g->n; i++) g->zeros[i] = zero;
+}
+
+/* Whether all values lie within [low, high], which a NaN does not. */
+static bool all_between(const float *values, size_t n, float low, float high) {
+    int within = 1;
+    for (size_t i = 0; i < n; i++) within &= (fabsf(values[i]) >= low) & (fabsf(values[i]) <= high);
+    return within;
+}
+
+static void invert(float *values, size_t n) {
+    for (size_t i = 0; i < n; i++) values[i] = 1 / values[i];
+}
+
+/* ---- Affine ---- */
+
+/* Turns the scales in `factors` into a formula and its factors. */
+static void use_scales(const ps_rule_context *c, ps_groups *g) {
+    g->formula = c->request->divide                                ? PS_DIVIDE
+                 : all_between(g->factors, g->n, FLT_MIN, FLT_MAX) ? PS_MULTIPLY
+                                                                   : PS_INVERT;
+    if (g->formula == PS_MULTIPLY) invert(g->factors, g->n);
+}
+
+static void read_zeros(const ps_rule_context *c, ps_groups *g) {
+    if (ps_is_integer(c->request->dtype))
+        ps_route_run(&c->from_zero, (char *)g->zeros, g->stored_zeros, g->n, 0);
+}
+
+static void choose_given(const ps_rule_context *c, ps_groups *g) {
+    ps_route_run(&c->from_scale, (char *)g->factors, g->stored_scales, g->n, 0);
+    read_zeros(c, g);
+    use_scales(c, g);
+}
+
+static void choose_symmetric(const ps_rule_context *c, ps_groups *g) {
+    const float max_code = c->max_code;
+    for (size_t i = 0; i < g->n; i++) g->factors[i] = largest_of(g, i) / max_code;
+    ps_route_run(&c->to_scale, g->stored_scales, (char *)g->factors, g->n, 0);
+    read_zeros(c, g);
+    use_scales(c, g);
+}
+
+static void choose_asymmetric(const ps_rule_context *c, ps_groups *g) {
+    const float least = min_code(c->request->dtype), steps = c->max_code - least;
+    for (size_t i = 0; i < g->n; i++) {
+        const float highest = ps_value_of_key(g->keys[0][i], PS_HIGHEST);
+        const float lowest = ps_value_of_key(g->keys[1][i], PS_LOWEST);
+        const float high = highest > 0 ? highest : 0, low = lowest < 0 ? lowest : 0;
+        const float scale = high - low <= FLT_MAX ? (high - low) / steps
+                                                  : fminf(high / steps - low / steps, FLT_MAX);
+        g->factors[i] = scale;
+        g->zeros[i] = scale ? least - rintf(low / scale) : 0;
+    }
+    ps_route_run(&c->to_scale, g->stored_scales, (char *)g->factors, g->n, 0);
+    ps_route_run(&c->to_zero, g->stored_zeros, (char *)g->zeros, g->n, 0);
+    read_zeros(c, g);
+    use_scales(c, g);
+}
+
+/* ---- Microscaling ---- */
+
+enum { E8M0_BIAS = 127, E8M0_NAN = 255 };
+
+/* An MX integer has one bit before the binary point, beside its sign. */
+static int fraction_bits(const ps_dtype *element) {
+    return ps_is_integer(element) ? element->bits - 2 : element->mantissa_bits;
+}
+
+static int key_mantissa_bits(const ps_rule_context *c) {
+    return c->values == PS_TYPE(FLOAT64) ? 20 : 23;
+}
+
+/* The scale comes from the exponent of a group's largest magnitude, after `carry` is added to its
+ * mantissa. A group that is not finite gets a NaN scale, which is all that its values depend on,
+ * and its elements are not scaled. */
+static void choose_mx(const ps_rule_context *c, ps_groups *g, uint32_t carry) {
+    const ps_dtype *element = c->request->dtype;
+    const bool is_integer = ps_is_integer(element), wide = c->values == PS_TYPE(FLOAT64);
+    const int mantissa_bits = key_mantissa_bits(c), bias = wide ? 1023 : 127;
+    const int32_t one = 1 << mantissa_bits, infinity = (2 * bias + 1) * one;
+    const int offset = bias + (is_integer ? 0 : ps_max_exponent(element)) - E8M0_BIAS;
+    const uint32_t *restrict keys = g->keys[0];
+    uint8_t *restrict codes = (uint8_t *)g->stored_scales;
+    float *restrict factors = g->factors;
+    const size_t n = g->n;
+    int all_finite = 1;
+    for (size_t i = 0; i < n; i++) {
+        const int32_t key = (int32_t)keys[i];
+        const int32_t normal =
+            key < one ? 2 * key - one : key; /* below 0 where too small to tell */
+        const int32_t code = ((int32_t)((uint32_t)normal + carry) >> mantissa_bits) - offset;
+        const int32_t clamped = PS_MIN(PS_MAX(code, 0), 2 * E8M0_BIAS);
+        const int32_t used = key < infinity ? clamped : E8M0_BIAS;
+        codes[i] = (uint8_t)(key < infinity ? clamped : E8M0_NAN);
+        /* 2^(127 - used), by way of a power that is never subnormal. */
+        factors[i] = power_of_two(E8M0_BIAS + 1 - PS_MAX(used, 1)) * (used ? 0.5f : 1.0f);
+        all_finite &= key < infinity;
+    }
+    g->formula = PS_MULTIPLY;
+    fill_zeros(c, g, 0);
+
+    /* A product may underflow, which only rounding to nearest forgives, and an integer's factor may
+     * overflow. Both are powers of two, so a quotient is the same otherwise. */
+    const float unit = is_integer ? power_of_two(fraction_bits(element)) : 1;
+    if (c->nearest_even && !wide && (!is_integer || all_between(factors, n, 0, FLT_MAX / unit))) {
+        for (size_t i = 0; is_integer && i < n; i++) factors[i] *= unit;
+        g->in_bf16 = all_finite, g->bf16_zero = -0.0f;
+    } else {
+        for (size_t i = 0; i < n; i++) factors[i] = 1 / factors[i] / unit;
+        g->formula = PS_DIVIDE_STICKY;
+    }
+}
+
+static void choose_mx_floor(const ps_rule_context *c, ps_groups *g) { choose_mx(c, g, 0); }
+
+static void choose_mx_ceil(const ps_rule_context *c, ps_groups *g) {
+    choose_mx(c, g, (1u << key_mantissa_bits(c)) - 1);
+}
+
+static void choose_mx_even(const ps_rule_context *c, ps_groups *g) {
+    choose_mx(c, g, 1u << (key_mantissa_bits(c) - fraction_bits(c->request->dtype) - 1));
+}
+
+/* Carries from any mantissa above that of the largest element. */
+static void choose_mx_rceil(const ps_rule_context *c, ps_groups *g) {
+    const int bits = fraction_bits(c->request->dtype), key_bits = key_mantissa_bits(c);
+    const uint32_t max_mantissa = (uint32_t)ps_max_code(c->request->dtype) & ((1u << bits) - 1);
+    choose_mx(c, g, (1u << key_bits) - 1 - (max_mantissa << (key_bits - bits)));
+}
+
+/* ---- compressed-tensors, which computes in the model's dtype ---- */
+
+static void round_to_model(const ps_rule_context *c, float *values, void *spare, size_t n) {
+    if (c->model == PS_TYPE(FLOAT32)) return;
+    ps_route_run(&c->to_model, spare, (char *)values, n, 0);
+    ps_route_run(&c->from_model, (char *)values, spare, n, 0);
+}
+
+/* Stores `factors` as the scales, with `least` in place of any that rounds to zero, and leaves the
+ * stored values there. */
+static void store_nonzero_scales(const ps_rule_context *c, ps_groups *g, float least) {
+    ps_route_run(&c->to_scale, g->stored_scales, (char *)g->factors, g->n, 0);
+    ps_route_run(&c->from_scale, (char *)g->factors, g->stored_scales, g->n, 0);
+    if (all_between(g->factors, g->n, FLT_TRUE_MIN, INFINITY)) return;
+    for (size_t i = 0; i < g->n; i++)
+        g->factors[i] = g->factors[i] == 0 ? least : isnan(g->factors[i]) ? NAN : g->factors[i];
+    ps_route_run(&c->to_scale, g->stored_scales, (char *)g->factors, g->n, 0);
+}
+
+/* Unsigned codes stand for signed ones, offset by half their range. */
+static void choose_compressed_tensors(const ps_rule_context *c, ps_groups *g) {
+    const ps_dtype *type = c->request->dtype;
+    const float reach = ps_is_float(type) ? c->max_code : (c->max_code - min_code(type)) / 2;
+    for (size_t i = 0; i < g->n; i++) g->factors[i] = largest_of(g, i) / reach;
+    store_nonzero_scales(c, g, power_of_two(-c->model->mantissa_bits));
+    fill_zeros(c, g, type->kind == 'u' ? reach + 0.5f : 0);
+    g->formula = c->model == PS_TYPE(FLOAT32)   ? PS_DIVIDE_IN_F32
+                 : c->model == PS_TYPE(FLOAT16) ? PS_DIVIDE_IN_F16
+                                                : PS_DIVIDE_IN_BF16;
+
+    /* A normal quotient of two bfloat16 is never within 2^-17 of a tie, so the product with the
+     * inverse rounds the same. Under a scale above 1 it could underflow, and lose its sign. */
+    if (c->values == PS_TYPE(BFLOAT16) && c->nearest_even &&
+        all_between(g->factors, g->n, FLT_MIN, 1)) {
+        invert(g->factors, g->n);
+        g->formula = PS_MULTIPLY, g->in_bf16 = true, g->bf16_zero = 0.0f;
+    }
+}
+
+/* The global scale takes the largest magnitude to the largest element under the largest scale. */
+static float choose_nvfp4_global(const ps_rule_context *c, float largest) {
+    const float tiny = power_of_two(ps_min_exponent(c->model));
+    float scale = 1 / (largest < tiny ? tiny : largest), spare;
+    round_to_model(c, &scale, &spare, 1);
+    scale *= 448 * c->max_code;
+    round_to_model(c, &scale, &spare, 1);
+    return isfinite(scale) ? scale : 1;
+}
+
+static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
+    const float max_code = c->max_code, global = c->global_scale;
+    float *factors = g->factors;
+    for (size_t i = 0; i < g->n; i++) factors[i] = largest_of(g, i) / max_code;
+    round_to_model(c, factors, g->spare, g->n);
+    for (size_t i = 0; i < g->n; i++) factors[i] *= global;
+    store_nonzero_scales(c, g, 0.125f);
+    for (size_t i = 0; i < g->n; i++) factors[i] /= global;
+    g->formula = PS_DIVIDE_IN_F32;
+}
+
+/* ---- The table ---- */
+
+static const ps_scale_rule rules[] = {
+    {"given", choose_given, .reads_zeros = true},
+    {"symmetric", choose_symmetric, .n_keys = 1, .skips_specials = true, .reads_zeros = true},
+    {"asymmetric", choose_asymmetric, .n_keys = 2, .skips_specials = true, .writes_zeros = true},
+    {"floor", choose_mx_floor, .n_keys = 1, .is_mx = true},
+    {"rceil", choose_mx_rceil, .n_keys = 1, .is_mx = true},
+    {"ceil", choose_mx_ceil, .n_keys = 1, .is_mx = true},
+    {"even", choose_mx_even, .n_keys = 1, .is_mx = true},
+    {"compressed-tensors", choose_compressed_tensors, .n_keys = 1},
+    {"nvfp4", choose_nvfp4, .n_keys = 1, .choose_global = choose_nvfp4_global},
+};
+
+const ps_scale_rule *ps_find_scale_rule(const char *name) {
+    for (size_t i = 0; i < PS_COUNT(rules); i++)
+        if (strcmp(rules[i].name, name) == 0) return &rules[i];
+    return NULL;
+}
+
+static ps_status init_both_ways(ps_route *to, ps_route *from, const ps_dtype *type,
+                                ps_overflow overflow) {
+    const ps_cast cast = {PS_NATURAL_ROUNDING, overflow, 0};
+    PS_TRY(ps_route_init(to, type, false, PS_TYPE(FLOAT32), false, &cast));
+    return ps_route_init(from, PS_TYPE(FLOAT32), false, type, false, PS_PLAIN_CAST);
+}
+
+ps_status ps_rule_context_init(ps_rule_context *c, const ps_quantizing_request *request,
+                               const ps_dtype *source) {
+    const ps_dtype *single = PS_TYPE(FLOAT32), *scale = request->scale->dtype;
+    c->request = request;
+    c->model = ps_is_float(source) && source->bits == 16 ? source : single;
+    c->values = request->rule->is_mx && !ps_holds(single, source) ? PS_TYPE(FLOAT64)
+                : source == PS_TYPE(BFLOAT16)                     ? source
+                                                                  : single;
+    c->nearest_even =
+        request->cast.rounding == PS_NEAREST_EVEN || request->cast.rounding == PS_NATURAL_ROUNDING;
+    c->global_scale = 1;
+    const uint64_t max_code = ps_max_code(request->dtype);
+    ps_cast_element(single, &c->max_code, request->dtype, &max_code, PS_PLAIN_CAST, 0);
+    PS_TRY(init_both_ways(&c->to_model, &c->from_model, c->model, PS_OVERFLOW_DEFAULT));
+    PS_TRY(init_both_ways(&c->to_scale, &c->from_scale, scale,
+                          ps_is_small_float(scale) ? PS_SATURATE : PS_OVERFLOW_DEFAULT));
+    return init_both_ways(&c->to_zero, &c->from_zero, request->zero_point->dtype,
+                          PS_OVERFLOW_DEFAULT);
+}

@@ -1,0 +1,213 @@
+"""Allocates the parts of a quantized tensor, and has the core fill them."""
+
+from __future__ import annotations
+
+import operator
+
+from .. import _core
+from .._core import CastOptions, Tensor
+from .._tensors.indirect import Rounding, Seed, dense
+from .._tensors.quantized import (
+    TORCH_STORAGE,
+    QuantizedTensor,
+    axis_and_block,
+    check_values,
+    quantized_tensor,
+    wrap,
+)
+from .._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
+from .._tensors.quantized_layouts import planar_tensor
+from .recipes import RECIPES, Block, Recipe, group_lengths, scale_shape
+
+MX_ELEMENTS = (
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+    "float4_e2m1fn",
+    "int8",
+)
+MX_RULES = ("floor", "rceil", "ceil", "even")
+
+# NormalFloat4, from "QLoRA: Efficient Finetuning of Quantized LLMs" (Dettmers and others, 2023).
+NF4_VALUES = (
+    *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+)
+
+
+def is_plain_zero(zero_point: object) -> bool:
+    return type(zero_point) is int and zero_point == 0
+
+
+def _no_zero_point() -> Tensor:
+    return _core.scalar_to_tensor(0)
+
+
+def _code_dtype(spec: object) -> _core.dtype:
+    try:
+        code = _core.dtype(TORCH_STORAGE.get(repr(spec), spec))
+    except TypeError as error:
+        if isinstance(spec, str):
+            raise TypeError(f"{error}; the recipes are {', '.join(RECIPES)}") from None
+        raise
+    if code.kind not in "iu" and not (code.kind == "f" and code.bits <= 8):
+        raise TypeError(f"quantized data must be integers or floats of 8 bits or fewer, not {code}")
+    return code
+
+
+def _automatic_rule(code: _core.dtype, symmetric: bool, zero_point: object) -> str:
+    if symmetric and code.max <= 0:
+        raise ValueError(f"{code} has no positive value, so it needs a scale or symmetric=False")
+    if not symmetric and code.kind == "f":
+        raise ValueError(f"symmetric=False needs a zero point, which {code} cannot have")
+    if not symmetric and not is_plain_zero(zero_point):
+        raise ValueError("symmetric=False chooses the zero point; to give one, give a scale too")
+    return "symmetric" if symmetric else "asymmetric"
+
+
+def to_dtype(
+    x: object,
+    dtype: object,
+    scale: object,
+    zero_point: object,
+    axis: int | None,
+    block: Block,
+    symmetric: bool,
+    divide: bool,
+    rounding: Rounding | None,
+    seed: Seed,
+) -> QuantizedTensor:
+    code, source = _code_dtype(dtype), dense(x)
+    options = CastOptions(rounding, "saturate", seed)
+    axis, block = axis_and_block(axis, block, source.ndim)
+    codes = _core.empty(code, source.shape)
+    if scale is None:
+        rule = _automatic_rule(code, symmetric, zero_point)
+        shape = scale_shape(source.shape, axis, block)
+        scales = _core.empty(_core.float32, shape)
+        zeros = _core.from_literal(zero_point) if symmetric else _core.empty(code, shape)
+        t = wrap(codes, scales, zeros, axis, block)
+        if not is_plain_zero(zero_point):
+            _core.scalar_fill(scales, 1)
+            check_values(t)
+    else:
+        rule = "given"
+        t = quantized_tensor(codes, scale, zero_point, axis=axis, block=block)
+        scales, zeros = _core.row_major(dense(scale)), _core.row_major(dense(zero_point))
+    group = group_lengths(source.shape, axis, block)
+    _core.quantize_groups(source, rule, group, code, codes, scales, zeros, options, divide=divide)
+    return t
+
+
+def to_mx(
+    x: object,
+    dtype: object,
+    axis: int,
+    block: int,
+    rule: str,
+    rounding: Rounding | None,
+    seed: Seed,
+) -> QuantizedTensor:
+    element = _core.dtype(dtype)
+    if element.name not in MX_ELEMENTS:
+        raise TypeError(f"MX has no {element} elements, only {', '.join(MX_ELEMENTS)}")
+    if rule not in MX_RULES:
+        raise ValueError(f"scale_rule must be one of {repr(MX_RULES)[1:-1]}, not {rule!r}")
+    source = dense(x)
+    along, length = axis_and_block(axis, operator.index(block), source.ndim)
+    recipe = Recipe("OCP", element.name, block, rule, "float8_e8m0fnu")
+    name = "mxint8" if element.kind == "i" else None
+    return _unpacked(source, name, recipe, along, length, CastOptions(rounding, "saturate", seed))
+
+
+def by_recipe(x: object, name: str, rounding: Rounding | None, seed: Seed) -> QuantizedTensor:
+    if name not in RECIPES:
+        raise ValueError(f"scheme must be one of {', '.join(RECIPES)}, not {name!r}")
+    recipe, source = RECIPES[name], dense(x)
+    options = CastOptions(rounding, "saturate", seed)
+    recipe.check(source.shape, rounding)
+    if recipe.owner == "ggml":
+        return _ggml_blocks(source, name)
+    if recipe.owner == "bitsandbytes":
+        return _nf4_blocks(source, name)
+    code = _core.dtype(recipe.dtype)
+    # compressed-tensors packs the rows of floats into bytes, and of integers into 32-bit words.
+    per_word = 2 if code.kind == "f" else 8
+    if code.bits == 4 and source.ndim > 1 and source.shape[-1] % per_word == 0:
+        return _packed(source, name, recipe, options)
+    return _unpacked(source, name, recipe, *recipe.axis_and_block(source.shape), options)
+
+
+def _fill(
+    source: Tensor,
+    recipe: Recipe,
+    axis: int | None,
+    block: Block,
+    code: _core.dtype,
+    codes: Tensor,
+    options: CastOptions,
+) -> tuple[Tensor, Tensor | None]:
+    """Fills `codes`. Returns the scales, and the number that divides them all if there is one."""
+    scales = _core.empty(recipe.scale_dtype(source.dtype), scale_shape(source.shape, axis, block))
+    divisor = _core.empty(_core.float32, (1,))
+    group = group_lengths(source.shape, axis, block)
+    _core.quantize_groups(
+        *(source, recipe.rule, group, code, codes, scales, _no_zero_point(), options),
+        packed=codes.dtype != code,
+        global_scale=divisor,
+    )
+    if recipe.owner == "OCP" and code.kind == "i":
+        return scales, _core.scalar_fill(divisor, 2 ** (code.bits - 2))
+    return scales, divisor if recipe.rule == "nvfp4" else None
+
+
+def _unpacked(
+    source: Tensor,
+    name: str | None,
+    recipe: Recipe,
+    axis: int | None,
+    block: Block,
+    options: CastOptions,
+) -> QuantizedTensor:
+    codes = _core.empty(recipe.dtype, source.shape)
+    scales, divisor = _fill(source, recipe, axis, block, codes.dtype, codes, options)
+    return wrap(codes, scales, _no_zero_point(), axis, block, name, global_scale=divisor)
+
+
+def _packed(source: Tensor, name: str, recipe: Recipe, options: CastOptions) -> QuantizedTensor:
+    """Codes of 4 bits as compressed-tensors stores them, its integers offset to be unsigned."""
+    is_float = _core.dtype(recipe.dtype).kind == "f"
+    code, word = (
+        (_core.dtype(recipe.dtype), _core.uint8) if is_float else (_core.uint4, _core.int32)
+    )
+    axis, block = recipe.axis_and_block(source.shape)
+    words = _core.empty(word, (*source.shape[:-1], source.shape[-1] * code.bits // word.bits))
+    scales, divisor = _fill(source, recipe, axis, block, code, words, options)
+    return planar_tensor(
+        "fp4" if is_float else "packed",
+        words,
+        scales,
+        scheme=name,
+        shape=source.shape,
+        bits=code.bits,
+        block=block,
+        global_scale=divisor,
+    )
+
+
+def _nf4_blocks(source: Tensor, name: str) -> QuantizedTensor:
+    table = _core.from_literal(NF4_VALUES, _core.float32)
+    codes = _core.empty(_core.uint8, (-(-source.size // 2),))
+    scales = _core.empty(_core.float32, (-(-source.size // 64),))
+    _core.quantize_by_table(source, table, codes, scales)
+    return planar_tensor(
+        "bnb4", codes, scales, scheme=name, shape=source.shape, block=64, table=table
+    )
+
+
+def _ggml_blocks(source: Tensor, name: str) -> QuantizedTensor:
+    layout = GGML_TYPES[name]
+    blocks = _core.empty(_core.uint8, (source.size // layout.block * layout.block_bytes,))
+    _core.quantize_ggml(source, name, blocks)
+    return ggml_tensor(name, blocks, source.shape)
