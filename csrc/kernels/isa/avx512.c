@@ -4,6 +4,8 @@
 #ifdef __x86_64__
 
 #include <fenv.h>
+#include <math.h>
+#include <string.h>
 
 #ifdef PS_EMULATE_AVX512
 #include PS_EMULATE_AVX512 /* names a header that defines the intrinsics for other processors */

@@ -5,6 +5,8 @@
 
 #include <arm_neon.h>
 #include <fenv.h>
+#include <math.h>
+#include <string.h>
 
 #define VECTOR_BYTES 16
 #include "kernels/simd/operations.h"
