@@ -76,11 +76,11 @@ static bool fits_float32(const ps_dtype *type) {
     return ps_format_covers(&PS_TYPE(FLOAT32)->float_format, &type->float_format);
 }
 
-/* A 64-bit integer keeps only 52 bits and a sticky one in float64. That is too short for the
- * widest formats, and for a stochastic fraction. */
+/* A 64-bit integer may keep only some 40 bits and a sticky one in float64. That is too short for
+ * the widest formats, and for a stochastic fraction. */
 static bool is_too_long(const ps_dtype *from, const ps_dtype *format, const ps_cast *cast) {
     return ps_is_integer(from) && from->bits == 64 &&
-           (format->mantissa_bits > 50 || cast->rounding == PS_STOCHASTIC);
+           (format->mantissa_bits > 32 || cast->rounding == PS_STOCHASTIC);
 }
 
 ps_status ps_rounder_init(ps_rounder *r, const ps_dtype *to, const ps_dtype *format,
