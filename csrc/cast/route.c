@@ -1,14 +1,58 @@
 /* A source is widened exactly, or with a sticky last bit, to a hub (float32, float64 or a whole
  * number of bytes), and one kernel then rounds it. So kernels grow with the number of formats,
- * not of pairs. */
+ * not of pairs.
+ *
+ * A kernel that suits only some formats is chosen on a format's facts, and never on its name. What
+ * no faster kernel suits takes a table, a plain loop or the reference. */
 #include "cast/route.h"
 
 #include "cast/table.h"
+#include "number/scalar.h"
 
-#include <math.h>
+#include <stdlib.h>
 
 /* Rough costs of a step, in bytes copied per element. */
 enum { LIGHT = 2, HEAVY = 8, REFERENCE = 1000 };
+
+/* ---- What the float kernels ask of a format ---- */
+
+static bool covers(const ps_dtype *outer, const ps_dtype *inner) {
+    return ps_format_covers(&outer->float_format, &inner->float_format);
+}
+
+static bool has_format_of(const ps_dtype *type, const ps_dtype *other) {
+    return ps_format_equals(&type->float_format, &other->float_format);
+}
+
+/* Wider floats than a byte have the kernels of four layouts. An unsigned one has no mantissa. */
+static bool has_kernels(const ps_dtype *type) {
+    if (!ps_is_float(type)) return true;
+    if (type->bits > 8)
+        return type == PS_TYPE(FLOAT16) || type == PS_TYPE(BFLOAT16) || type == PS_TYPE(FLOAT32) ||
+               type == PS_TYPE(FLOAT64);
+    return ps_min_exponent(type) > -1022 && (ps_sign_bit(type) || !type->mantissa_bits);
+}
+
+/* Whether a small float can be rounded from float32's bits. That takes a mantissa and a normal
+ * value, and room in float32's normal range: below for half a step, and above for an addend. */
+static bool encodes_from_f32(const ps_dtype *type) {
+    return type->mantissa_bits >= 1 && ps_max_exponent(type) >= ps_min_exponent(type) &&
+           ps_min_exponent(type) - type->mantissa_bits > -126 && ps_max_exponent(type) + 23 < 127;
+}
+
+/* Whether a small float can be read as a float16 times a scale. Its exponent must fit float16's
+ * field and the scale float32, and `to` must need no rounding. A format of fewer than 8 bits is not
+ * searched for specials, so it must have none, and no code that float16 takes for one. */
+static bool decodes_as_f16(const ps_dtype *type, const ps_dtype *to) {
+    const int most_exponent_bits = type->bits == 8 ? 5 : 4;
+    return ps_sign_bit(type) &&
+           ps_format_exponent_bits(&type->float_format) <= most_exponent_bits &&
+           (type->bits == 8 || type->specials == PS_SPECIALS_FINITE) &&
+           abs(15 - type->bias) <= 126 && ps_is_float(to) &&
+           (to->log2_size == 1 || to->log2_size == 2) && covers(to, type);
+}
+
+/* ---- Steps ---- */
 
 static void add_scaled(ps_route *r, ps_kernel *kernel, int out_log2_size, int per_element,
                        int work) {
@@ -92,26 +136,25 @@ static void set_encoding(ps_route *r, const ps_dtype *to) {
     e->mantissa_bits = (uint32_t)to->mantissa_bits;
     e->min_exponent = ps_min_exponent(to);
     e->sign_bit = (uint32_t)ps_sign_bit(to);
-    e->zero_sign = to->specials == PS_SPECIALS_FNUZ ? 0 : e->sign_bit;
+    e->zero_sign = ps_format_has_one_zero(&to->float_format) ? 0 : e->sign_bit;
     e->nan = (uint32_t)ps_nan_code(to);
     e->payload = (uint32_t)ps_payload_mask(to);
-    e->infinity = saturate || !e->nan ? max : max + 1;
+    e->infinity = max + (!saturate && to->specials != PS_SPECIALS_FINITE);
     for (int sign = 0; sign < 2; sign++)
         e->limit[sign] =
             e->increment[sign] || r->cast.rounding == PS_STOCHASTIC ? e->infinity : max;
     if (to->specials == PS_SPECIALS_FNU) e->limit[1] = saturate ? 0 : e->nan;
 }
 
-/* Looks up a source of one byte. Signed floats decode by arithmetic where the target holds them
- * all. */
+/* Looks up a source of one byte, unless arithmetic decodes it. */
 static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *from,
                             const ps_cast *cast) {
-    if (!ps_sign_bit(from) && to == PS_TYPE(FLOAT32)) {
+    if (has_format_of(from, PS_TYPE(E8M0FNU)) && to == PS_TYPE(FLOAT32)) {
         add(r, ps_active.power_of_two_to_f32, 2, 0);
         return PS_OK;
     }
     if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
-    if (!ps_is_float(to) || to->log2_size == 0 || to->log2_size == 3 || !ps_sign_bit(from)) {
+    if (!ps_is_float(from) || !decodes_as_f16(from, to)) {
         add(r, ps_active.lookup[to->log2_size], to->log2_size, HEAVY);
         return PS_OK;
     }
@@ -121,7 +164,7 @@ static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *fro
         .mantissa_bits = (uint32_t)from->mantissa_bits,
         .max_code = PS_MIN((uint32_t)ps_max_code(from), max_in_f16),
         .nan = (uint32_t)ps_nan_code(from),
-        .scale = ldexpf(1, 15 - from->bias),
+        .scale = (float)ps_power_of_two(15 - from->bias),
     };
     add(r, ps_active.convert[PS_AS_BYTE][layout_of(to)], to->log2_size, HEAVY);
     return PS_OK;
@@ -146,7 +189,9 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
         if (to->specials == PS_SPECIALS_FNU) {
             widen(r, from, PS_TYPE(FLOAT64));
             add_rounding(r, ps_active.f64_to_power_of_two, 0, 3 * HEAVY);
-        } else if (from->log2_size == 3 && r->cast.rounding != PS_NEAREST_EVEN) {
+        } else if ((from->log2_size == 3 && r->cast.rounding != PS_NEAREST_EVEN) ||
+                   (ps_is_small_float(to) && !encodes_from_f32(to))) {
+            widen(r, from, PS_TYPE(FLOAT64));
             add_rounding(r, ps_active.narrow_f64[to->log2_size], to->log2_size, 8 * HEAVY);
         } else {
             ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
@@ -226,11 +271,17 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         add_mask(r, to);
         return PS_OK;
     }
+    if (!has_kernels(from) || !has_kernels(to)) {
+        r->by_reference = true;
+        return PS_OK;
+    }
     if (ps_is_small_float(from)) {
-        bool exact = to->kind == 'b' || to == from || (ps_is_float(to) && to->log2_size >= 2);
+        const bool exact = to->kind == 'b' || to == from ||
+                           (ps_is_float(to) && to->log2_size >= 2 && covers(to, from));
         if (r->cast.rounding != PS_STOCHASTIC || exact) return add_lookup(r, to, from, &r->cast);
-        PS_TRY(add_lookup(r, PS_TYPE(FLOAT32), from, PS_PLAIN_CAST));
-        from = PS_TYPE(FLOAT32);
+        const ps_dtype *hub = covers(PS_TYPE(FLOAT32), from) ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64);
+        PS_TRY(add_lookup(r, hub, from, PS_PLAIN_CAST));
+        from = hub;
     }
     if (from->log2_size == 0 && to->specials == PS_SPECIALS_FNU &&
         r->cast.rounding != PS_STOCHASTIC)

@@ -213,7 +213,10 @@ ps_fit ps_cast_element(const ps_dtype *to, void *dst, const ps_dtype *from, cons
     ps_fit fit = ps_write_number(to, dst, &value, cast, index);
     /* Within one format, a NaN keeps every bit. */
     size_t size = (size_t)to->part->itemsize;
-    if (to->part == from->part && value.real.category == PS_NAN) memcpy(dst, src, size);
+    if (to->part == from->part && value.real.category == PS_NAN) {
+        const int log2_size = to->part->log2_size;
+        ps_store_bits(dst, log2_size, ps_load_bits(src, log2_size) & ps_value_mask(to->part));
+    }
     if (to == from && value.imaginary.category == PS_NAN)
         memcpy((char *)dst + size, (const char *)src + size, size);
     return fit;
