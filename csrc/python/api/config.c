@@ -1,8 +1,12 @@
 #include "python/api/config.h"
 
 #include "kernels/kernels.h"
+#include "platform/quota.h"
 #include "python/support/arguments.h"
 #include "runtime/pool.h"
+
+/* threadpoolctl knows a library by a symbol that it exports. */
+__attribute__((visibility("default"))) const bool pyscalar_has_thread_pool = true;
 
 /* Only the main thread runs signal handlers. Python may also end any other thread that asks for
  * the GIL at exit, which must not happen while workers are still using its job. */
@@ -36,6 +40,18 @@ static PyObject *config(PS_UNUSED PyObject *self, PS_UNUSED PyObject *unused) {
                          "mobile", ps_is_available(PS_TYPE(E4M3FN)) ? Py_False : Py_True);
 }
 
+static int usable_cpus(void) {
+    const int cpus = ps_cpu_count(), quota = ps_cpu_quota("");
+    return PS_MIN(cpus, quota);
+}
+
+FUNCTION(cpu_quota) {
+    const char *root;
+    if (!PyArg_ParseTuple(args, "s", &root)) return NULL;
+    const int quota = ps_cpu_quota(root);
+    return quota == INT_MAX ? Py_NewRef(Py_None) : PyLong_FromLong(quota);
+}
+
 static const char *setting(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -66,21 +82,28 @@ bool configure(void) {
         return PyErr_Format(PyExc_ValueError,
                             "PYSCALAR_NUM_THREADS must be a whole number from 1 up, not '%s'",
                             ours);
-    ps_set_num_threads(n < 1 ? ps_cpu_count() : (int)PS_MIN(n, PS_MAX_THREADS));
+    ps_set_num_threads(n < 1 ? usable_cpus() : (int)PS_MIN(n, PS_MAX_THREADS));
     ps_should_stop = signal_raised;
     return configure_cache();
 }
 
 PyMethodDef config_functions[] = {
-    FASTCALL_ENTRY("set_num_threads", set_num_threads,
-                   "set_num_threads(n)\n--\n\nLet a conversion use up to `n` threads, and at most "
-                   "256. No result depends on it."),
+    FASTCALL_ENTRY(
+        "set_num_threads", set_num_threads,
+        "set_num_threads(n)\n--\n\n"
+        "Let each call use up to `n` threads, and at most 256. No result depends on it.\n\n"
+        "Raises ValueError if `n` is below 1. threadpoolctl sets the same limit."),
     {"get_num_threads", get_num_threads, METH_NOARGS,
-     "get_num_threads()\n--\n\nThe most threads that a conversion uses. It starts as "
-     "PYSCALAR_NUM_THREADS,\n"
-     "else OMP_NUM_THREADS, else the CPUs that the process may use."},
+     "get_num_threads()\n--\n\n"
+     "The most threads that a call uses.\n\n"
+     "It starts as PYSCALAR_NUM_THREADS, else OMP_NUM_THREADS, else the number of CPUs that the\n"
+     "process may use. A container's CPU quota counts, rounded up."},
     {"config", config, METH_NOARGS,
-     "config()\n--\n\nA dict of the instruction set in use ('isa'), the thread limit ('threads'),\n"
-     "and whether this is the mobile build ('mobile')."},
+     "config()\n--\n\n"
+     "A dict of the instruction set in use ('isa'), the thread limit ('threads'), and whether\n"
+     "this is the mobile build ('mobile').\n\n"
+     "PYSCALAR_ISA, set to portable, avx2, avx512 or neon before import, caps the first."},
+    {"cpu_quota", cpu_quota, METH_VARARGS,
+     "The CPUs that the control groups under a root folder allow, or None."},
     {0},
 };
