@@ -4,6 +4,7 @@ import base64
 import math
 import struct
 import zlib
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -14,11 +15,12 @@ from .. import _core
 from .._core import Tensor
 from .._tensors.devices import DeviceTensor, MetaTensor
 from .._tensors.indirect import dense
-from .._tensors.quantized import QuantizedTensor
 from .._tensors.sparse import SparseTensor
 from .text import MOST_FETCHED, flags_of, number_text
 
 _MAP_SIDE = 128  # cells; even incompressible, such a map is under 70 kB
+# NaNs and infinities are counted in the whole tensor, unless that would hold a notebook up.
+_MOST_COUNTED, _MOST_DECODED, _PIECE = 1 << 30, 1 << 24, 1 << 18
 _NEGATIVE, _ZERO, _POSITIVE = (33, 102, 230), (214, 214, 214), (222, 45, 38)
 _NAN, _INFINITY = (0, 166, 81), (255, 196, 0)
 _FIELD_COLOURS = {"sign": "#de2d2655", "exponent": "#00a65155", "mantissa": "#2166e655"}
@@ -41,8 +43,7 @@ def _fields(dtype: _core.dtype) -> dict[str, int]:
     signed = int(dtype.min < 0)
     if dtype.kind != "f":
         return {"sign": signed, "mantissa": dtype.bits - signed}
-    mantissa = dtype._mantissa_bits
-    return {"sign": signed, "exponent": dtype.bits - signed - mantissa, "mantissa": mantissa}
+    return {"sign": signed, "exponent": dtype.exponent_bits, "mantissa": dtype.mantissa_bits}
 
 
 def _element(dtype: _core.dtype, bits: int) -> Any:
@@ -92,37 +93,53 @@ def _scalar(t: Tensor) -> str:
 # ---- A heat map ----
 
 
-def _spread(length: int, most: int) -> NDArray[np.intp]:
-    count = min(length, most)
-    return np.array([i * (length - 1) // max(count - 1, 1) for i in range(count)], np.intp)
-
-
-def _gather(t: Tensor, position: list[NDArray[np.intp]]) -> NDArray[Any]:
-    index = tuple(at for at, length in zip(position, t.shape, strict=True) if length != 1)
-    picked = np.asarray(t.numpy().squeeze()[index])
-    wide: NDArray[Any] = _core.astype(picked, "complex128" if t.dtype.kind == "c" else "float64")
-    return np.abs(wide) if t.dtype.kind == "c" else wide
-
-
 def _sample(t: Tensor) -> NDArray[np.float64]:
     """Evenly spaced values, with the last axis across and the others down."""
     *leading, across = t.shape or (1,)
-    rows = _spread(math.prod(leading), _MAP_SIDE)[:, None]
-    columns = _spread(across, _MAP_SIDE if leading else 4 * _MAP_SIDE)[None, :]
-    position = [columns]
-    for length in reversed(leading):
-        rows, at = np.divmod(rows, length)
-        position.insert(0, at)
-    if not isinstance(t, QuantizedTensor):
-        return np.atleast_2d(_gather(t, position))
+    n_rows = math.prod(leading)
+    count, most_columns = min(n_rows, _MAP_SIDE), _MAP_SIDE if leading else 4 * _MAP_SIDE
+    columns = slice(None, None, -(-across // most_columns))
+    rows = []
+    for i in range(count):
+        row, position = i * (n_rows - 1) // max(count - 1, 1), list[int]()
+        for length in reversed(leading):
+            row, at = divmod(row, length)
+            position.insert(0, at)
+        rows.append(t[(*position, columns)].numpy())
+    is_complex = t.dtype.kind == "c"
+    wide: NDArray[Any] = _core.astype(np.stack(rows), "complex128" if is_complex else "float64")
+    return np.abs(wide) if is_complex else wide
 
-    def parameter(p: Tensor) -> Any:
-        if p.size == 1 or t.axis is None:
-            return p.item()
-        at = [x // (t.block or 1) if axis == t.axis else x for axis, x in enumerate(position)]
-        return _gather(p, at if t.block else [at[t.axis]])
 
-    return np.atleast_2d((_gather(t.data, position) - parameter(t.zero_point)) * parameter(t.scale))
+def _pieces(t: Tensor) -> Iterator[Tensor]:
+    """All the values, as dense Tensors of a bounded size."""
+    axis = next(a for a in range(t.ndim) if math.prod(t.shape[a + 1 :]) <= _PIECE)
+    step = _PIECE // math.prod(t.shape[axis + 1 :])
+    for outer in np.ndindex(t.shape[:axis]):
+        for start in range(0, t.shape[axis], step):
+            yield t[(*outer, slice(start, start + step))]
+
+
+def _count_specials(t: Tensor) -> tuple[int, int] | None:
+    """How many elements are NaN and how many are infinite, or None if there are too many."""
+    if t.is_quantized:
+        distinct, most = t, _MOST_DECODED
+    elif t.dtype.kind in "fc":
+        distinct, most = t[tuple(slice(None if s else 1) for s in t.strides)], _MOST_COUNTED
+    else:
+        return 0, 0
+    if distinct.size > most:
+        return None
+    nans = infinities = 0
+    for piece in _pieces(distinct):
+        values = piece.numpy()
+        if piece.dtype._part.bits < 32:
+            values = _core.astype(values, "complex64" if piece.dtype.kind == "c" else "float32")
+        if not np.isfinite(values).all():
+            nans += int(np.isnan(values).sum())
+            infinities += int((np.isinf(values) & ~np.isnan(values)).sum())
+    repeats = t.size // distinct.size
+    return nans * repeats, infinities * repeats
 
 
 def _png(pixels: NDArray[np.uint8]) -> str:
@@ -138,7 +155,7 @@ def _png(pixels: NDArray[np.uint8]) -> str:
 
 def _heat_map(t: Tensor) -> str:
     with np.errstate(all="ignore"):
-        values = _sample(t)
+        values, counts = _sample(t), _count_specials(t)
     nan, infinite = np.isnan(values), np.isinf(values)
     finite = np.where(nan | infinite, 0.0, values)
     reach = float(np.abs(finite).max()) or 1.0
@@ -154,9 +171,10 @@ def _heat_map(t: Tensor) -> str:
         f'style="display:block;margin:4px 0;max-width:100%;image-rendering:pixelated;{size}">'
     )
     ramp = _swatch(f"linear-gradient(90deg,rgb{_NEGATIVE},rgb{_ZERO},rgb{_POSITIVE})", "7em")
+    nans, infinities = counts or (f"{n.sum()} or more" for n in (nan, infinite))
     key = (
-        f"{-reach:.4g} {ramp} {reach:.4g} &ensp;{_swatch(f'rgb{_NAN}')} NaN ({nan.sum()})"
-        f" &ensp;{_swatch(f'rgb{_INFINITY}')} &plusmn;inf ({infinite.sum()})"
+        f"{-reach:.4g} {ramp} {reach:.4g} &ensp;{_swatch(f'rgb{_NAN}')} NaN ({nans})"
+        f" &ensp;{_swatch(f'rgb{_INFINITY}')} &plusmn;inf ({infinities})"
     )
     notes = [key]
     if t.dtype.kind == "c":
@@ -164,7 +182,8 @@ def _heat_map(t: Tensor) -> str:
     if t.ndim > 2:
         notes.append("The last axis runs across, and the others down.")
     if values.size < t.size:
-        notes.append(f"Drawn and counted from a sample of {values.size:,} of {t.size:,} elements.")
+        done = "Drawn" if counts else "Drawn and counted"
+        notes.append(f"{done} from a sample of {values.size:,} of {t.size:,} elements.")
     return image + "".join(map(_note, notes))
 
 

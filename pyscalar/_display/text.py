@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._core import Tensor
@@ -12,7 +13,18 @@ from .._tensors.indirect import on_host
 from .._tensors.quantized import QuantizedTensor
 from .._tensors.sparse import SparseTensor
 
-_MOST_SHOWN = 1000
+# The edges of a tensor of high rank are many. Past this many, only its two ends are shown.
+_MOST_EDGE_VALUES = 2000
+# While these print options have NumPy's defaults, a number gets all the digits that identify it.
+_DEFAULT_STYLE = {
+    "precision": 8,
+    "floatmode": "maxprec",
+    "suppress": False,
+    "sign": "-",
+    "nanstr": "nan",
+    "infstr": "inf",
+    "formatter": None,
+}
 # To show a larger tensor from another device would mean copying it all.
 MOST_FETCHED = 1 << 16
 
@@ -25,17 +37,39 @@ def number_text(value: Any) -> str:
     return str(_core.item(value))
 
 
+def _edges(t: Tensor, count: int, key: tuple[slice, ...] = ()) -> NDArray[Any]:
+    """`count` values from both ends of each axis, and one between them where NumPy puts "..."."""
+    axis = len(key)
+    if axis == t.ndim:
+        return t[key].numpy()
+    if t.shape[axis] <= 2 * count:
+        return _edges(t, count, (*key, slice(None)))
+    ends = slice(count + 1), slice(-count, None)
+    return np.concatenate([_edges(t, count, (*key, end)) for end in ends], axis)
+
+
+def _array_text(array: NDArray[Any], **options: Any) -> str:
+    current: Any = np.get_printoptions()
+    if all(current[name] == default for name, default in _DEFAULT_STYLE.items()):
+        options["formatter"] = {"all": number_text}
+    elif (dtype := _core.dtype(array.dtype)).dtype.isbuiltin != 1:
+        # NumPy applies its options only to its own dtypes.
+        array = _core.astype(array, {"f": "float32", "c": "complex64"}.get(dtype.kind, "int8"))
+    return np.array2string(array, separator=", ", **options)
+
+
 def values_text(t: Tensor, prefix: str = "") -> str:
-    """Nested brackets, with the middle of each long axis left out."""
-    array = on_host(t).numpy()
-    if array.size > _MOST_SHOWN and math.prod(min(n, 6) for n in t.shape) > 2 * _MOST_SHOWN:
-        first, last = (array[(i,) * t.ndim] for i in (0, -1))
-        return f"[{number_text(first)}, ..., {number_text(last)}]"
-    if not t.ndim:
-        return number_text(array[()])
-    return np.array2string(
-        array, separator=", ", prefix=prefix, threshold=_MOST_SHOWN, formatter={"all": number_text}
-    )
+    """Nested brackets, shortened as NumPy's print options say. Only what is shown is read."""
+    if isinstance(t, DeviceTensor):
+        t = on_host(t)
+    options = np.get_printoptions()
+    if t.size <= options["threshold"]:
+        return _array_text(t[...].numpy(), prefix=prefix)
+    count = max(options["edgeitems"], 1)
+    if t.ndim > 2 and math.prod(min(n, 2 * count) for n in t.shape) > _MOST_EDGE_VALUES:
+        first, last = (_array_text(t[(i,) * t.ndim].numpy()) for i in (0, -1))
+        return f"[{first}, ..., {last}]"
+    return _array_text(_edges(t, count), prefix=prefix, threshold=0, edgeitems=count)
 
 
 def flags_of(t: Tensor) -> dict[str, object]:
@@ -48,14 +82,14 @@ def flags_of(t: Tensor) -> dict[str, object]:
     if isinstance(t, SparseTensor):
         flags.update(is_sparse=True, nnz=t.nnz, is_coalesced=t.is_coalesced)
     if isinstance(t, QuantizedTensor):
-        flags.update(is_quantized=True, axis=t.axis, block=t.block)
+        flags.update(is_quantized=True, scheme=t.scheme, axis=t.axis, block=t.block)
     return {name: value for name, value in flags.items() if value is not None}
 
 
 def tensor_repr(t: Tensor) -> str:
     indent = " " * len("Tensor(")
-    if isinstance(t, SparseTensor | QuantizedTensor):
-        names = ("indices", "values") if t.is_sparse else ("data", "scale", "zero_point")
+    if isinstance(t, SparseTensor):
+        names = ("indices", "values")
         body = f",\n{indent}".join(
             f"{name}={values_text(getattr(t, name), f'{indent}{name}=')}" for name in names
         )

@@ -8,6 +8,7 @@ import numpy as np
 from .. import _core
 from .._core import CastOptions, FloatFormat, Tensor
 from .._tensors.indirect import dense
+from .._tensors.quantized import QuantizedTensor
 
 __all__ = ["FloatFormat", "bits", "float_format", "nextafter", "spacing", "tf32"]
 
@@ -55,9 +56,7 @@ def bits(x: object) -> np.ndarray[Any, Any]:
     t = _core.borrow(x)
     if t.dtype is _core.complex128:
         raise TypeError("no integer has the size of complex128; take the bits of each part")
-    stored = getattr(t, "data", None) if t.is_quantized else t
-    if stored is None:
-        raise TypeError("this quantized tensor's scheme has no array of codes")
+    stored = t.data if isinstance(t, QuantizedTensor) else t
     return _core.from_literal(stored).numpy().view(f"u{stored.dtype.itemsize}")
 
 

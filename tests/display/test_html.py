@@ -68,3 +68,25 @@ def test_tensors_that_are_not_dense():
     assert "stored" in words(ps.sparse_coo_tensor([[1, 2]], [1, 2], (2**60,)))
     assert pixels(ps.sparse_coo_tensor([[1]], [1], (5,))).shape == (1, 5, 3)
     assert "device=meta" in words(ps.scalar_to_tensor(1, "meta"))
+
+
+@pytest.mark.parametrize("name", ["float64", "bfloat16", "float8_e5m2", "complex32"])
+def test_specials_that_the_sample_misses_are_counted(name):
+    x = np.zeros((2, 3, 300_000), np.float32)
+    x[1, 2, -2], x[0, 1, 1], x[0, 0, 7] = np.nan, np.inf, -np.inf
+    t = ps.from_literal(x, name)
+    for view in (t, t.T):
+        assert "NaN (1)" in view._repr_html_() and "inf (2)" in view._repr_html_()
+    repeated = np.broadcast_to(t.numpy(), (10**9, *x.shape))
+    assert "NaN (1000000000)" in ps.as_tensor(repeated)._repr_html_()
+
+
+def test_a_count_of_the_sample_alone_says_so():
+    scales = np.ones((1000, 32), np.float32)
+    scales[1, 1] = np.nan
+    assert (
+        "NaN (32)"
+        in ps.quantized_tensor(np.ones((1000, 1024), np.int8), scales, block=32)._repr_html_()
+    )
+    huge = ps.quantized_tensor(np.broadcast_to(np.int8(1), (2**25, 2**25)), 0.5)
+    assert "NaN (0 or more)" in huge._repr_html_()

@@ -103,7 +103,6 @@ static PyObject *dtype_repr(PyObject *self) {
 FACT(itemsize, PyLong_FromLong(t->itemsize))
 FACT(descr, Py_XNewRef((PyObject *)descr_of(t)))
 FACT(part, Py_NewRef(dtype_object(t->part)))
-FACT(stored_bits, PyLong_FromLong(t->mantissa_bits))
 FACT(xla, t->xla_name ? Py_BuildValue("sii", t->xla_name, t->xla_type, t->xla_field)
                       : Py_NewRef(Py_None))
 
@@ -112,7 +111,6 @@ static const PyGetSetDef dtype_getters[] = {
     {"dtype", get_descr, .doc = "The NumPy dtype."},
     {"__numpy_dtype__", get_descr, .doc = NULL},
     {"_part", get_part, .doc = NULL},
-    {"_mantissa_bits", get_stored_bits, .doc = NULL},
     {"_xla", get_xla, .doc = NULL},
     {0},
 };
