@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 from functools import cache
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -11,9 +12,38 @@ from support import INTEGERS, PARTS
 E8M0 = "float8_e8m0fnu"
 
 
+class Format(NamedTuple):
+    """The arguments of pyscalar.float_format. It stands wherever a float dtype's name does."""
+
+    exponent_bits: int
+    mantissa_bits: int
+    bias: int
+    specials: str = "ieee"
+    subnormals: bool = True
+
+    def value(self, code):
+        field, fraction = divmod(code, 2**self.mantissa_bits)
+        significand = (field > 0) + Fraction(fraction, 2**self.mantissa_bits)
+        return significand * Fraction(2) ** (max(field, 1) - self.bias)
+
+    @property
+    def largest_code(self):
+        reserved = {"ieee": 2**self.mantissa_bits, "fn": 1, "p3109": 1}.get(self.specials, 0)
+        return 2 ** (self.exponent_bits + self.mantissa_bits) - 1 - reserved
+
+
 @cache
 def float_format(name):
     """Mantissa bits, the smallest normal exponent, the largest value, and what specials survive."""
+    if isinstance(name, Format):
+        return (
+            name.mantissa_bits,
+            1 - name.bias,
+            float(name.value(name.largest_code)),
+            name.specials in ("ieee", "p3109"),
+            name.specials != "finite" and (name.specials != "ieee" or name.mantissa_bits > 0),
+            name.specials not in ("fnuz", "p3109"),
+        )
     info = ml_dtypes.finfo(name)
     inf, nan, zero = np.array([np.inf, np.nan, -0.0], np.float32).astype(name).astype(np.float64)
     lowest = math.frexp(float(info.smallest_normal))[1] - 1
@@ -54,7 +84,11 @@ def _to_float(x, name, mode, saturate):
     exponent = magnitude.numerator.bit_length() - magnitude.denominator.bit_length()
     exponent -= magnitude < Fraction(2) ** exponent
     step = Fraction(2) ** (max(exponent, lowest) - mantissa)
-    rounded = max(_whole(magnitude / step, mode, negative), name == E8M0) * step
+    # A tie goes to the even code, which counts the steps of the binades below too.
+    below = 0 if name == E8M0 else max(exponent - lowest, 0) << mantissa
+    rounded = max(_whole(magnitude / step + below, mode, negative) - below, name == E8M0) * step
+    if isinstance(name, Format) and not name.subnormals and rounded < Fraction(2) ** lowest:
+        rounded = 0
     if rounded > largest:
         return sign * (largest if _inward(mode, negative) else beyond), False
     return (sign * float(rounded) if rounded or signed_zero else 0.0), True

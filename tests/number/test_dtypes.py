@@ -1,5 +1,8 @@
+import math
+
 import ml_dtypes
 import numpy as np
+import oracle
 import pytest
 from support import INTEGERS, NAMES, PARTS, need
 
@@ -20,12 +23,21 @@ def test_facts_equal_ml_dtypes(name):
     elif name in INTEGERS:
         info = ml_dtypes.iinfo(theirs)
         assert (t.kind, t.bits, t.min, t.max) == (name[0], info.bits, info.min, info.max)
-        assert not hasattr(t, "eps")
+        assert not any(hasattr(t, fact) for fact in ("eps", "mantissa_bits", "bias", "has_nan"))
     else:
         info = ml_dtypes.finfo(PARTS.get(name, name))
         assert (t.kind, t.bits) == (("c", 2 * info.bits) if name in PARTS else ("f", info.bits))
         for fact in ("min", "max", "eps", "smallest_normal", "smallest_subnormal"):
             assert getattr(t, fact) == float(getattr(info, fact)), fact
+        assert (t.exponent_bits, t.mantissa_bits) == (info.nexp, info.nmant)
+        assert t.bias == (t.min < 0) - math.log2(t.smallest_normal)
+        assert (t.has_inf, t.has_nan) == oracle.float_format(PARTS.get(name, name))[3:5]
+
+
+def test_a_dtype_formats_as_its_name():
+    assert (
+        f"{ps.bfloat16:>10}|{ps.int4:.<6}|{ps.bool}|{ps.tf32:^6}" == "  bfloat16|int4..|bool| tf32 "
+    )
 
 
 def test_python_types():

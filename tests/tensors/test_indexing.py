@@ -144,20 +144,20 @@ def test_item_indexes_as_numpy_does():
 def test_frombuffer_reads_what_tobytes_writes(name):
     x = random_array(name, (3, 8))
     memory = bytearray(b"?" + x.tobytes())
-    t = ps._core.frombuffer(memory, name, (3, 8), offset=1)
+    t = ps.frombuffer(memory, name, (3, 8), offset=1)
     assert_same(t, x)
     assert np.shares_memory(t.numpy(), np.frombuffer(memory, np.uint8))
-    assert_same(ps._core.frombuffer(x, name), x.ravel())
+    assert_same(ps.frombuffer(x, name), x.ravel())
     packed = t.tobytes(packed=True)
     assert len(packed) == (24 if name == "bool" else 3 * value_bits(name))
-    assert_same(ps._core.frombuffer(packed, name, (-1, 8), packed=True), x)
+    assert_same(ps.frombuffer(packed, name, (-1, 8), packed=True), x)
 
 
 def test_frombuffer_sizes():
-    assert ps._core.frombuffer(b"\x21\x03", "uint4", 3, packed=True).tolist() == [1, 2, 3]
-    assert ps._core.frombuffer(b"\1\0\2\0\3", "int16", (2,)).tolist() == [1, 2]
-    assert ps._core.frombuffer(b"", "float32").shape == (0,)
-    assert ps._core.frombuffer(b"\0\0\x80\x3f", "float32", ()).item() == 1
+    assert ps.frombuffer(b"\x21\x03", "uint4", 3, packed=True).tolist() == [1, 2, 3]
+    assert ps.frombuffer(b"\1\0\2\0\3", "int16", (2,)).tolist() == [1, 2]
+    assert ps.frombuffer(b"", "float32").shape == (0,)
+    assert ps.frombuffer(b"\0\0\x80\x3f", "float32", ()).item() == 1
     for arguments, options, message in [
         (("int16",), {}, "whole number"),
         (("int8", (-1, 2)), {}, "whole number"),
@@ -169,17 +169,17 @@ def test_frombuffer_sizes():
         (("int8", (2**62, 4)), {}, "overflows"),
     ]:
         with pytest.raises(ValueError, match=message):
-            ps._core.frombuffer(b"12345", *arguments, **options)
+            ps.frombuffer(b"12345", *arguments, **options)
     with pytest.raises(ValueError, match="contiguous"):
-        ps._core.frombuffer(np.zeros(4)[::2], "int8")
+        ps.frombuffer(np.zeros(4)[::2], "int8")
     with pytest.raises(TypeError, match="bytes-like"):
-        ps._core.frombuffer([1], "int8")
+        ps.frombuffer([1], "int8")
 
 
 def test_frombuffer_holds_its_buffer():
-    assert not ps._core.frombuffer(b"ab", "int8").numpy().flags.writeable
+    assert not ps.frombuffer(b"ab", "int8").numpy().flags.writeable
     memory = mmap.mmap(-1, 16)
-    part = ps._core.frombuffer(memory, "int8")[2:]
+    part = ps.frombuffer(memory, "int8")[2:]
     with pytest.raises(BufferError):
         memory.close()
     del part
