@@ -24,6 +24,7 @@ from ._core import (
 from ._files import *  # noqa: F403
 from ._files.xla.literal import Literal, Snapshot
 from ._formats import *  # noqa: F403
+from ._interop.threadpools import offer_pool as _offer_pool
 from ._quantize import *  # noqa: F403
 from ._tensors.quantized import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import sparse_coo_tensor
@@ -32,6 +33,7 @@ from ._training import *  # noqa: F403
 __version__ = "0.1.0"
 
 _core.set_callbacks(_hooks.callbacks)
+_offer_pool(__version__)
 
 # The dtypes are attributes too. They are not in __all__, where `bool` would hide the built-in.
 globals().update({name: value for name, value in vars(_core).items() if isinstance(value, dtype)})
@@ -58,6 +60,7 @@ __all__ = [
     "scalar_fill",
     "scalar_tensor",
     "scalar_to_tensor",
+    "schemes",
     "set_num_threads",
     "sparse_coo_tensor",
     "testing",
