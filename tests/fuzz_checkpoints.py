@@ -12,6 +12,7 @@ import warnings
 from pathlib import Path
 
 import atheris
+import ml_dtypes
 import numpy as np
 from checkpoint_files import gguf_bytes, gguf_string, safetensors_bytes, write_model
 
@@ -32,7 +33,7 @@ KEYS = [
     ("lists", 9, struct.pack("<IQIQ", 9, 1, 0, 2) + b"\1\2"),
 ]
 FILES = [
-    safetensors_bytes({"a": X, "b": X.astype("bfloat16")}, {"k": "v"}),
+    safetensors_bytes({"a": X, "b": X.astype(ml_dtypes.bfloat16)}, {"k": "v"}),
     gguf_bytes(KEYS, [("a", [3, 2], 0, 0), ("b", [256], 12, 32)], bytes(512)),
     saved(np.save, X),
     saved(np.savez, a=X),

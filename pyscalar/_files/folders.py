@@ -5,6 +5,9 @@ from pathlib import Path
 from .containers.contents import MissingShardError
 from .containers.shards import numbered_siblings
 
+# How the names begin of the hidden folders in which `save` makes its output.
+STAGE_PREFIX = ".pyscalar-partial-"
+
 # In the order that transformers prefers them, and then whatever else could be weights.
 _PATTERNS = (
     "model.safetensors",

@@ -28,19 +28,22 @@ def parse_object(text: bytes | str, what: str) -> dict[str, Any]:
     return parsed
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, what: str | None = None) -> dict[str, Any]:
+    what = what or path.name
     if path.stat().st_size > MAX_HEADER_BYTES:
-        raise ValueError(f"{path.name} is over the limit of 100 MB")
-    return parse_object(path.read_bytes(), path.name)
+        raise ValueError(f"{what} is over the limit of 100 MB")
+    return parse_object(path.read_bytes(), what)
 
 
 def field(settings: dict[str, Any], key: str, kind: type[_T], default: _T | None = None) -> _T:
     """`settings[key]`, which must be of that type. Null counts as absent."""
-    value = settings.get(key)
+    value: Any = settings.get(key)
     if value is None:
         if default is None:
             raise ValueError(f"the setting {key!r} is missing")
         return default
+    if type(value) is float and value.is_integer() and kind is int:
+        value = int(value)
     if type(value) is not kind:
         raise ValueError(f"the setting {key!r} must be {_TYPE_NAMES[kind]}, not {value!r:.80}")
     return value

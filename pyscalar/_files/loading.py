@@ -68,7 +68,7 @@ def _read_shards(
 def _read_index(path: Path | None) -> Checkpoint:
     if path is None:
         raise ValueError("a shard index must be opened by its path, so that its shards are found")
-    index = shards.weight_map(read_json(path))
+    index = shards.weight_map(read_json(path, "the shard index"))
     return _read_shards(path.parent, index.values(), index)
 
 
@@ -115,7 +115,7 @@ def _load_file(
     if form is None:
         try:
             loaded = xla.load(file, index=index)
-        except ValueError:
+        except (ValueError, MemoryError):
             if path is None or index is not None or path.suffix.lower() not in _SUFFIXES:
                 raise
         else:
@@ -139,6 +139,8 @@ def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> 
     if hasattr(file, "read"):
         return _load_file(_rewindable(file), None, index, raw, dtype)
     path = Path(os.fsdecode(file))
+    if any(part.startswith(folders.STAGE_PREFIX) for part in path.parts):
+        raise ValueError(f"{str(path)!r} was left by a save that did not finish")
     if os.path.isdir(file):
         _refuse_index(index)
         folder = folders.snapshot(path)

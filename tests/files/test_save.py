@@ -204,6 +204,9 @@ def test_a_write_that_fails_or_is_killed_leaves_the_old_output(tmp_path, target)
     assert tree(tmp_path) == before
     assert run_python(code, tmp_path / target, "SIG_DFL", check=False).returncode == -signal.SIGXFSZ
     assert_same(ps.load(tmp_path / target)["a"], A)
+    for left in tree(tmp_path).keys() - before.keys():
+        with pytest.raises(ValueError, match="did not finish"):
+            ps.load(tmp_path / left)
     ps.save(tmp_path / target, {"a": A})
     assert tree(tmp_path) == before
 

@@ -26,10 +26,10 @@ def recognizes_archive(archive: zipfile.ZipFile) -> bool:
 
 
 def _unpickle(torch: Any, contents: Contents) -> Any:
-    path = contents.path
-    # torch maps only a zip archive, and would go by this suffix rather than the content.
-    mapped = bool(path and path.suffix != ".safetensors" and bytes(contents.view(0, 2)) == b"PK")
-    source = str(path) if mapped else io.BytesIO(contents.view(0, contents.size))
+    # Given a path with this suffix, torch would go by it rather than by the content.
+    by_path = contents.path is not None and contents.path.suffix != ".safetensors"
+    source = str(contents.path) if by_path else io.BytesIO(contents.view(0, contents.size))
+    mapped = by_path and bytes(contents.view(0, 2)) == b"PK"  # only a zip archive can be
     try:
         with torch.sparse.check_sparse_tensor_invariants():
             return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped)

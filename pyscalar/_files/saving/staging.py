@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_PREFIX = ".pyscalar-partial-"
+from ..folders import STAGE_PREFIX
+
 # Where a folder's files wait while they are being replaced.
 _REPLACED = "replaced"
 
@@ -33,7 +34,7 @@ def _holds_old_files(stage: Path) -> bool:
 
 def _remove_abandoned(parent: Path) -> None:
     """Frees the space that killed saves took. An empty stage may be one that is not yet locked."""
-    for stage in parent.glob(f"{_PREFIX}*"):
+    for stage in parent.glob(f"{STAGE_PREFIX}*"):
         with suppress(OSError), _locked(stage) as abandoned:
             if abandoned and any(stage.iterdir()) and not _holds_old_files(stage):
                 shutil.rmtree(stage)
@@ -42,7 +43,7 @@ def _remove_abandoned(parent: Path) -> None:
 @contextmanager
 def stage_in(parent: Path) -> Iterator[Path]:
     _remove_abandoned(parent)
-    stage = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=parent))
     try:
         with _locked(stage):
             yield stage
