@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import starmap
 from typing import Protocol
 
 from .._display.table import html_note, html_table, html_view, printable, text_table
@@ -22,22 +23,27 @@ def size_text(nbytes: int) -> str:
     return f"{nbytes / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{nbytes} B"
 
 
-def _heading(entries: Mapping[str, Described]) -> str:
+def totals(entries: Mapping[str, Described]) -> str:
     elements = sum(math.prod(entry.shape) for entry in entries.values())
     size = size_text(sum(entry.nbytes for entry in entries.values()))
     tensors = "1 tensor" if len(entries) == 1 else f"{len(entries):,} tensors"
-    return f"Checkpoint of {tensors}, {elements:,} elements, {size}"
+    return f"{tensors}, {elements:,} elements, {size}"
+
+
+def row(name: str, entry: Described) -> tuple[object, ...]:
+    return name, entry.shape, entry.kind, size_text(entry.nbytes)
+
+
+def _heading(entries: Mapping[str, Described]) -> str:
+    return f"Checkpoint of {totals(entries)}"
 
 
 def _rows(entries: Mapping[str, Described]) -> list[tuple[object, ...]]:
-    def rows(names: list[str]) -> list[tuple[object, ...]]:
-        return [(n, entries[n].shape, entries[n].kind, size_text(entries[n].nbytes)) for n in names]
-
-    names, half = list(entries), MAX_ROWS // 2
-    if len(names) <= MAX_ROWS:
-        return rows(names)
-    gap = (f"... {len(names) - MAX_ROWS:,} more", "", "", "")
-    return [*rows(names[:half]), gap, *rows(names[-half:])]
+    items, half = list(entries.items()), MAX_ROWS // 2
+    if len(items) <= MAX_ROWS:
+        return list(starmap(row, items))
+    gap = (f"... {len(items) - MAX_ROWS:,} more", "", "", "")
+    return [*starmap(row, items[:half]), gap, *starmap(row, items[-half:])]
 
 
 def as_text(entries: Mapping[str, Described], footnote: str) -> str:

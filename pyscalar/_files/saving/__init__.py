@@ -13,13 +13,13 @@ from .folder import FolderWriter, side_files
 from .pending import Pending, Progress, as_pending
 from .refusals import refuse_quantized
 
-__all__ = ["Pending", "side_files", "write"]
+__all__ = ["Pending", "side_files", "suffix_of", "write"]
 
 _FILE_SUFFIXES = (".safetensors", ".npz", ".npy")
 _READ_ONLY_SUFFIXES = (".gguf", ".pt", ".pth", ".bin")
 
 
-def _suffix(path: str) -> str | None:
+def suffix_of(path: str) -> str | None:
     """The format that a path asks for, or None for a folder."""
     if not path:
         raise ValueError("the path is empty")
@@ -95,7 +95,7 @@ def write(
     `progress` is called with the number of elements that are newly done.
     """
     path = os.fsdecode(path)
-    suffix = _suffix(path)
+    suffix = suffix_of(path)
     named, metadata, progress = (
         _named(tensors, suffix),
         dict(metadata or {}),

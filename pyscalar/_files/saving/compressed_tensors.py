@@ -61,6 +61,7 @@ _STORAGE = {
     "mxfp4": Storage("mxfp4-pack-quantized", _E2M1, "group", 32, _E8M0),
     "mxfp8": Storage("mxfp8-quantized", _E4M3, "group", 32, _E8M0),
 }
+SCHEMES = tuple(_STORAGE)
 
 
 def _refusal(name: str, cause: str) -> ValueError:
@@ -69,7 +70,7 @@ def _refusal(name: str, cause: str) -> ValueError:
 
 def _planned(name: str, scheme: str, shape: tuple[int, ...]) -> Storage:
     if scheme not in _STORAGE:
-        raise _refusal(name, f"it is quantized as {scheme}, not as one of {', '.join(_STORAGE)}")
+        raise _refusal(name, f"it is quantized as {scheme}, not as one of {', '.join(SCHEMES)}")
     if len(shape) != 2 or name.endswith(_PART_SUFFIXES):
         raise _refusal(name, f"compressed-tensors stores weight matrices, and its shape is {shape}")
     return _STORAGE[scheme]

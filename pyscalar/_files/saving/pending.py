@@ -90,19 +90,25 @@ def as_bytes(t: Tensor) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
     return array.reshape(-1).view(np.uint8)
 
 
+def boxes(shape: tuple[int, ...], itemsize: int) -> Iterator[tuple[range, ...]]:
+    """Parts of PIECE_BYTES at most, consecutive in row-major order, as a range for each axis."""
+    limit, whole = PIECE_BYTES // itemsize, tuple(map(range, shape))
+    if math.prod(shape) <= limit:
+        yield whole
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
+    step = limit // math.prod(shape[axis + 1 :])
+    for outer in itertools.product(*whole[:axis]):
+        for start in whole[axis][::step]:
+            singles = (range(i, i + 1) for i in outer)
+            yield (*singles, whole[axis][start : start + step], *whole[axis + 1 :])
+
+
 def _split(t: Tensor) -> Iterator[Tensor]:
-    """Consecutive parts of a tensor, each of PIECE_BYTES at most."""
     if t.device != "cpu":
         t = dense(t)
-    limit = PIECE_BYTES // t.dtype.itemsize
-    if t.size <= limit:
-        yield t
-        return
-    axis = next(axis for axis in range(t.ndim) if math.prod(t.shape[axis + 1 :]) <= limit)
-    step = limit // math.prod(t.shape[axis + 1 :])
-    for outer in itertools.product(*map(range, t.shape[:axis])):
-        for start in range(0, t.shape[axis], step):
-            yield t[(*outer, slice(start, start + step))]
+    for box in boxes(t.shape, t.dtype.itemsize):
+        yield t[tuple(slice(r.start, r.stop) for r in box)]
 
 
 def as_pending(name: str, x: object) -> Pending:
