@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _core
-from ._core import Tensor
-from ._tensors.indirect import dense
+from ._tensors.indirect import Overflow, Rounding, dense
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ._core import _Overflow, _Rounding
-
-__all__ = ["all_values", "assert_close", "ulp_distance"]
+__all__ = ["all_values", "assert_close", "hard_cases", "ulp_distance"]
 
 
-def ulp_distance(a: object, b: object) -> NDArray[np.uint64]:
+def ulp_distance(a: object, b: object) -> np.ndarray[Any, np.dtype[np.uint64]]:
     """The representable steps between two tensor-likes of one dtype and shape, as uint64.
 
     The two zeros are 0 apart, and so are two NaNs. A NaN and a number are 2**64 - 1 apart.
@@ -28,7 +21,7 @@ def ulp_distance(a: object, b: object) -> NDArray[np.uint64]:
     return _core.ulp_distance(_core.row_major(dense(a)), _core.row_major(dense(b))).numpy()
 
 
-def all_values(dtype: object) -> NDArray[Any]:
+def all_values(dtype: object) -> np.ndarray[Any, Any]:
     """Every bit pattern of a dtype of up to 16 bits, in the order of the patterns."""
     element = _core.dtype(dtype)
     if element.bits > 16:
@@ -39,37 +32,16 @@ def all_values(dtype: object) -> NDArray[Any]:
     return np.arange(count, dtype=f"u{element.itemsize}").view(element.dtype)
 
 
-def _rounded(
-    expected: object, dtype: _core.dtype, rounding: _Rounding | None, overflow: _Overflow
-) -> Tensor:
-    """`expected` in `dtype`. Raises AssertionError for a value that no result could equal."""
-    __tracebackhide__ = True
-    if not isinstance(expected, list | tuple | int):
-        expected = dense(expected)
-    # Any number casts to bool, but only 0 and 1 are among its values.
-    holder = _core.uint1 if dtype.kind == "b" and overflow == "raise" else dtype
-    try:
-        result = _core.from_literal(expected, holder, rounding=rounding, overflow=overflow)
-    except (OverflowError, TypeError) as error:
-        if "cannot be converted" not in str(error):
-            raise
-        hint = "; pass overflow= to say what it becomes"
-        raise AssertionError(
-            f"the expected {str(error).replace(holder.name, dtype.name)}{hint}"
-        ) from None
-    if holder.kind in "iu" and rounding is None:
-        down, up = (
-            _core.from_literal(expected, holder, rounding=mode, overflow="saturate")
-            for mode in ("toward_negative", "toward_positive")
-        )
-        if len(fractions := np.argwhere(ulp_distance(down, up))):
-            index = tuple(fractions[0].tolist())
-            value = _core.from_literal(expected, "complex128").numpy()[index].real
-            raise AssertionError(
-                f"the expected value {value} at index {index} is a fraction, which {dtype} "
-                "cannot hold; pass rounding= to say what it becomes"
-            )
-    return result if holder is dtype else _core.from_literal(result, dtype)
+def hard_cases(source: object, target: object) -> np.ndarray[Any, Any]:
+    """The `source` values on which a cast to `target` goes wrong first, as a NumPy array.
+
+    They are every tie of the target with its two neighbours, both zeros, the edges of the subnormal
+    and the finite ranges, the infinities and NaN, as far as the source has them. `target` is a
+    dtype or a float_format. Raises ValueError if it has more than 16 bits.
+    """
+    from ._compare.hard_cases import find_hard_cases
+
+    return find_hard_cases(source, target)
 
 
 def assert_close(
@@ -77,23 +49,53 @@ def assert_close(
     expected: object,
     *,
     ulps: int = 0,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "raise",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "raise",
+    ulp_error: float = 0,
+    atol: object = 0,
+    rtol: float = 0,
+    dtype: object = None,
+    equal_nan: bool = True,
+    signed_zeros: bool = False,
+    broadcast: bool = False,
+    msg: str | None = None,
 ) -> None:
-    """Assert that `actual` is within `ulps` steps of `expected`, rounded once to its dtype.
+    """Assert that `actual` is close to `expected`: two tensor-likes, or two nests of mappings,
+    lists and tuples that hold them.
 
-    The shapes must match. An expected value that the dtype cannot hold fails, unless `overflow`
-    says what it becomes; so does a fraction expected of an integer, unless `rounding` does.
+    An element passes if it is within `ulps` steps of `expected` rounded once to the working format,
+    or if abs(actual - expected) <= ulp_error * gap + atol + rtol * abs(expected), where gap is the
+    format's spacing at `expected`. An infinity or a NaN matches only itself.
+
+    rounding: how `expected` is rounded. A fraction expected of an integer fails unless this,
+        `ulp_error`, `atol` or `rtol` covers it.
+    overflow: what an expected value out of the format's range becomes. With 'raise', it fails.
+    atol: a number, or a tensor-like that broadcasts to the shape of `actual`.
+    dtype: the working format, a dtype or a float_format. By default it is the dtype of `actual`, or
+        float32 if that is quantized. An actual value that it cannot hold fails.
+    equal_nan: if false, every NaN fails.
+    signed_zeros: if true, the two zeros differ.
+    broadcast: if true, `expected` may broadcast to the shape of `actual`.
+    msg: the first line of a failure's message.
+
+    Raises AssertionError with the worst elements, where they lie, the causes found and the smallest
+    tolerances that would pass. A negative tolerance raises ValueError.
     """
     __tracebackhide__ = True
-    if operator.index(ulps) < 0:
-        raise ValueError(f"ulps must not be negative, but is {ulps}")
-    got = dense(actual)
-    wanted = _rounded(expected, got.dtype, rounding, overflow)
-    if got.shape != wanted.shape:
-        raise AssertionError(f"the shapes differ: actual {got.shape}, expected {wanted.shape}")
-    distances = ulp_distance(got, wanted)
-    if distances.size and int(distances.max()) > ulps:
-        from ._compare.report import mismatch_report
+    from ._compare.assertion import failure_message
+    from ._compare.case import atol_of
+    from ._compare.rule import Request
 
-        raise AssertionError(mismatch_report(got, wanted, distances, ulps))
+    request = Request(
+        dtype=dtype,
+        ulps=ulps,
+        ulp_error=ulp_error,
+        atol=atol_of(atol),
+        rtol=rtol,
+        options=_core.CastOptions(rounding, overflow),
+        equal_nan=equal_nan,
+        signed_zeros=signed_zeros,
+        broadcast=broadcast,
+    )
+    if message := failure_message(actual, expected, request, msg):
+        raise AssertionError(message)

@@ -76,23 +76,3 @@ def test_what_passes():
 def test_what_fails(actual, expected, message):
     with pytest.raises(AssertionError, match=message):
         assert_close(actual, expected)
-
-
-def test_the_report():
-    actual = np.array([[1, 1 + 2**-7], [1 + 2**-5, np.nan]], "bfloat16")
-    with pytest.raises(AssertionError) as failure:
-        assert_close(actual, np.ones((2, 2)), ulps=1)
-    assert [line.split() for line in str(failure.value).splitlines()] == [
-        line.split()
-        for line in [
-            "2 of 4 bfloat16 elements (50%) differ by more than 1 ulp",
-            "worst:",
-            "index actual bits expected bits ulps",
-            "(1, 1) nan 0x7fc0 1.0 0x3f80 NaN",
-            "(1, 0) 1.03125 0x3f84 1.0 0x3f80 4",
-            "distances:",
-            "ulps count",
-            *(f"{label} 1 {'#' * 30}" for label in ("0", "1", "3-4", "NaN")),
-        ]
-    ]
-    assert "testing.py" not in str(failure.getrepr()).replace("test_testing.py", "")

@@ -1,3 +1,187 @@
-/* SIMD kernels that compare two tensors, or describe one. */
+/* SIMD kernels that compare two tensors, or describe one. Each follows its twin in
+ * scalar/compare.h, operation for operation. */
+#include "kernels/scalar/elements.h"
 
-static void install_vector_compare(PS_UNUSED ps_kernels *table) {}
+enum { DOUBLES_PER_VECTOR = VECTOR_BYTES / 8 };
+#define EACH_DOUBLE(lane) for (int lane = 0; lane < DOUBLES_PER_VECTOR; lane++)
+
+PS_INLINE vec_f64 doubles_at(const double *src) { return (vec_f64)vec_load(src); }
+PS_INLINE vec_f64 all_doubles(double x) { return x - (vec_f64){0}; }
+PS_INLINE vec_f64 magnitudes_of(vec_f64 x) { return (vec_f64)((vec_u64)x & INT64_MAX); }
+PS_INLINE vec_u64 signs_of(vec_f64 x) { return (vec_u64)x & ~(uint64_t)INT64_MAX; }
+PS_INLINE vec_f64 flip_signs(vec_f64 x, vec_u64 signs) { return (vec_f64)((vec_u64)x ^ signs); }
+/* `x` where a comparison holds, and zero elsewhere. */
+#define ONLY_WHERE(comparison, x) ((vec_f64)((vec_i64)(comparison) & (vec_i64)(x)))
+
+/* These give `b` if either is NaN. */
+PS_INLINE vec_f64 lesser_lanes(vec_f64 a, vec_f64 b) {
+    vec_f64 result;
+    EACH_DOUBLE(lane) result[lane] = PS_MIN(a[lane], b[lane]);
+    return result;
+}
+
+PS_INLINE vec_f64 greater_lanes(vec_f64 a, vec_f64 b) {
+    vec_f64 result;
+    EACH_DOUBLE(lane) result[lane] = PS_MAX(a[lane], b[lane]);
+    return result;
+}
+
+PS_INLINE double largest_lane(vec_f64 x) {
+    double most = x[0];
+    EACH_DOUBLE(lane) most = PS_MAX(x[lane], most);
+    return most;
+}
+
+PS_INLINE uint64_t sum_of_lanes(vec_u64 x) {
+    uint64_t sum = 0;
+    EACH_DOUBLE(lane) sum += x[lane];
+    return sum;
+}
+
+static ps_extent vector_extent(const double *x, size_t n) {
+    PS_ASSERT(ps_is_compare_block(n));
+    /* Two of each, so that one need not wait for the other. */
+    const vec_f64 infinity = all_doubles(INFINITY);
+    vec_f64 low[2] = {infinity, infinity}, high[2] = {-infinity, -infinity};
+    vec_f64 least[2] = {infinity, infinity};
+    vec_i64 nan = {0};
+    for (size_t i = 0; i < n; i += 2 * DOUBLES_PER_VECTOR) {
+        PS_UNROLL for (int k = 0; k < 2; k++) {
+            const vec_f64 value = doubles_at(x + i + k * DOUBLES_PER_VECTOR);
+            low[k] = lesser_lanes(value, low[k]);
+            high[k] = greater_lanes(value, high[k]);
+            least[k] = lesser_lanes((vec_f64)((vec_u64)magnitudes_of(value) - 1), least[k]);
+            nan |= (vec_i64)(value != value);
+        }
+    }
+    return (ps_extent){0.0 - largest_lane(-lesser_lanes(low[0], low[1])),
+                       0.0 + largest_lane(greater_lanes(high[0], high[1])),
+                       -largest_lane(-lesser_lanes(least[0], least[1])), vec_any((vec)nan)};
+}
+
+PS_INLINE vec_f64 binades_of(vec_f64 x, const ps_judging *rule) {
+    /* A power of two has no bit in its low half, so 32-bit lanes compare it. */
+    const vec power = (vec)((vec_u64)x & PS_F64_EXPONENT_MASK);
+    return (vec_f64)vec_min(vec_max(power, (vec)all_doubles(rule->min_binade)),
+                            (vec)all_doubles(rule->max_binade));
+}
+
+PS_INLINE vec_f64 lanes_in_steps(vec_f64 magnitude, vec_f64 binade, const ps_judging *rule) {
+    return magnitude * (vec_f64)(PS_F64_RECIPROCAL_BITS - (vec_u64)binade) * rule->steps;
+}
+
+PS_INLINE vec_f64 lanes_steps_below(vec_f64 x, vec_f64 binade, const ps_judging *rule) {
+    const vec_u64 count = ((vec_u64)binade - f64_bits(rule->min_binade)) >> 52;
+    const vec_f64 binades = (vec_f64)(count | f64_bits(0x1p52)) - 0x1p52;
+    return binades * rule->steps - ONLY_WHERE(x != 0, all_doubles(rule->skipped));
+}
+
+PS_INLINE vec_f64 distances_in_format(vec_f64 a, vec_f64 e, vec_f64 binade,
+                                      const ps_judging *rule) {
+    const vec_f64 a_binade = binades_of(a, rule), one = all_doubles(1);
+    const vec_f64 a_steps = lanes_in_steps(magnitudes_of(a), a_binade, rule);
+    const vec_f64 e_steps = lanes_in_steps(magnitudes_of(e), binade, rule);
+    vec_f64 rounded = e_steps + rule->rounder - rule->rounder;
+    const vec_f64 barred =
+        ONLY_WHERE(rounded != e_steps, all_doubles(rule->whole_only ? INFINITY : 0));
+    if (!rule->nearest_even) {
+        const vec_f64 down = rounded - ONLY_WHERE(rounded > e_steps, one);
+        const vec_f64 threshold = (vec_f64)choose((vec)(e < 0), (vec)all_doubles(rule->round_up[1]),
+                                                  (vec)all_doubles(rule->round_up[0]));
+        rounded = down + ONLY_WHERE(e_steps - down > threshold, one);
+    }
+    const vec_f64 within = flip_signs(a_steps, signs_of(a)) - flip_signs(rounded, signs_of(e));
+    const vec_f64 between = flip_signs(lanes_steps_below(a, a_binade, rule), signs_of(a)) -
+                            flip_signs(lanes_steps_below(e, binade, rule), signs_of(e));
+    const vec unheld = (vec)(a_steps + rule->rounder - rule->rounder != a_steps);
+    return (vec_f64)choose(unheld, (vec)all_doubles(NAN),
+                           (vec)(magnitudes_of(within + between) + barred));
+}
+
+PS_INLINE size_t judge_lanes(double *restrict errors, double *restrict distances,
+                             const double *actual, const double *expected, const double *atol,
+                             size_t n, const ps_judging rule, bool plainly) {
+    PS_ASSERT(ps_is_compare_block(n) && (!plainly || (rule.nearest_even && !rule.ulps)));
+    const double per_binade = rule.ulp_error / rule.steps;
+    const double rounder = rule.whole_only ? 0 : rule.rounder / rule.steps;
+    vec_u64 matches = {0};
+    for (size_t i = 0; i < n; i += DOUBLES_PER_VECTOR) {
+        const vec_f64 a = doubles_at(actual + i), e = doubles_at(expected + i);
+        const vec_f64 binade = binades_of(e, &rule), difference = magnitudes_of(a - e);
+        const vec_f64 slack =
+            (atol ? doubles_at(atol + i) : all_doubles(rule.atol)) + rule.rtol * magnitudes_of(e);
+        vec_u64 passes = (vec_u64)(difference <= per_binade * binade + slack);
+        if (plainly) {
+            const vec_f64 rounded = magnitudes_of(e) + rounder * binade - rounder * binade;
+            passes |= (vec_u64)(a == flip_signs(rounded, signs_of(e)));
+        } else {
+            const vec_f64 distance = distances_in_format(a, e, binade, &rule);
+            vec_store(distances + i, (vec)distance);
+            passes = (vec_u64)(distance <= rule.ulps) | (passes & (vec_u64)(distance == distance));
+        }
+        const vec_f64 error = lanes_in_steps(difference, binade, &rule);
+        vec_store(errors + i, (vec)flip_signs(error, signs_of((vec_f64)~passes)));
+        matches -= passes;
+    }
+    return n - sum_of_lanes(matches);
+}
+
+static size_t vector_judge(double *restrict errors, double *restrict distances,
+                           const double *actual, const double *expected, const double *atol,
+                           size_t n, const ps_judging *rule) {
+    return judge_lanes(errors, distances, actual, expected, atol, n, *rule, false);
+}
+
+static size_t vector_judge_plainly(double *restrict errors, double *restrict distances,
+                                   const double *actual, const double *expected, const double *atol,
+                                   size_t n, const ps_judging *rule) {
+    return judge_lanes(errors, distances, actual, expected, atol, n, *rule, true);
+}
+
+static ps_measures vector_measure(double *restrict differences, const double *actual,
+                                  const double *expected, const double *errors, size_t n) {
+    PS_ASSERT(ps_is_compare_block(n));
+    vec_f64 max_abs = {0}, max_rel = {0}, max_ulp_error = {0};
+    vec_u64 inexact = {0}, larger = {0}, smaller = {0}, became_zero = {0};
+    for (size_t i = 0; i < n; i += DOUBLES_PER_VECTOR) {
+        const vec_f64 a = magnitudes_of(doubles_at(actual + i));
+        const vec_f64 e = magnitudes_of(doubles_at(expected + i));
+        const vec_f64 difference = magnitudes_of(doubles_at(actual + i) - doubles_at(expected + i));
+        vec_store(differences + i, (vec)difference);
+        max_abs = greater_lanes(difference, max_abs);
+        max_rel = greater_lanes(ONLY_WHERE(e != 0, difference / e), max_rel);
+        max_ulp_error = greater_lanes(magnitudes_of(doubles_at(errors + i)), max_ulp_error);
+        inexact -= (vec_u64)(difference != 0);
+        larger -= (vec_u64)(a > e), smaller -= (vec_u64)(a < e);
+        became_zero -= (vec_u64)(a == 0) & (vec_u64)(a < e);
+    }
+    return (ps_measures){largest_lane(max_abs),       largest_lane(max_rel),
+                         largest_lane(max_ulp_error), sum_of_lanes(inexact),
+                         sum_of_lanes(larger),        sum_of_lanes(smaller),
+                         sum_of_lanes(became_zero)};
+}
+
+static bool vector_split_sum(int64_t sums[2], double *rest, const double *x, const double *y,
+                             size_t n, const double units[2]) {
+    PS_ASSERT(ps_is_compare_block(n));
+    const double splitters[2] = {PS_SPLITTING_UNITS * units[0], PS_SPLITTING_UNITS * units[1]};
+    vec_u64 totals[2] = {{0}, {0}}, left = {0};
+    for (size_t i = 0; i < n; i += DOUBLES_PER_VECTOR) {
+        vec_f64 term = y ? doubles_at(x + i) * doubles_at(y + i) : doubles_at(x + i);
+        PS_UNROLL for (int k = 0; k < 2; k++) {
+            const vec_f64 shifted = term + splitters[k];
+            totals[k] += (vec_u64)shifted;
+            term -= shifted - splitters[k];
+        }
+        vec_store(rest + i, (vec)term);
+        left |= (vec_u64)term;
+    }
+    for (int k = 0; k < 2; k++)
+        sums[k] = (int64_t)(sum_of_lanes(totals[k]) - n * f64_bits(splitters[k]));
+    return vec_any((vec)(left << 1 != 0));
+}
+
+static void install_vector_compare(ps_kernels *table) {
+    table->compare = (ps_compare_kernels){vector_extent, vector_judge, vector_judge_plainly,
+                                          vector_measure, vector_split_sum};
+}

@@ -1,5 +1,72 @@
-/* The slots of the kernels that compare two tensors, or describe one. kernels.h includes this. */
+/* The slots of the kernels that compare two tensors, or describe one. kernels.h includes this.
+ *
+ * They work on blocks of float64, whose length is a multiple of PS_COMPARE_GROUP and at most
+ * PS_COMPARE_BLOCK. All but `extent` take only ordinary values: zeros, and magnitudes between
+ * PS_ORDINARY_MIN and PS_ORDINARY_MAX, whose differences and products stay normal. */
+
+enum { PS_COMPARE_GROUP = 16, PS_COMPARE_BLOCK = 512 };
+#define PS_ORDINARY_MIN 0x1p-400
+#define PS_ORDINARY_MAX 0x1p400
+
+#define PS_F64_EXPONENT_MASK (UINT64_C(0x7ff) << 52)
+/* Less the bits of a normal power of two, this gives the bits of its reciprocal. */
+#define PS_F64_RECIPROCAL_BITS (UINT64_C(2046) << 52)
+/* Adding this many units to a value within 2^51 units leaves a count of units in the low bits. */
+#define PS_SPLITTING_UNITS 0x1.8p52
+
+PS_INLINE bool ps_is_compare_block(size_t n) {
+    return n % PS_COMPARE_GROUP == 0 && n <= PS_COMPARE_BLOCK;
+}
+
+/* Of the values that are not NaN. With a NaN, `below_least` means nothing. */
+typedef struct {
+    double low, high;   /* a zero is positive */
+    double below_least; /* the float64 just below the smallest magnitude but zero, or infinity */
+    bool has_nan;
+} ps_extent;
+
+/* A working format and tolerances, for values within the format's range.
+ *
+ * A value's binade is the power of two at or below its magnitude, kept within two limits, and it
+ * has `steps` steps. So an integer format is one whose only binade is 1, with one step. */
+typedef struct {
+    double min_binade, max_binade, steps;
+    double skipped; /* the steps below the lowest binade that a format without subnormals lacks */
+    /* Adding this to a count of steps, and taking it off again, rounds to nearest even. It is 2^52,
+     * or 0 for a format in which every count is whole already. */
+    double rounder;
+    bool nearest_even;
+    double round_up[2]; /* otherwise a larger fraction than this rounds up; by the sign bit */
+    bool whole_only;    /* a fraction is not rounded, and lies at an infinite distance */
+    double ulps, ulp_error, atol, rtol;
+} ps_judging;
 
 typedef struct {
-    ps_kernel *none;
+    double max_abs, max_rel, max_ulp_error;
+    uint64_t inexact, larger, smaller; /* the last two compare magnitudes */
+    uint64_t became_zero;
+} ps_measures;
+
+/* Stores each pair's ulp error, negated where it is a mismatch, and counts the mismatches.
+ * `atol`, unless it is NULL, stands in for the rule's. */
+typedef size_t ps_judge_kernel(double *restrict errors, double *restrict distances,
+                               const double *actual, const double *expected, const double *atol,
+                               size_t n, const ps_judging *rule);
+
+typedef struct {
+    ps_extent (*extent)(const double *x, size_t n);
+    /* Stores distances too: NaN where the format does not hold the actual value. */
+    ps_judge_kernel *judge;
+    /* Stores none. It needs `ulps` of 0, `nearest_even`, and actual values that the format holds.
+     */
+    ps_judge_kernel *judge_plainly;
+    /* Also stores the magnitudes of the differences. */
+    ps_measures (*measure)(double *restrict differences, const double *actual,
+                           const double *expected, const double *errors, size_t n);
+    /* Splits each term x * y, or x alone if `y` is NULL, into whole numbers of units[0] and of
+     * units[1], and a rest. Sums the whole numbers, and returns whether any rest is not zero.
+     * The units are powers of two. The terms are within 2^50 of the first, which is within 2^51 of
+     * the second. `rest` may be `x`. */
+    bool (*split_sum)(int64_t sums[2], double *rest, const double *x, const double *y, size_t n,
+                      const double units[2]);
 } ps_compare_kernels;

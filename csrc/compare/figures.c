@@ -1,0 +1,173 @@
+#include "compare/figures.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The cost of a part's figures, as pool.h counts it. */
+enum { MEASURING_WORK = 60 };
+
+typedef struct {
+    ps_judge judge;
+    bool count_only;
+    bool equal_bytes_match;
+} job;
+
+/* ---- The worst mismatches ---- */
+
+static bool is_worse(ps_offender a, ps_offender b) {
+    return a.severity > b.severity || (a.severity == b.severity && a.index < b.index);
+}
+
+static bool would_rank(const ps_figures *f, ps_offender offender) {
+    return f->n_worst < PS_WORST || is_worse(offender, f->worst[PS_WORST - 1]);
+}
+
+static void rank(ps_figures *f, ps_offender offender) {
+    if (!would_rank(f, offender)) return;
+    f->n_worst = PS_MIN(f->n_worst + 1, PS_WORST);
+    int at = f->n_worst - 1;
+    for (; at > 0 && is_worse(offender, f->worst[at - 1]); at--) f->worst[at] = f->worst[at - 1];
+    f->worst[at] = offender;
+}
+
+/* No pair of a tile has a lower index than its first, `first_index`, which is cheaper to know. */
+PS_INLINE void offer(ps_figures *f, const ps_block *b, size_t i, double severity,
+                     uint64_t first_index) {
+    if (would_rank(f, (ps_offender){severity, first_index}))
+        rank(f, (ps_offender){severity, ps_tile_index(b->tile, b->start + i)});
+}
+
+/* ---- Adding pairs ---- */
+
+static void merge_measures(ps_measures *m, const ps_measures *other) {
+    m->max_abs = PS_MAX(m->max_abs, other->max_abs);
+    m->max_rel = PS_MAX(m->max_rel, other->max_rel);
+    m->max_ulp_error = PS_MAX(m->max_ulp_error, other->max_ulp_error);
+    m->inexact += other->inexact;
+    m->larger += other->larger, m->smaller += other->smaller;
+    m->became_zero += other->became_zero;
+}
+
+/* The kernel sees parts, but these figures are of whole complex numbers. */
+static void remeasure_complex(const ps_block *b, const double *differences, ps_measures *m) {
+    *m = (ps_measures){.max_abs = m->max_abs, .max_ulp_error = m->max_ulp_error};
+    for (size_t at = 0; at < 2 * b->size; at += 2) {
+        const double a = ps_modulus(b->actual[at], b->actual[at + 1]);
+        const double e = ps_modulus(b->expected[at], b->expected[at + 1]);
+        const double difference = PS_MAX(differences[at], differences[at + 1]);
+        if (e != 0) m->max_rel = PS_MAX(m->max_rel, difference / e);
+        m->inexact += difference != 0;
+        m->larger += a > e, m->smaller += a < e;
+        m->became_zero += a == 0 && e != 0;
+    }
+}
+
+static void add_ordinary(const job *j, ps_figures *f, ps_block *b, uint64_t first_index) {
+    /* The block's distances and tolerances have done their work. */
+    double *differences = b->distances, *rest = b->atol;
+    const size_t n = b->padded;
+    ps_measures m = ps_active.compare.measure(differences, b->actual, b->expected, b->errors, n);
+    if (j->judge.n_parts == 2) remeasure_complex(b, differences, &m);
+    merge_measures(&f->measures, &m);
+
+    const double a = b->actual_bound, e = b->expected_bound, d = m.max_abs;
+    ps_total_add_block(&f->sums[PS_ACTUAL_SQUARES], b->actual, b->actual, n, a * a, rest);
+    ps_total_add_block(&f->sums[PS_EXPECTED_SQUARES], b->expected, b->expected, n, e * e, rest);
+    ps_total_add_block(&f->sums[PS_PRODUCTS], b->actual, b->expected, n, a * e, rest);
+    if (!f->exact_products)
+        ps_total_add_block(&f->sums[PS_ERROR_SQUARES], differences, differences, n, d * d, rest);
+
+    if (!b->n_mismatches || !would_rank(f, (ps_offender){m.max_ulp_error, first_index})) return;
+    for (size_t i = 0; i < b->size; i++)
+        if (signbit(b->errors[i])) offer(f, b, i, PS_MIN(-b->errors[i], DBL_MAX), first_index);
+}
+
+static void add_example(ps_figures *f, const ps_example *example) {
+    const ps_pair *p = &example->pair;
+    const ps_pair_details *d = &example->details;
+    f->nonfinite += d->nonfinite;
+    f->measures.became_zero +=
+        p->actual[0] == 0 && p->actual[1] == 0 && (p->expected[0] != 0 || p->expected[1] != 0);
+    if (!p->finite) return;
+
+    const double difference = PS_MAX(d->difference[0], d->difference[1]);
+    const double relative = p->magnitude ? ldexp(difference / p->magnitude, d->scale) : 0;
+    merge_measures(&f->measures, &(ps_measures){p->absolute, relative, p->ulp_error,
+                                                difference != 0, d->growth > 0, d->growth < 0, 0});
+    for (int k = 0; k < 2; k++) {
+        const double a = p->actual[k], e = p->expected[k], error = d->difference[k];
+        if (a == 0 && e == 0) continue;
+        ps_total_add(&f->sums[PS_ACTUAL_SQUARES], a, a, 0);
+        ps_total_add(&f->sums[PS_EXPECTED_SQUARES], e, e, 0);
+        ps_total_add(&f->sums[PS_PRODUCTS], a, e, 0);
+        if (!f->exact_products)
+            ps_total_add(&f->sums[PS_ERROR_SQUARES], error, error, 2 * d->scale);
+    }
+}
+
+static void add_set_aside(const job *j, ps_figures *f, const ps_block *b, uint64_t first_index) {
+    for (size_t i = 0; i < b->size; i++) {
+        if (b->aside[i] != PS_SET_ASIDE) continue;
+        ps_example example;
+        ps_judge_aside(&j->judge, b, i, &example);
+        const ps_pair *p = &example.pair;
+        f->mismatches += p->mismatch;
+        f->bad_atol |= p->obstacle == PS_BAD_ATOL;
+        if (j->count_only) continue;
+        add_example(f, &example);
+        if (p->mismatch)
+            offer(f, b, i, p->finite ? PS_MIN(p->ulp_error, DBL_MAX) : INFINITY, first_index);
+    }
+}
+
+static void visit(const void *context, void *state, const ps_tile *tile, void *scratch) {
+    const job *j = context;
+    ps_figures *f = state;
+    ps_block *b = scratch;
+    const size_t n_bytes = tile->size << j->judge.inputs[0]->dtype->log2_size;
+    if (j->equal_bytes_match && !memcmp(tile->data[0], tile->data[1], n_bytes)) return;
+    const uint64_t first_index = ps_tile_index(tile, 0);
+    for (size_t start = 0; start < tile->size; start += b->size) {
+        ps_judge_block(&j->judge, tile, start, b);
+        f->mismatches += b->n_mismatches;
+        if (b->n_aside) add_set_aside(j, f, b, first_index);
+        if (b->n_aside < b->size && !j->count_only) add_ordinary(j, f, b, first_index);
+    }
+}
+
+static void merge(PS_UNUSED const void *context, void *state, const void *other_state) {
+    ps_figures *f = state;
+    const ps_figures *other = other_state;
+    f->mismatches += other->mismatches;
+    f->nonfinite += other->nonfinite;
+    f->bad_atol |= other->bad_atol;
+    merge_measures(&f->measures, &other->measures);
+    for (int kind = 0; kind < PS_SUMS; kind++) ps_total_merge(&f->sums[kind], &other->sums[kind]);
+    for (int i = 0; i < other->n_worst; i++) rank(f, other->worst[i]);
+}
+
+/* Whether float64 holds the product of any two of its values. */
+static bool is_narrow(const ps_dtype *type) {
+    return type->part->bits <= (ps_is_float(type->part) ? 32 : 16);
+}
+
+static bool equal_bytes_match(const ps_comparison *c) {
+    const ps_dtype *type = c->actual->dtype;
+    return type == c->expected->dtype && type->part == c->rule.format && !c->atol &&
+           c->actual->swapped == c->expected->swapped && c->rule.equal_nan &&
+           c->rule.cast.overflow != PS_SATURATE;
+}
+
+ps_status ps_compare(const ps_comparison *c, bool count_only, ps_figures *figures) {
+    job j;
+    PS_TRY(ps_judge_init(&j.judge, c, false));
+    j.count_only = count_only;
+    j.equal_bytes_match = count_only && equal_bytes_match(c);
+    memset(figures, 0, sizeof *figures);
+    figures->exact_products = is_narrow(c->actual->dtype) && is_narrow(c->expected->dtype);
+    const size_t work = j.judge.work + (count_only ? 0 : MEASURING_WORK * j.judge.n_parts);
+    const ps_reduction reduction = {visit, merge, &j, sizeof *figures, sizeof(ps_block), work};
+    PS_TRY(ps_zip_reduce(&reduction, figures, j.judge.inputs, j.judge.n_inputs));
+    if (figures->bad_atol) return ps_fail(PS_VALUE_ERROR, "atol must not be negative or NaN");
+    return PS_OK;
+}

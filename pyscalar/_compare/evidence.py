@@ -1,0 +1,112 @@
+"""A weighted sample of pairs, and the tests that a supposed cause must pass on it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _core
+from .._core import CastOptions
+from .._formats import round_values
+from .case import Case
+
+Values = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+# The share of elements that counts as nearly all.
+NEARLY_ALL = 0.9
+# Accumulation noise stays under one step plus this share of the typical magnitude.
+NOISE = 2**-6
+
+
+class Cause(NamedTuple):
+    tag: str
+    sentence: str
+
+
+def same(a: Values, b: Values) -> Mask:
+    equal: Mask = (a == b) | (np.isnan(a) & np.isnan(b))
+    return equal
+
+
+def rounded(values: Values, format: Any, rounding: Any, overflow: Any = "default") -> Values:
+    """Values rounded to a float format."""
+    return round_values(values, format, _core.float64, CastOptions(rounding, overflow)).numpy()
+
+
+class Evidence:
+    """The parts of a complex pair count as two pairs. NumPy's warnings must be off."""
+
+    def __init__(self, case: Case) -> None:
+        strata = case.survey.strata
+        pairs = np.concatenate([stratum.pairs for stratum in strata])
+        weights = np.concatenate([np.full(len(s.pairs), 2.0**s.lowest_rank) for s in strata])
+        order = np.argsort(pairs["index"])
+        pairs, weights = pairs[order], weights[order]
+
+        self.format, self._options = case.rule.format, case.rule.options
+        self.n_parts = 2 if case.rule.is_complex else 1
+        self.index: NDArray[np.int64] = pairs["index"].copy()
+        self.actual: Values = pairs["actual"][:, : self.n_parts].ravel()
+        self.expected: Values = pairs["expected"][:, : self.n_parts].ravel()
+        self.mismatch: Mask = pairs["mismatch"].repeat(self.n_parts) != 0
+        self.weight: Values = weights.repeat(self.n_parts)
+        self.everywhere: Mask = np.ones(len(self.actual), bool)
+        usual = self._options.rounding in (None, "stochastic")
+        self.rounding = "nearest_even" if usual else self._options.rounding
+        self.smallest_normal = self.format.smallest_normal if self.format.kind == "f" else 0.0
+
+        both = np.minimum(abs(self.actual), abs(self.expected))
+        known = np.isfinite(both)
+        self._typical = float((both * self.weight / self.weight.sum())[known].sum())
+
+    def store(self, values: Values, rounding: Any = None) -> Values:
+        """What a correct cast to the working format gives. Where the rule lets no result stand for
+        a value out of range, and the format has no infinity or NaN to give, that value stays."""
+        rounding, format = rounding or self.rounding, self.format
+        saturates = self._options.overflow == "saturate"
+        if format.kind == "f":
+            result = rounded(values, format, rounding, "saturate" if saturates else "default")
+            if self._options.overflow != "raise" or format.has_inf or format.has_nan:
+                return result
+            return np.where(abs(values) >= format.max + self.gap(result) / 2, values, result)
+        whole = _core.from_literal(values, _core.int64, rounding=rounding).numpy().astype(float)
+        result = np.where(abs(values) < 2**62, whole, values)
+        return result.clip(float(format.min), float(format.max)) if saturates else result
+
+    def gap(self, values: Values) -> Values:
+        """The working format's spacing."""
+        if self.format.kind != "f":
+            return np.ones_like(values)
+        magnitudes = np.nan_to_num(abs(values)).clip(self.smallest_normal, self.format.max)
+        gaps: Values = np.ldexp(self.format.eps, np.frexp(magnitudes)[1] - 1)
+        return gaps
+
+    def noise(self, predicted: Values) -> Values:
+        """How far a result that is right may lie from each prediction."""
+        return self.gap(predicted) + NOISE * self._typical
+
+    def miss(self, predicted: Values) -> Values:
+        """How far each actual value lies from its prediction."""
+        distance = np.nan_to_num(abs(self.actual - predicted), nan=np.inf, posinf=np.inf)
+        return np.where(same(self.actual, predicted), 0.0, distance)
+
+    def total(self, chosen: Mask) -> float:
+        """About how many pairs of the whole are like the chosen ones."""
+        return float(self.weight[chosen].sum())
+
+    def nearly_all(self, chosen: Mask, among: Mask) -> bool:
+        return self.total(chosen & among) >= NEARLY_ALL * self.total(among) > 0
+
+    def quantile(self, values: Values, among: Mask, share: float) -> float:
+        order = np.argsort(values[among], kind="stable")
+        below = np.cumsum(self.weight[among][order])
+        return float(values[among][order][np.searchsorted(below, share * below[-1])])
+
+    def witnesses(self, explained: Mask) -> int:
+        """Counts distinct mismatches: noise treats equal pairs alike, so those count as one."""
+        chosen = explained & self.mismatch
+        pairs = np.stack([self.actual[chosen], self.expected[chosen]], axis=1)
+        return len(set(pairs.view("V16").ravel().tolist()))

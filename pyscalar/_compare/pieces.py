@@ -1,0 +1,151 @@
+"""Reduces sources side by side, in pieces of bounded size. Dask's chunks are pieces too."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .sources import Box, DaskSource, Source, array_source
+
+T = TypeVar("T")
+Corner = tuple[int, ...]
+
+# How many results one Dask task merges.
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class Reduction(Generic[T]):
+    """`visit` takes a piece's first index and its values from each source. Neither the pieces nor
+    the order of merging may change the result. Both functions must pickle."""
+
+    visit: Callable[..., T]
+    merge: Callable[[T, T], T]
+
+
+def _boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
+    """Covers a shape in row-major order with boxes of up to `limit` elements."""
+    if 0 in shape:
+        yield tuple(map(range, shape))
+        return
+    cuts: list[range] = []
+    for length in reversed(shape):
+        step = min(length, limit)
+        limit = limit // length if step == length else 1
+        cuts.insert(0, range(0, length, step))
+
+    def from_axis(axis: int) -> Iterator[Box]:
+        if axis == len(cuts):
+            yield ()
+            return
+        for start in cuts[axis]:
+            span = range(start, min(start + cuts[axis].step, shape[axis]))
+            yield from ((span, *rest) for rest in from_axis(axis + 1))
+
+    yield from from_axis(0)
+
+
+def _broadcast_box(box: Box, shape: Sequence[int]) -> Box:
+    """The part of a tensor of this shape that broadcasts to a box."""
+    spans = box[len(box) - len(shape) :]
+    return tuple(range(1) if n == 1 else span for n, span in zip(shape, spans, strict=True))
+
+
+def _reduce_here(reduction: Reduction[T], sources: Sequence[Source], origin: Corner) -> T:
+    readers = [(source.open(), source.shape) for source in sources]
+
+    def visit(box: Box) -> T:
+        corner = tuple(start + span.start for start, span in zip(origin, box, strict=True))
+        return reduction.visit(corner, *(read(_broadcast_box(box, own)) for read, own in readers))
+
+    boxes = _boxes(sources[0].shape, min(source.piece_size for source in sources))
+    return functools.reduce(reduction.merge, map(visit, boxes))
+
+
+def reduce(reduction: Reduction[T], sources: Sequence[Source]) -> T:
+    """The first source gives the shape, to which the others broadcast."""
+    if any(isinstance(source, DaskSource) for source in sources):
+        return _reduce_with_dask(reduction, sources)
+    return _reduce_here(reduction, sources, (0,) * len(sources[0].shape))
+
+
+# ---- Dask ----
+
+
+class _Window(Source):
+    """A box of another source."""
+
+    def __init__(self, box: Box, whole: Source) -> None:
+        self._box, self._whole = box, whole
+        self.shape, self.dtype = tuple(map(len, box)), whole.dtype
+        self.piece_size = whole.piece_size
+
+    def open(self) -> Callable[[Box], Any]:
+        read = self._whole.open()
+        return lambda box: read(
+            tuple(
+                outer[inner.start : inner.stop] for outer, inner in zip(self._box, box, strict=True)
+            )
+        )
+
+
+def _reduce_chunk(reduction: Reduction[T], box: Box, views: Sequence[Any], *chunks: Any) -> T:
+    sources = [
+        chunk
+        if isinstance(chunk, Source)
+        else array_source(chunk if view is None else chunk.view(view))
+        for chunk, view in zip(chunks, views, strict=True)
+    ]
+    if sources[0].shape != tuple(map(len, box)):
+        raise ValueError(f"a Dask chunk has shape {sources[0].shape}, not the one declared")
+    return _reduce_here(reduction, sources, tuple(span.start for span in box))
+
+
+def _as_codes(array: Any) -> tuple[Any, Any]:
+    """distributed cannot send chunks of float8_e5m2 or complex32, so those travel as integers.
+    Returns the array to send, and the dtype to view its chunks as, if any."""
+    if array.dtype.isbuiltin != 2 or array.dtype.kind == "V":
+        return array, None
+    codes = np.dtype(f"u{array.dtype.itemsize}")
+    return array.map_blocks(np.ndarray.view, codes, dtype=codes), array.dtype
+
+
+def _chunks_of(source: Source, shape: Corner, chunks: Any, boxes: Sequence[Box]) -> tuple[Any, Any]:
+    """What each task reads of a source, and the dtype to view it as, if any."""
+    import dask.array
+
+    if isinstance(source, DaskSource):
+        array, view = _as_codes(source.array)
+        return dask.array.broadcast_to(array, shape).rechunk(chunks).to_delayed().ravel(), view
+    boxes = [_broadcast_box(box, source.shape) for box in boxes]
+    if source.piece_size == Source.piece_size:
+        read = source.open()
+        return [array_source(read(box)) for box in boxes], None
+    # Packed or sparse data is sent as it is, once, and each task decodes its own part.
+    whole = dask.delayed(source, traverse=False)
+    return [dask.delayed(functools.partial(_Window, box))(whole) for box in boxes], None
+
+
+def _reduce_with_dask(reduction: Reduction[T], sources: Sequence[Source]) -> T:
+    import dask.array
+
+    shape = sources[0].shape
+    lead = max((s.array for s in sources if isinstance(s, DaskSource)), key=lambda a: a.size)
+    chunks = dask.array.broadcast_to(lead, shape).chunks
+    edges = (itertools.pairwise([0, *itertools.accumulate(lengths)]) for lengths in chunks)
+    boxes = list(itertools.product(*([range(*ends) for ends in axis] for axis in edges)))
+    columns, views = zip(*(_chunks_of(s, shape, chunks, boxes) for s in sources), strict=True)
+    results = [
+        dask.delayed(functools.partial(_reduce_chunk, reduction, box, views))(*parts)
+        for box, *parts in zip(boxes, *columns, strict=True)
+    ]
+    merge = dask.delayed(functools.partial(functools.reduce, reduction.merge))
+    while len(results) > 1:
+        results = [merge(results[at : at + _FAN_IN]) for at in range(0, len(results), _FAN_IN)]
+    result: T = results[0].compute()
+    return result

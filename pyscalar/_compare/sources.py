@@ -1,0 +1,115 @@
+"""Tensor-likes as the comparisons read them: in place where possible, else a piece at a time."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._core import Tensor
+from .._interop.protocols import is_from
+from .._interop.registry import library_of
+from .._tensors.indirect import IndirectTensor
+from .._tensors.sparse import SparseTensor
+
+Box = tuple[range, ...]
+# Gives the values in a box, as a dense Tensor or a NumPy array of the same rank.
+Reader = Callable[[Box], Any]
+
+PIECE_BYTES = 1 << 20
+
+
+def slices_of(box: Box) -> tuple[Any, ...]:
+    return (*(slice(r.start, r.stop) for r in box), ...)
+
+
+def _native(dtype: np.dtype[Any]) -> _core.dtype:
+    return _core.as_tensor(np.empty(0, dtype)).dtype
+
+
+class Source:
+    """The values of one tensor-like."""
+
+    shape: tuple[int, ...]
+    dtype: _core.dtype
+    piece_size = sys.maxsize  # the most elements to read at once
+
+    def open(self) -> Reader:
+        """A reader, which must not outlive the call that asked for it."""
+        raise NotImplementedError
+
+
+class SwappedSource(Source):
+    """A NumPy array in the other byte order, which the extension reads but a Tensor would copy."""
+
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, _native(array.dtype)
+
+    def open(self) -> Reader:
+        return lambda box: self._array[slices_of(box)]
+
+
+class TensorSource(Source):
+    """Anything that makes one Tensor. It holds no view of a torch tensor between passes."""
+
+    def __init__(self, x: object) -> None:
+        t = _core.borrow(x)
+        self._kept = x if library_of(x) else t
+        self.shape, self.dtype = t.shape, _core.float32 if t.is_quantized else t.dtype
+        if isinstance(t, IndirectTensor):
+            self.piece_size = PIECE_BYTES // self.dtype.itemsize
+
+    def open(self) -> Reader:
+        t: Tensor = _core.borrow(self._kept)
+        if t.shape != self.shape:
+            raise ChangedError
+        if isinstance(t, SparseTensor):
+            t = t.coalesce()  # so that a piece need not look at every entry
+        if isinstance(t, IndirectTensor):
+            return t._part
+        return lambda box: t if tuple(map(len, box)) == t.shape else t[slices_of(box)]
+
+
+class StackSource(Source):
+    """A list of tensors of one shape and dtype, which is one tensor with a further axis."""
+
+    def __init__(self, items: Sequence[Source]) -> None:
+        self._items = items
+        self.shape, self.dtype = (len(items), *items[0].shape), items[0].dtype
+        self.piece_size = PIECE_BYTES // self.dtype.itemsize
+
+    def open(self) -> Reader:
+        readers = [item.open() for item in self._items]
+        return lambda box: _core.from_literal([readers[i](box[1:]) for i in box[0]], self.dtype)
+
+
+class DaskSource(Source):
+    """A Dask array. Its chunks are read by the tasks that reduce them."""
+
+    def __init__(self, array: Any) -> None:
+        if any(map(math.isnan, array.shape)):
+            array = array.copy().compute_chunk_sizes()
+        self.array = array
+        self.shape, self.dtype = tuple(map(int, array.shape)), _native(array.dtype)
+
+
+class ChangedError(RuntimeError):
+    def __init__(self) -> None:
+        super().__init__("the tensors have changed since they were compared")
+
+
+def is_dask(x: object) -> bool:
+    return is_from(x, "dask.array", "Array")
+
+
+def array_source(x: object) -> Source:
+    """The source for a tensor-like that is not a list."""
+    if is_dask(x):
+        return DaskSource(x)
+    if type(x) is np.ndarray and not x.dtype.isnative:
+        return SwappedSource(x)
+    return TensorSource(x)
