@@ -16,6 +16,7 @@ PS_TARGET_BEGIN("avx2,f16c,fma")
 #define INTRINSIC(name) _mm256_##name
 typedef __m256i integers;
 typedef __m256 floats;
+typedef __m256d doubles;
 #include "kernels/isa/x86.h"
 
 PS_INLINE bool vec_any(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
@@ -68,6 +69,9 @@ PS_INLINE vec order_halves(vec packed) {
 PS_INLINE vec order_for_zip(vec x) { return order_halves(x); }
 PS_INLINE vec order_bytes(vec packed) {
     return BINARY(permutevar8x32_epi32, packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+PS_INLINE vec order_for_two_zips(vec x) {
+    return BINARY(permutevar8x32_epi32, x, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
 }
 
 PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {

@@ -20,6 +20,7 @@ PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
 #define INTRINSIC(name) _mm512_##name
 typedef __m512i integers;
 typedef __m512 floats;
+typedef __m512d doubles;
 #include "kernels/isa/x86.h"
 
 PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
@@ -84,6 +85,9 @@ PS_INLINE vec order_bytes(vec packed) {
     const vec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return BINARY(permutexvar_epi32, order, packed);
 }
+
+/* A transpose of 4 by 4 is its own inverse. */
+PS_INLINE vec order_for_two_zips(vec x) { return order_bytes(x); }
 
 PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
     __m512i x = _mm512_castsi128_si512(_mm_loadu_si128((const void *)src));

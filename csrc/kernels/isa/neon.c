@@ -25,6 +25,12 @@ PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
 PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b) {
     return (vec_f32)choose((vec)(a > b), (vec)a, (vec)b);
 }
+PS_INLINE vec_f64 min_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64)choose((vec)(a < b), (vec)a, (vec)b);
+}
+PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64)choose((vec)(a > b), (vec)a, (vec)b);
+}
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
     return (vec_f32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
@@ -113,6 +119,7 @@ PS_INLINE vec pack_i8(const vec x[4]) {
 PS_INLINE vec order_halves(vec x) { return x; }
 PS_INLINE vec order_for_zip(vec x) { return x; }
 PS_INLINE vec order_bytes(vec packed) { return packed; }
+PS_INLINE vec order_for_two_zips(vec x) { return x; }
 PS_INLINE vec load_pieces(const char *src, PS_UNUSED ptrdiff_t pitch) { return vec_load(src); }
 
 #define ZIP(side)                                                                                  \
@@ -126,6 +133,7 @@ PS_INLINE vec even_lanes(vec a, vec b) { return (vec)vuzp1q_u32((uint32x4_t)a, (
 
 /* Arm cores notice a stream of whole lines by themselves. */
 PS_INLINE void vec_stream(void *dst, vec x) { vec_store(dst, x); }
+PS_INLINE void vec_stream_pieces(void *dst, vec x) { vec_store(dst, x); }
 PS_INLINE void finish_streaming(void) {}
 
 #include "kernels/simd/simd.h"

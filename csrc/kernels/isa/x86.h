@@ -16,6 +16,12 @@ PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
 PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b) {
     return (vec_f32)INTRINSIC(max_ps)((floats)a, (floats)b);
 }
+PS_INLINE vec_f64 min_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64)INTRINSIC(min_pd)((doubles)a, (doubles)b);
+}
+PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64)INTRINSIC(max_pd)((doubles)a, (doubles)b);
+}
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
     return (vec_f32)INTRINSIC(fmadd_ps)((floats)a, (floats)b, (floats)c);
 }
@@ -40,5 +46,12 @@ PS_INLINE vec pack_i8(const vec x[4]) {
                  : BINARY(side##_epi64, a, b))
 PS_INLINE vec zip_low(vec a, vec b, int size) { return ZIP(unpacklo); }
 PS_INLINE vec zip_high(vec a, vec b, int size) { return ZIP(unpackhi); }
+
+PS_INLINE void vec_stream_pieces(void *dst, vec x) {
+    __m128i pieces[VECTOR_BYTES / 16];
+    memcpy(pieces, &x, sizeof x);
+    PS_UNROLL for (int k = 0; k < VECTOR_BYTES / 16; k++)
+        _mm_stream_si128((__m128i *)dst + k, pieces[k]);
+}
 
 PS_INLINE void finish_streaming(void) { _mm_sfence(); }

@@ -1,6 +1,6 @@
 /* The vector types of the SIMD kernels, and the operations that an instruction set's file defines
  * for them. That file sets VECTOR_BYTES before it includes this one. */
-#include "kernels/kernels.h"
+#include "kernels/scalar/elements.h"
 
 typedef uint32_t vec PS_VECTOR(VECTOR_BYTES);
 typedef int32_t vec_i32 PS_VECTOR(VECTOR_BYTES);
@@ -34,6 +34,8 @@ PS_INLINE vec subtract_saturated_u16(vec a, vec b);
 /* `a` where a < b, or a > b, and otherwise `b`; so `b` if either is NaN. */
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b);
 PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b);
+PS_INLINE vec_f64 min_f64(vec_f64 a, vec_f64 b);
+PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b);
 /* a * b + c, rounded once. */
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c);
 /* Within each 16 bytes, the bytes of `table` at `indices`, which are below 16. */
@@ -73,6 +75,9 @@ PS_INLINE vec pack_i16(vec a, vec b);
 PS_INLINE vec pack_u8(const vec x[4]);
 PS_INLINE vec pack_i8(const vec x[4]);
 PS_INLINE vec order_bytes(vec packed);
+/* The order from which two rounds of zips, of bytes and then of pairs, give four vectors in order.
+ * order_bytes undoes it. */
+PS_INLINE vec order_for_two_zips(vec x);
 /* Within each 16 bytes, packs the signed 16-bit lanes of `a` and then those of `b` into bytes,
  * with saturation. order_halves puts the result in order. */
 PS_INLINE vec pack_shorts_u8(vec a, vec b);
@@ -92,6 +97,8 @@ PS_INLINE vec order_for_zip(vec x);
 /* Stores a vector at an aligned address without reading its cache line first. Other threads may
  * not see it until finish_streaming. */
 PS_INLINE void vec_stream(void *dst, vec x);
+/* The same at a multiple of 16 bytes, which is all that NumPy promises of an array. */
+PS_INLINE void vec_stream_pieces(void *dst, vec x);
 PS_INLINE void finish_streaming(void);
 
 PS_INLINE vec vec_load(const void *src) { return *(const loose_vec *)src; }
