@@ -19,7 +19,7 @@ class _Callbacks(TypedDict):
     from_nested: Callable[[object, _DType, CastOptions], Tensor]
     split_integer: Callable[[int], tuple[_Bool, int, int, int, int, str]]
     seed_from: Callable[[Any, _Bool], int]
-    astype: Callable[[Any, _DType, CastOptions], Any]
+    astype: Callable[[object, object, Any, Any, object], Any]
     place: Callable[[Tensor, Any], Tensor]
     dtype_name: Callable[[Any], str]
     export: Callable[[Tensor, str], Any]
@@ -48,6 +48,27 @@ def from_literal(
     overflow: _Overflow = "default",
     seed: Any = None,
 ) -> _T: ...
+@overload
+def astype(
+    x: NDArray[Any],
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> NDArray[Any]: ...
+@overload
+def astype(
+    x: Tensor,
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> Tensor: ...
+@overload
 def astype(
     x: object,
     dtype: object,
@@ -59,9 +80,15 @@ def astype(
 ) -> Any: ...
 def as_tensor(x: object) -> Tensor: ...
 def borrow(x: object, /) -> Tensor: ...
-def convert_entries(
-    dst: Tensor, src: Tensor, options: CastOptions, full_shape: _Shape, indices: Tensor, /
-) -> None: ...
+def converted_entries(
+    values: Tensor,
+    dtype: object,
+    options: CastOptions,
+    full_shape: _Shape,
+    indices: Tensor,
+    format: object = ...,
+    /,
+) -> Tensor: ...
 def view_torch(
     x: object, dtype: object, address: int, shape: _Shape, strides: _Shape, /
 ) -> Tensor: ...

@@ -31,7 +31,7 @@ class ElementwiseConversion(Conversion):
 
     @abstractmethod
     def apply_to_entries(self, values: Tensor, shape: Sequence[int], indices: Tensor) -> Tensor:
-        """Converts the elements at some ascending row-major `indices` of an array of `shape`."""
+        """Converts the elements at some row-major `indices` of an array of `shape`."""
 
 
 class Cast(ElementwiseConversion):
@@ -46,6 +46,4 @@ class Cast(ElementwiseConversion):
         return result
 
     def apply_to_entries(self, values: Tensor, shape: Sequence[int], indices: Tensor) -> Tensor:
-        result = _core.empty(self.dtype, values.shape)
-        _core.convert_entries(result, values, self.options, shape, indices)
-        return result
+        return _core.converted_entries(values, self.dtype, self.options, shape, indices)

@@ -84,6 +84,11 @@ def promotion_facts(x: Any, weak_arrays: bool) -> tuple[object, int, bool]:
     return "float32" if t.is_quantized else t.dtype, t.ndim, t.is_wrapped_number
 
 
+def dtype_of(x: Any) -> _core.dtype:
+    """The dtype of the values of a tensor-like, which for an array of a library are not read."""
+    return _core.dtype(promotion_facts(x, False)[0])
+
+
 def to_array(t: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
     """Tensor.__array__ with arguments. A cast between two of our dtypes rounds once."""
     host = on_host(t)

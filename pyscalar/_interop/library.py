@@ -67,6 +67,14 @@ class Framework(Library):
         """A copy of `x` on the same device."""
 
     @abstractmethod
+    def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
+        """The elements at one range of indices along each axis, in `shape`, on the same device."""
+
+    @abstractmethod
+    def transpose(self, x: Any) -> Any:
+        """`x` with its axes reversed."""
+
+    @abstractmethod
     def to_host(self, x: Any) -> Tensor:
         """A copy of `x` in CPU memory."""
 

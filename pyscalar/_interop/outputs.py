@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._core import CastOptions, Tensor
+from .._core import Tensor
 from .._tensors.devices import DeviceTensor, MetaTensor
 from .._tensors.indirect import TensorHolder
-from .conversion import Cast, Conversion
+from .conversion import Conversion
 from .registry import framework_of_device, library_named, library_of
 
 
@@ -26,10 +25,6 @@ def convert(x: Any, conversion: Conversion) -> Any:
     if isinstance(x, np.generic):
         return result.numpy()[()]
     return result.numpy() if isinstance(x, np.ndarray) else result
-
-
-def astype(x: Any, dtype: _core.dtype, options: CastOptions) -> Any:
-    return convert(x, Cast(dtype, options))
 
 
 def export(t: Tensor, library: str) -> Any:

@@ -11,6 +11,11 @@ from .protocols import is_from
 from .registry import candidates
 
 
+def is_generator(seed: object) -> bool:
+    numpys = is_from(seed, "numpy.random", "Generator", "RandomState")
+    return numpys or is_from(seed, "torch", "Generator")
+
+
 def _seed_source(seed: Any) -> Callable[[], int] | None:
     if seed is None:
         return lambda: int.from_bytes(os.urandom(8))

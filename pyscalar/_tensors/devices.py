@@ -2,8 +2,8 @@
 
 from typing import Any, Protocol, Self
 
-from .._core import Tensor
-from .indirect import IndirectTensor
+from .._core import Tensor, from_bytes, row_major
+from .indirect import IndirectTensor, on_host
 
 
 class DeviceOwner(Protocol):
@@ -12,6 +12,8 @@ class DeviceOwner(Protocol):
     def shape_of(self, x: Any) -> tuple[int, ...]: ...
     def device_name(self, x: Any) -> str: ...
     def duplicate(self, x: Any) -> Any: ...
+    def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any: ...
+    def transpose(self, x: Any) -> Any: ...
     def to_host(self, x: Any) -> Tensor: ...
     def export(self, t: Tensor) -> Any: ...
 
@@ -45,6 +47,12 @@ class MetaTensor(OffHostTensor):
     def _host(self) -> Tensor:
         raise RuntimeError(self._refusal)
 
+    def _selected(self, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Tensor:
+        return MetaTensor(self.dtype, shape, False)
+
+    def _transposed(self) -> Tensor:
+        return MetaTensor(self.dtype, self.shape[::-1], False)
+
 
 class DeviceTensor(OffHostTensor):
     """A torch or JAX array on one of that library's devices."""
@@ -72,6 +80,20 @@ class DeviceTensor(OffHostTensor):
 
     def _host(self) -> Tensor:
         return self._library.to_host(self._array)
+
+    def _part(self, ranges: tuple[range, ...]) -> Tensor:
+        return on_host(self._selected(ranges, tuple(map(len, ranges))))
+
+    def _selected(self, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Tensor:
+        if self.dtype.bits < 8:  # the libraries pack these, and cannot index all of them
+            part = row_major(super()._part(ranges))
+            return from_bytes(part, self.dtype, shape)
+        return self.of(self._library, self._library.select(self._array, ranges, shape))
+
+    def _transposed(self) -> Tensor:
+        if self.dtype.bits < 8:
+            return super()._transposed()
+        return self.of(self._library, self._library.transpose(self._array))
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._library.export(self).__dlpack__(**options)

@@ -1,6 +1,7 @@
 """torch and JAX, both ways, against the real libraries."""
 
 import gc
+import re
 
 import numpy as np
 import pytest
@@ -11,11 +12,17 @@ import pyscalar as ps
 torch, jax = need("torch"), need("jax")
 FLOAT4 = "float4_e2m1fn"
 
+needs_float4 = pytest.mark.skipif(
+    not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4"
+)
+
 
 def has(library, name):
     if library == "torch":
-        return name == FLOAT4 or hasattr(torch, name)
-    return library == "numpy" or (hasattr(jax.numpy, name) and not name.startswith("float6_"))
+        return hasattr(torch, f"{name}_x2" if name == FLOAT4 else name)
+    return library == "numpy" or (
+        hasattr(jax.numpy, name) and not re.search("float6_|complex32", name)
+    )
 
 
 def shares(library, name):
@@ -26,7 +33,7 @@ def shares(library, name):
 def make(library, x):
     """`x` in a library, without pyscalar's help."""
     if library == "jax":
-        with jax.enable_x64(True):
+        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
             return jax.device_put(x, may_alias=False)
     if library == "numpy":
         return x
@@ -107,6 +114,7 @@ def test_torch_is_never_endangered():
     assert ps.as_tensor(np.ones((1, 0, 2))[::-1]).torch().shape == (1, 0, 2)
 
 
+@needs_float4
 def test_float4_between_jax_and_torch():
     x = jax.numpy.array([1, 2, 3, 4], FLOAT4)
     packed = ps.as_tensor(x).torch()
@@ -124,8 +132,10 @@ def test_float4_between_jax_and_torch():
 def test_rotated_axes():
     x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
     rotated = x.transpose(1, 2, 0)
-    from_jax = jax.numpy.from_dlpack(ps.as_tensor(rotated))
-    for source in (torch.from_numpy(x).permute(1, 2, 0), from_jax, ps.as_tensor(rotated).jax()):
+    sources = [torch.from_numpy(x).permute(1, 2, 0), ps.as_tensor(rotated).jax()]
+    if jax.__version_info__[:2] != (0, 7):  # which takes only row-major capsules
+        sources.append(jax.numpy.from_dlpack(ps.as_tensor(rotated)))
+    for source in sources:
         assert_same(ps.from_literal(source), rotated)
 
 
@@ -170,7 +180,7 @@ def test_tensors_with_no_data_behind_them():
     with pytest.raises(TypeError, match="tracer"):
         jax.jit(ps.item)(1.0)
     for x in (
-        torch.empty(1, dtype=torch.int3),
+        torch.empty(1, dtype=torch.uint3),
         torch.empty(1, dtype=torch.bits8),
         jax.random.key(0),
     ):

@@ -52,7 +52,7 @@ def test_a_sharded_array():
     jax = need("jax")
     mesh = jax.sharding.Mesh(jax.devices("cpu"), ("rows",))
     x = np.arange(12, dtype=np.float32).reshape(4, 3)
-    sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.P("rows")))
+    sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.sharding.PartitionSpec("rows")))
     assert ps.as_tensor(sharded).device == "cpu:0,cpu:1"
     assert_same(ps.from_literal(sharded, "bfloat16"), x.astype("bfloat16"))
     for result in (

@@ -1,17 +1,17 @@
 #include "python/api/conversion.h"
 
 #include "cast/convert.h"
-#include "cast/range.h"
-#include "number/decimal.h"
+#include "cast/entries.h"
+#include "cast/round.h"
 #include "python/interop/exports.h"
 #include "python/interop/operand.h"
 #include "python/support/arguments.h"
 #include "python/support/callbacks.h"
+#include "python/support/chunks.h"
 #include "python/support/errors.h"
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
-#include "runtime/pool.h"
 
 static bool is_quantized(const operand *x) {
     if (!is_indirect(x)) return false;
@@ -20,11 +20,14 @@ static bool is_quantized(const operand *x) {
     return flag == Py_True;
 }
 
-static bool write_into(const operand *dst, const operand *src, const ps_cast *cast) {
+/* A `fresh` target is thrown away after an error, so it need not be left untouched. */
+static bool write_into(const operand *dst, const operand *src, const ps_cast *cast, bool fresh) {
     if (ps_is_complex(src->view.dtype) && !warn_of_imaginary(dst->view.dtype, cast)) return false;
     bool ok;
     if (!is_indirect(src)) {
-        RUN_CORE(ok, src->view.size, ps_convert(&dst->view, &src->view, cast, NULL));
+        RUN_CORE(ok, src->view.size,
+                 fresh ? ps_convert_fresh(&dst->view, &src->view, cast)
+                       : ps_convert(&dst->view, &src->view, cast, NULL));
         return ok;
     }
     Tensor *target = new_view(&dst->view, dst->holder);
@@ -59,7 +62,7 @@ static PyObject *convert_to_new(PyObject *object, const ps_dtype *type, const ps
         PyErr_Occurred() ? NULL : (PyObject *)new_tensor(type, src.view.ndim, src.view.shape);
     if (dst.holder) {
         dst.view = ((Tensor *)dst.holder)->view;
-        if (!write_into(&dst, &src, cast)) Py_CLEAR(dst.holder);
+        if (!write_into(&dst, &src, cast, true)) Py_CLEAR(dst.holder);
     }
     Py_DECREF(src.holder);
     return dst.holder;
@@ -79,7 +82,8 @@ static PyObject *convert_to_out(PyObject *object, const ps_dtype *type, PyObject
                          ps_tuple_label(dst.view.shape, dst.view.ndim).text,
                          ps_tuple_label(src.view.shape, src.view.ndim).text);
         else
-            ok = succeeded(ps_check_distinct_elements(&dst.view)) && write_into(&dst, &src, cast);
+            ok = succeeded(ps_check_distinct_elements(&dst.view)) &&
+                 write_into(&dst, &src, cast, false);
         Py_DECREF(src.holder);
     }
     return release_target(&dst, ok) ? Py_NewRef(out) : NULL;
@@ -102,20 +106,22 @@ static FASTCALL(from_literal) {
 static FASTCALL(astype) {
     static const signature s = {
         "astype", 2, 2, {"x", "dtype", "out", "rounding", "overflow", "seed"}};
-    PyObject *values[6] = {NULL}, *result;
+    PyObject *values[6] = {NULL};
+    if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
+    PyObject *x = values[0];
+    const bool is_array = PyArray_Check(x);
+    /* The options go on as they are, since under tracing a seed has no value yet. */
+    if (!is_array && !Py_IS_TYPE(x, &TensorType) && !is_given(values[2]))
+        return call_back(CALLBACK_astype, "(OOONO)", x, values[1], or_none(values[3]),
+                         values[4] ? Py_NewRef(values[4]) : PyUnicode_FromString("default"),
+                         or_none(values[5]));
     ps_cast cast;
     const ps_dtype *type;
-    if (!parse_arguments(&s, args, nargs, kwnames, values) ||
-        !parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) || !(type = dtype_from_spec(values[1])))
+    if (!parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) || !(type = dtype_from_spec(values[1])))
         return NULL;
-    if (is_given(values[2])) return convert_to_out(values[0], type, values[2], &cast);
-    if (PyArray_Check(values[0])) {
-        result = convert_to_new(values[0], type, &cast);
-        if (result) Py_SETREF(result, as_ndarray((Tensor *)result));
-    } else if ((result = cast_object(&cast))) {
-        Py_SETREF(result,
-                  call_back(CALLBACK_astype, "(OOO)", values[0], dtype_object(type), result));
-    }
+    if (is_given(values[2])) return convert_to_out(x, type, values[2], &cast);
+    PyObject *result = convert_to_new(x, type, &cast);
+    if (result && is_array) Py_SETREF(result, as_ndarray((Tensor *)result));
     return result;
 }
 
@@ -144,54 +150,34 @@ FUNCTION(convert) {
                           cast_converter, &cast, shape_converter, &full_shape, shape_converter,
                           &corner))
         return NULL;
-    ps_frame frame = {full_shape.ndim, full_shape.dims, 0};
-    ptrdiff_t size;
+    ps_frame frame;
     bool ok =
-        ps_same_shape(dst, src) && full_shape.ndim == corner.ndim &&
-        (full_shape.ndim < 0 || (full_shape.ndim == src->ndim &&
-                                 !ps_count_elements(full_shape.dims, full_shape.ndim, 2, &size)));
-    for (int axis = 0; ok && axis < full_shape.ndim; axis++) {
-        ok =
-            corner.dims[axis] >= 0 && corner.dims[axis] <= full_shape.dims[axis] - src->shape[axis];
-        frame.origin = frame.origin * (uint64_t)full_shape.dims[axis] + (uint64_t)corner.dims[axis];
-    }
-    if (!ok)
-        return PyErr_Format(PyExc_ValueError,
-                            "the source does not have the shape that was declared");
-    RUN_CORE(ok, src->size, ps_convert(dst, src, &cast, full_shape.ndim < 0 ? NULL : &frame));
-    return ok ? Py_NewRef(Py_None) : NULL;
+        has_shape(dst, src->shape, src->ndim) && place_chunk(&frame, src, &full_shape, &corner);
+    if (!ok) return NULL;
+    RUN_CORE(ok, src->size, ps_convert(dst, src, &cast, &frame));
+    return none_if(ok);
 }
 
-static ps_status cast_entries(const ps_tensor *dst, const ps_tensor *src, const ps_tensor *indices,
-                              const ps_cast *cast, const ps_frame *frame) {
-    for (ptrdiff_t i = 0; i < src->size; i++) {
-        PS_TRY(ps_poll_at((size_t)i, 1));
-        const uint64_t index = ps_load_bits(indices->data + 8 * i, 3);
-        const char *entry = src->data + i * src->dtype->itemsize;
-        const ps_fit fit = ps_cast_element(dst->dtype, dst->data + i * dst->dtype->itemsize,
-                                           src->dtype, entry, cast, index);
-        if (fit && cast->overflow == PS_RAISE)
-            return ps_refuse(fit, dst->dtype, ps_element_label(src->dtype, entry).text, frame,
-                             index);
-    }
-    return PS_OK;
-}
-
-FUNCTION(convert_entries) {
-    const ps_tensor *dst, *src, *indices;
+FUNCTION(converted_entries) {
+    const ps_tensor *src, *indices;
+    const ps_dtype *type, *format = NULL;
     ps_cast cast;
     shape_argument shape;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", row_major_converter, &dst, row_major_converter, &src,
+    if (!PyArg_ParseTuple(args, "O&O&O&O&O&|O&", row_major_converter, &src, dtype_converter, &type,
                           cast_converter, &cast, shape_converter, &shape, row_major_converter,
-                          &indices))
+                          &indices, format_converter, &format) ||
+        (format && !succeeded(ps_check_rounding(type, format))) ||
+        (ps_is_complex(src->dtype) && !warn_of_imaginary(type, &cast)))
         return NULL;
-    if (dst->size != src->size || indices->size != src->size || indices->dtype != PS_TYPE(INT64))
+    if (indices->size != src->size || indices->dtype != PS_TYPE(INT64))
         return PyErr_Format(PyExc_ValueError, "expected one int64 index for each entry");
-    if (ps_is_complex(src->dtype) && !warn_of_imaginary(dst->dtype, &cast)) return NULL;
-    bool ok;
-    RUN_CORE(ok, src->size,
-             cast_entries(dst, src, indices, &cast, &(ps_frame){shape.ndim, shape.dims, 0}));
-    return none_if(ok);
+    const ps_frame frame = {shape.ndim, shape.dims, 0};
+    Tensor *t = new_tensor(type, src->ndim, src->shape);
+    bool ok = t;
+    if (ok)
+        RUN_CORE(ok, src->size, ps_convert_entries(&t->view, src, indices, format, &cast, &frame));
+    if (!ok) Py_CLEAR(t);
+    return (PyObject *)t;
 }
 
 PyMethodDef conversion_functions[] = {
@@ -206,19 +192,31 @@ PyMethodDef conversion_functions[] = {
         "    'toward_negative' or 'stochastic'. None is nearest-even to a float and toward\n"
         "    zero to an integer.\n"
         "overflow: 'default' (infinity, or NaN; integers wrap), 'saturate' or 'raise'.\n"
-        "seed: for stochastic rounding, from 0 to 2**64 - 1. None draws a fresh one."),
+        "seed: for stochastic rounding. An integer from 0 to 2**64 - 1, a NumPy or torch\n"
+        "    generator to draw one from, or a JAX key. None draws a fresh one.\n\n"
+        "Raises TypeError for data that is not numbers, ValueError for an `out` that has another\n"
+        "shape or cannot be written in place, and OverflowError under overflow='raise'."),
     FASTCALL_ENTRY(
         "astype", astype,
         "astype(x, dtype, *, out=None, rounding=None, overflow='default', seed=None)\n--\n\n"
-        "from_literal's conversion, handed back in the library of `x` and on its device.\n"
-        "A Dask array stays lazy."),
+        "Convert `x` to `dtype`, rounding once, and hand it back in its library and on its\n"
+        "device.\n\n"
+        "x: any tensor-like. A Dask array stays lazy. A list, a Python number or an object of a\n"
+        "    library that pyscalar does not know gives a Tensor.\n"
+        "out, rounding, overflow, seed: as in from_literal.\n\n"
+        "It works inside torch.compile, make_fx, jax.jit and jax.vmap, but records no gradient:\n"
+        "a torch result is detached, and jax.grad raises TypeError. round_to passes gradients\n"
+        "through. Raises TypeError if the library of `x` lacks `dtype`."),
     FASTCALL_ENTRY("as_tensor", as_tensor,
-                   "as_tensor(x)\n--\n\nAny tensor-like as a Tensor, sharing its memory wherever "
-                   "that is possible."),
+                   "as_tensor(x)\n--\n\n"
+                   "Any tensor-like as a Tensor, sharing its memory wherever that is possible.\n\n"
+                   "As after .numpy(), torch refuses to resize a tensor that is shared this way.\n"
+                   "Raises TypeError for data that is not numbers, and ValueError for a ragged\n"
+                   "list, a masked element or a tensor whose memory is gone."),
     {"borrow", borrow, METH_O,
      "as_tensor for the length of one call. A torch tensor stays resizable, so the result must\n"
      "not be kept."},
-    {"convert_entries", convert_entries, METH_VARARGS,
+    {"converted_entries", converted_entries, METH_VARARGS,
      "Convert values that stand at the given row-major indices of a larger shape."},
     {"converted", converted, METH_VARARGS, "from_literal, with options that are parsed already."},
     {"convert", convert, METH_VARARGS,

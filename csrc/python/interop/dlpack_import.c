@@ -1,6 +1,5 @@
 #include "python/interop/dlpack_import.h"
 
-#include "layout/pack.h"
 #include "python/interop/operand.h"
 #include "python/support/errors.h"
 #include "python/types/tensor_object.h"
@@ -63,16 +62,14 @@ static Tensor *unpack_lanes(const ps_tensor *view, int lanes) {
             view->dtype->name);
     ps_tensor raw = *view;
     raw.dtype = PS_TYPE(UINT8);
-    Tensor *bytes = copy_of(&raw);
-    if (!bytes) return NULL;
+    Tensor *copy = NULL;
+    if (!ps_is_row_major(&raw) && !(copy = copy_of(&raw))) return NULL;
     ptrdiff_t shape[PS_MAX_RANK] = {1};
     memcpy(shape, view->shape, (size_t)view->ndim * sizeof *shape);
     shape[PS_MAX(view->ndim, 1) - 1] *= lanes;
-    Tensor *t = new_tensor(view->dtype, PS_MAX(view->ndim, 1), shape);
-    if (t)
-        ps_unpack((uint8_t *)t->view.data, (uint8_t *)bytes->view.data, (size_t)t->view.size,
-                  view->dtype->bits);
-    Py_DECREF(bytes);
+    Tensor *t = unpacked_tensor(copy ? copy->view.data : view->data, view->dtype,
+                                PS_MAX(view->ndim, 1), shape);
+    Py_XDECREF(copy);
     return t;
 }
 
@@ -85,9 +82,8 @@ static Tensor *unpack_stream(const ps_tensor *view) {
                                           "packed DLPack data has a negative stride");
         span += view->strides[axis] * (view->shape[axis] - 1);
     }
-    Tensor *flat = new_tensor(view->dtype, 1, &span);
+    Tensor *flat = unpacked_tensor(view->data, view->dtype, 1, &span);
     if (!flat) return NULL;
-    ps_unpack((uint8_t *)flat->view.data, (uint8_t *)view->data, (size_t)span, view->dtype->bits);
     ps_tensor unpacked = *view;
     unpacked.data = flat->view.data;
     Tensor *t = new_view(&unpacked, (PyObject *)flat);

@@ -1,6 +1,7 @@
 #include "python/interop/exports.h"
 
 #include "cast/convert.h"
+#include "layout/pack.h"
 #include "python/support/arguments.h"
 #include "python/support/callbacks.h"
 #include "python/support/errors.h"
@@ -94,15 +95,22 @@ static PyObject *plain_bytes(const ps_tensor *view) {
     return bytes;
 }
 
+static PyObject *packed_bytes(const ps_tensor *view) {
+    const size_t n_bytes = ps_packed_bytes((size_t)view->size, view->dtype->bits);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)n_bytes);
+    if (bytes && !pack_into(PyBytes_AS_STRING(bytes), view)) Py_CLEAR(bytes);
+    return bytes;
+}
+
 FASTCALL(tensor_tobytes) {
     static const signature s = {"tobytes", 0, 1, {"packed"}};
     PyObject *argument = NULL;
     if (!parse_arguments(&s, args, nargs, kwnames, &argument)) return NULL;
     int packed = argument ? PyObject_IsTrue(argument) : 0;
     Tensor *t = packed < 0 ? NULL : with_data(self, "_host");
-    if (t && packed && t->view.dtype->bits < 8) Py_SETREF(t, packed_copy_of(&t->view));
-    PyObject *bytes = t ? plain_bytes(&t->view) : NULL;
-    Py_XDECREF(t);
+    if (!t) return NULL;
+    PyObject *bytes = (packed && t->view.dtype->bits < 8 ? packed_bytes : plain_bytes)(&t->view);
+    Py_DECREF(t);
     return bytes;
 }
 

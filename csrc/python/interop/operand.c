@@ -46,7 +46,7 @@ static int acquire_through(callback adapter, PyObject *object, operand *x) {
 
 bool acquire_source(PyObject *object, operand *x) {
     int taken = acquire_directly(object, x);
-    if (!taken) taken = acquire_from_torch(object, x, false);
+    if (!taken) taken = acquire_from_torch(object, x);
     return (taken ? taken : acquire_through(CALLBACK_as_source, object, x)) > 0;
 }
 

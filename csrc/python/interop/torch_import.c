@@ -86,7 +86,7 @@ static bool is_as_described(const torch_api *torch, PyObject *tensor, const ps_d
     return plain;
 }
 
-int acquire_from_torch(PyObject *object, operand *x, PS_UNUSED bool briefly) {
+int acquire_from_torch(PyObject *object, operand *x) {
     const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
     if (!torch || !torch->exchange ||
         !(Py_IS_TYPE(object, torch->tensor_class) || Py_IS_TYPE(object, torch->parameter_class)))

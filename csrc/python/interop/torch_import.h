@@ -5,9 +5,8 @@
 #include "python/interop/operand.h"
 
 /* As acquire_directly, for a plain torch tensor on the CPU, where torch is new enough (2.10) to
- * describe it through DLPack's table of C functions. The holder is the tensor's storage.
- * `briefly` means that the view is read at once, before any Python code runs. */
-int acquire_from_torch(PyObject *object, operand *x, bool briefly);
+ * describe it through DLPack's table of C functions. The holder is the tensor's storage. */
+int acquire_from_torch(PyObject *object, operand *x);
 
 extern PyMethodDef torch_functions[];
 

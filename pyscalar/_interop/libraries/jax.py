@@ -1,6 +1,7 @@
 """To and from JAX. Imported only once a JAX object is in play or asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -17,12 +18,20 @@ from ..library import Framework
 # Without it JAX narrows 64-bit types silently. It left jax.experimental in JAX 0.8.
 enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
+# JAX may name these, but cannot make arrays of them.
+_NAMED_ONLY = ("float6_e2m3fn", "float6_e3m2fn", "complex32", "bcomplex32")
 _LARGEST_64_BIT_PRIME = 2**64 - 59
 
 
+@contextmanager
+def _eagerly() -> Iterator[None]:
+    """Has JAX keep every dtype, and give arrays instead of tracers even inside jit."""
+    with enable_x64(True), jax.ensure_compile_time_eval():
+        yield
+
+
 def require_dtype(dtype: _core.dtype) -> None:
-    # JAX names the float6 types, but cannot make arrays of them.
-    if not hasattr(jax.numpy, dtype.name) or dtype.bits == 6:
+    if not hasattr(jax.numpy, dtype.name) or dtype.name in _NAMED_ONLY:
         raise TypeError(f"JAX {jax.__version__} has no arrays of dtype {dtype}")
 
 
@@ -62,6 +71,17 @@ class Jax(Framework):
     def duplicate(self, x: Any) -> Any:
         return x  # it cannot change
 
+    def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
+        key = (
+            slice(r[0], r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in ranges
+        )
+        with _eagerly():
+            return x[tuple(key)].reshape(shape)
+
+    def transpose(self, x: Any) -> Any:
+        with _eagerly():
+            return x.T
+
     def to_host(self, x: Any) -> Tensor:
         return _core.as_tensor(np.asarray(x))
 
@@ -88,7 +108,7 @@ class Jax(Framework):
     def put(self, t: Tensor, device: Any) -> Any:
         """`t` on a device or sharding, or with None on the default device."""
         require_dtype(t.dtype)
-        with enable_x64(True), jax.ensure_compile_time_eval():  # an array even inside jit
+        with _eagerly():
             return jax.device_put(on_host(t).numpy(), device, may_alias=True).block_until_ready()
 
     def export(self, t: Tensor) -> Any:
@@ -106,7 +126,7 @@ class Jax(Framework):
         self.refuse_if_traced(seed)
         if not is_key(seed):
             return None
-        with jax.ensure_compile_time_eval():
+        with _eagerly():
             words = key_words(seed)
         return lambda: seed_of_words(words)
 

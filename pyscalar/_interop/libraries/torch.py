@@ -91,7 +91,7 @@ def torch_shape(shape: tuple[int, ...], dtype: _core.dtype) -> tuple[int, ...]:
 # ---- Reading ----
 
 
-def is_transformed(x: Any) -> bool:
+def _is_transformed(x: Any) -> bool:
     """Whether `x` is a wrapper made by vmap, grad or another transform of torch.func."""
     return bool(torch._C._functorch.is_functorch_wrapped_tensor(x))
 
@@ -115,7 +115,7 @@ def unwrapped(x: Any) -> Any:
 
 
 def _address(x: Any) -> int:
-    if is_transformed(x):
+    if _is_transformed(x):
         raise ValueError("a tensor under a transform of torch.func has no data in plain memory")
     try:
         storage = x.untyped_storage()
@@ -195,16 +195,9 @@ def _from_quantized(x: Any, lasting: bool) -> Tensor:
     return quantized_tensor(data, scales, zeros, axis=x.q_per_channel_axis())
 
 
-def draw_seed_halves(generator: Any) -> Any:
-    """The high and the low 32 bits of a seed. None stands for torch's global generator."""
-    if generator is None:
-        return torch.randint(2**32, (2,), device="cpu")
-    return torch.randint(2**32, (2,), generator=generator, device=generator.device)
-
-
-def join_halves(halves: Any) -> int:
-    high, low = map(int, halves)
-    return high * 2**32 + low
+def _draw_seed(generator: Any) -> int:
+    high, low = torch.randint(2**32, (2,), generator=generator, device=generator.device).tolist()
+    return int(high * 2**32 + low)
 
 
 class Torch(Framework):
@@ -226,10 +219,23 @@ class Torch(Framework):
     def duplicate(self, x: Any) -> Any:
         return x.detach().clone()
 
+    def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
+        # torch has no negative steps, so those axes are cut forwards and flipped into a copy.
+        forwards = (r[::-1] if r.step < 0 else r for r in ranges)
+        part = x[tuple(slice(r.start, r.stop, r.step) if r else slice(0) for r in forwards)]
+        if backwards := [axis for axis, r in enumerate(ranges) if r.step < 0]:
+            values = part.resolve_conj().resolve_neg()
+            part = values.view(_carrier(_core.dtype(x.dtype))).flip(backwards).view(x.dtype)
+        return part.reshape(shape)
+
+    def transpose(self, x: Any) -> Any:
+        return x.permute(tuple(reversed(range(x.ndim))))
+
     def to_host(self, x: Any) -> Tensor:
         return _from_strided(x, False)
 
     def refuse_if_traced(self, x: Any) -> None:
+        # make_fx may trace with tensors that look ordinary.
         if count_modes() and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
             raise TypeError(
                 "a torch tensor has no values yet while make_fx is tracing; only astype, round_to "
@@ -305,7 +311,7 @@ class Torch(Framework):
 
     def seed_source(self, seed: object) -> Callable[[], int] | None:
         if isinstance(seed, torch.Generator):
-            return lambda: join_halves(draw_seed_halves(seed))
+            return lambda: _draw_seed(seed)
         return None
 
 

@@ -1,3 +1,0 @@
-"""Rounding inside training code."""
-
-__all__: list[str] = []
