@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import gguf
@@ -45,7 +46,7 @@ def opening() -> None:
         write_gguf(model)
         ps.save(many, {f"layers.{n}.weight": np.ones((4, 4), "f4") for n in range(1000)})
 
-        theirs = interleaved({"gguf": lambda: gguf.GGUFReader(model)}, rounds=1)["gguf"]
+        theirs = timeit.timeit(lambda: gguf.GGUFReader(model), number=1)  # it takes seconds
         weight = ps.load(model)["blk.7.weight"]
         times = interleaved(
             {
@@ -69,9 +70,9 @@ def opening() -> None:
         ]
         print_table(
             "Opening a checkpoint",
-            ["file", "`ps.load`", "its owner", "ratio"],
+            ["file", "`ps.load`", "its owner", "times as fast"],
             [
-                (what, duration(a), f"{duration(b)} (`{by}`)", f"{b / a:.3g}")
+                (what, duration(a), f"{duration(b)} (`{by}`)", f"{b / a:,.1f}")
                 for what, a, b, by in rows
             ],
         )

@@ -11,6 +11,7 @@ MAGIC = b"GGUF"
 _STRING, _ARRAY = 8, 9
 # The codes that `struct` has for the other value types.
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_LENGTH = struct.Struct("<Q")
 _LEAST_KEY_BYTES, _LEAST_TENSOR_BYTES = 13, 24
 
 
@@ -40,10 +41,10 @@ class _Cursor:
     def numbers(self, codes: str) -> tuple[Any, ...]:
         return struct.unpack(f"<{codes}", self.take(struct.calcsize(f"<{codes}")))
 
-    def string(self, errors: str = "strict") -> str:
+    def name(self) -> str:
         text = self.take(int.from_bytes(self.take(8), "little"))
         try:
-            return str(text, "utf-8", errors)
+            return str(text, "utf-8")
         except UnicodeDecodeError:
             raise ValueError(f"the name {bytes(text[:80])!r} is not UTF-8") from None
 
@@ -56,13 +57,25 @@ class _Cursor:
             raise ValueError(f"the file is truncated or corrupt: it ends in the key {key!r:.80}")
         self.require(self.offset, "the header")
 
+    def _strings(self, count: int) -> list[str]:
+        """A token may be part of a character, so bytes that are not UTF-8 become surrogates."""
+        strings, data, end = [], self.bytes, self.offset
+        for _ in range(count):
+            start = end + _LENGTH.size
+            end = start + _LENGTH.unpack_from(data, end)[0]
+            strings.append(str(data[start:end], "utf-8", "surrogateescape"))
+        self.offset = end
+        return strings
+
     def value(self, value_type: int) -> Any:
         """Decodes a value that `skip_value` has checked."""
         if value_type == _STRING:
-            return self.string("surrogateescape")  # a token may be part of a character
+            return self._strings(1)[0]
         if value_type != _ARRAY:
             return self.numbers(_NUMBERS[value_type])[0]
         item_type, count = self.numbers("IQ")
+        if item_type == _STRING:
+            return self._strings(count)
         if item_type in _NUMBERS:
             return list(self.numbers(f"{count}{_NUMBERS[item_type]}"))
         return [self.value(item_type) for _ in range(count)]
@@ -94,7 +107,7 @@ class Header:
 
         self._values: dict[str, tuple[int, int]] = {}
         for _ in range(n_keys):
-            key, (value_type,) = cursor.string(), cursor.numbers("I")
+            key, (value_type,) = cursor.name(), cursor.numbers("I")
             if key in self._values:
                 raise ValueError(f"the key {key!r:.80} is repeated")
             self._values[key] = value_type, cursor.offset
@@ -102,7 +115,7 @@ class Header:
 
         self.tensors: dict[str, TensorInfo] = {}
         for _ in range(n_tensors):
-            name, (rank,) = cursor.string(), cursor.numbers("I")
+            name, (rank,) = cursor.name(), cursor.numbers("I")
             if name in self.tensors:
                 raise ValueError(f"the tensor name {name!r:.80} is repeated")
             check_rank(repr(name), rank)

@@ -32,7 +32,7 @@ PLAIN_MARK = "pyscalar.plain"
 # The scales of activations and of the attention cache, which no weight needs.
 _ACTIVATION_PART = re.compile(
     r"[._](input|output|activation)_(scale|scale_ub|global_scale|zero_point)$"
-    r"|\.([qkv]|kv|prob)_(scale|zero_point)$|_proj\.[kv]_bias$"
+    r"|\.([qkv]|kv|prob)_(scale|zero_point)$|_proj\.[kv]_bias$|\.qscale_act$"
 )
 # Names that only a part of a quantized weight has.
 _WEIGHT_PART = re.compile(

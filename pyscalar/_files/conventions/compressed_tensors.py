@@ -91,7 +91,7 @@ def _define(model: Model, name: str, group: dict[str, Any]) -> None:
     _check_format(group)
     weights = field(group, "weights", dict)
     kind, bits = field(weights, "type", str, "int"), field(weights, "num_bits", int, 8)
-    implied = "tensor" if weights.get("group_size") is None else "group"
+    implied = {0: "tensor", -1: "channel"}.get(field(weights, "group_size", int, 0), "group")
     strategy = field(weights, "strategy", str, implied)
     block = _block(weights, strategy)
     if (kind, bits) == ("float", 4):

@@ -24,6 +24,8 @@ def scheme_of(scale: Entry, shape: tuple[int, ...]) -> str:
 
 
 def _tile(settings: dict[str, Any], shape: tuple[int, ...], scale: Entry) -> tuple[int, ...] | None:
+    if scale.shape in ((), (1,)):
+        return None
     tile = settings.get("weight_block_size")
     if tile is not None:
         if not is_counts(tile) or len(tile) != 2 or not all(tile):

@@ -98,7 +98,7 @@ def _storage_of(name: str, t: QuantizedTensor) -> Storage:
     if storage.scales != WIDE_FLOATS and t.block != storage.block:
         raise _refusal(name, f"its {t.scheme} has blocks of {t.block}, not {storage.block}")
     multiplies = isinstance(t._source, Stored) and not t._source.layout.divides
-    if t.scheme == "nvfp4" and (t.global_scale is None or multiplies):
+    if t.scheme == "nvfp4" and (t.global_scale is None or t.global_scale.size != 1 or multiplies):
         raise _refusal(
             name, "its scales are not divided by a global one, as compressed-tensors' are"
         )
