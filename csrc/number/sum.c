@@ -2,7 +2,6 @@
  * infinity or a NaN, is done again in an integer that is wide enough for any. */
 #include "number/sum.h"
 
-#include "number/scalar.h"
 #include "runtime/pool.h"
 
 /* A two's complement integer in units of 2^LOWEST, wide enough for 2^63 of any float. */
@@ -108,13 +107,6 @@ uint64_t ps_short_sum_bits(const ps_dtype *type, double high, double low) {
     return bits;
 }
 
-PS_INLINE double load_float(const ps_dtype *type, const char *src, int log2_size) {
-    typedef float loose_float PS_LOOSE;
-    typedef double loose_double PS_LOOSE;
-    if (log2_size < 2) return ps_float_value(type, ps_load_bits(src, log2_size));
-    return log2_size == 2 ? *(const loose_float *)src : *(const loose_double *)src;
-}
-
 /* Columns are summed side by side, which reads each row in order and lets a compiler vectorize. */
 enum { COLUMNS = 64 };
 
@@ -122,7 +114,7 @@ PS_INLINE ps_status sum_floats(terms *t, char *dst, size_t first, size_t count, 
     double high[COLUMNS], low[COLUMNS], lost[COLUMNS];
     const char *row = term_at(t, 0, first, log2_size);
     for (size_t c = 0; c < count; c++) {
-        high[c] = load_float(t->type, row + (c << log2_size), log2_size);
+        high[c] = ps_load_float(t->type, row + (c << log2_size), log2_size);
         low[c] = lost[c] = high[c] - high[c]; /* zero, unless it is not finite */
     }
     for (size_t i = 1; i < t->n; i++) {
@@ -130,7 +122,7 @@ PS_INLINE ps_status sum_floats(terms *t, char *dst, size_t first, size_t count, 
         row = term_at(t, i, first, log2_size);
         for (size_t c = 0; c < count; c++)
             ps_short_sum_add(&high[c], &low[c], &lost[c],
-                             load_float(t->type, row + (c << log2_size), log2_size));
+                             ps_load_float(t->type, row + (c << log2_size), log2_size));
     }
     for (size_t c = 0; c < count; c++) {
         uint64_t bits;

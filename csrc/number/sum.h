@@ -2,13 +2,21 @@
 #ifndef PS_SUM_H
 #define PS_SUM_H
 
-#include "number/reference.h"
+#include "number/scalar.h"
 
 /* Adds `n` rows of `width` elements into one row. Row i is number `rows[i]` of those at `values`,
  * or with no `rows`, number i. Floats sum exactly and round once, integers wrap, and booleans
  * combine by "or". It runs between ps_float_enter and ps_float_leave, and polls if it is long. */
 ps_status ps_sum(const ps_dtype *type, char *dst, const char *values, const size_t *rows,
                  size_t width, size_t n);
+
+/* The value of a real float whose size the compiler knows. */
+PS_INLINE double ps_load_float(const ps_dtype *type, const void *src, int log2_size) {
+    typedef float loose_float PS_LOOSE;
+    typedef double loose_double PS_LOOSE;
+    if (log2_size < 2) return ps_float_value(type, ps_load_bits(src, log2_size));
+    return log2_size == 2 ? *(const loose_float *)src : *(const loose_double *)src;
+}
 
 /* What rounding took from `sum`, the sum of `a` and `b`. It is exact, or NaN if one of the three is
  * not finite. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, LARGE = 4 << 20 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 #ifdef PS_FAULT_INJECTION
 atomic_long ps_fault_countdown, ps_live_allocations;
@@ -37,7 +37,7 @@ static ps_buffer large_buffer(size_t n_bytes) {
  * large block is never touched, so it costs address space only. */
 void *ps_alloc(size_t n_bytes) {
     if (n_bytes > (size_t)PTRDIFF_MAX - 3 * HUGE_PAGE || PS_INJECTED_FAULT()) return NULL;
-    const bool large = n_bytes >= LARGE;
+    const bool large = n_bytes >= PS_LARGE_BLOCK;
     ps_buffer buffer = {.size = n_bytes + sizeof(ps_buffer) + CACHE_LINE};
     if (large)
         buffer = large_buffer(n_bytes);
@@ -56,5 +56,5 @@ void ps_free(void *block) {
     if (!block) return;
     COUNT_ALLOCATIONS(-1);
     const ps_buffer buffer = ((ps_buffer *)block)[-1];
-    if (buffer.size < LARGE + HUGE_PAGE || !ps_cache_keep(buffer)) free(buffer.base);
+    if (buffer.size < PS_LARGE_BLOCK + HUGE_PAGE || !ps_cache_keep(buffer)) free(buffer.base);
 }

@@ -24,13 +24,14 @@ void ps_float_leave(ps_float_state saved);
 
 /* ---- memory.c and buffer_cache.c ---- */
 
+enum { PS_LARGE_BLOCK = 4 << 20, PS_DEFAULT_CACHE_BYTES = 256 << 20 };
+
 /* Memory aligned to a cache line, or NULL. It may hold earlier data, so the caller writes every
  * byte that it shows. Large blocks ask for huge pages. */
 void *ps_alloc(size_t n_bytes);
 void ps_free(void *block);
 
 /* Bounds the large blocks that are kept for reuse after ps_free. 0 keeps none. */
-enum { PS_DEFAULT_CACHE_BYTES = 256 << 20 };
 void ps_set_cache_limit(size_t n_bytes);
 
 #ifdef PS_FAULT_INJECTION

@@ -33,7 +33,10 @@ static size_t chunk_end(const sorting *s, size_t chunk) {
 
 size_t ps_sparse_work_bytes(const ps_sparse *t) {
     if (entry_count(t) > SIZE_MAX / 128) return SIZE_MAX / 2; /* which no allocation can give */
-    return 32 * entry_count(t) + chunk_count(t) * N_DIGITS * sizeof(size_t);
+    const size_t needed = 32 * entry_count(t) + chunk_count(t) * N_DIGITS * sizeof(size_t);
+    /* malloc would give a middling block back to the system together with the result, and both
+     * would be fresh pages next time. A large one stays in the buffer cache. */
+    return entry_count(t) > CHUNK ? PS_MAX(needed, PS_LARGE_BLOCK) : needed;
 }
 
 static void find_keys(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
