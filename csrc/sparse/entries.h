@@ -7,6 +7,10 @@
 PS_INLINE int sparse_axes(const ps_sparse *t) { return (int)t->indices->shape[0]; }
 PS_INLINE size_t entry_count(const ps_sparse *t) { return (size_t)t->indices->shape[1]; }
 
+PS_INLINE const char *index_at(const ps_sparse *t, int axis, size_t entry) {
+    return t->indices->data + 8 * ((size_t)axis * entry_count(t) + entry);
+}
+
 /* The elements in one entry. */
 PS_INLINE size_t entry_size(const ps_sparse *t) {
     size_t size = 1;

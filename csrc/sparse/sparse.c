@@ -9,17 +9,14 @@
 
 enum { BLOCK = 512 };
 
-static const char *index_at(const ps_sparse *t, int axis, size_t entry) {
-    return t->indices->data + 8 * ((size_t)axis * entry_count(t) + entry);
-}
-
 bool ps_sparse_keys(const ps_sparse *t, size_t first, size_t n, uint64_t *restrict keys) {
     if (sparse_axes(t) == 2) { /* a matrix takes one pass */
         const uint64_t height = (uint64_t)t->shape[0], width = (uint64_t)t->shape[1];
         const char *rows = index_at(t, 0, first), *columns = index_at(t, 1, first);
         PS_PRAGMA(GCC unroll 4)
         for (size_t i = 0; i < n; i++) {
-            const uint64_t row = ps_load_bits(rows + 8 * i, 3), column = ps_load_bits(columns + 8 * i, 3);
+            const uint64_t row = ps_load_bits(rows + 8 * i, 3),
+                           column = ps_load_bits(columns + 8 * i, 3);
             if (PS_UNLIKELY(row >= height || column >= width)) return false;
             keys[i] = row * width + column;
         }

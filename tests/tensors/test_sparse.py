@@ -242,7 +242,11 @@ def test_many_entries_on_the_pool(name, order):
     merged = t.coalesce()
     assert_same(merged.indices, np.array(divmod(np.unique(keys), 700)))
     assert_same(merged.values, expected.ravel()[np.unique(keys)])
-    assert_same(ps.from_literal(t), expected)
+    before = ps.get_num_threads()
+    for threads in (1, 3, 7):
+        ps.set_num_threads(threads)
+        assert_same(ps.from_literal(t, out=np.ones_like(expected)), expected)
+    ps.set_num_threads(before)
 
 
 def test_the_target_may_hold_the_entries():
