@@ -3,12 +3,27 @@
 #include "runtime/pool.h"
 #include "cast/range.h"
 #include "cast/route.h"
+#include "cast/streaming.h"
 #include "layout/walk.h"
 
-enum { MAX_BROADCAST_BYTES = 256 << 10, SCREENED_BYTES = 8 << 10, MIN_SCREENED = 4096 };
+enum {
+    MAX_BROADCAST_BYTES = 256 << 10,
+    SCREENED_BYTES = 8 << 10,
+    MIN_SCREENED = 4096,
+    STREAM_FROM_BYTES = 40 << 20
+};
 
 static void run_route(const void *route, char *dst, const char *src, size_t n, uint64_t index) {
     ps_route_run(route, dst, src, n, index);
+}
+
+/* A job that moves this much is unlikely to find its target in a cache, or to leave it there. But
+ * the system clears a fresh page through the cache, and then plain stores are faster. */
+static void stream_if_large(ps_route *route, const ps_tensor *dst, const ps_tensor *src) {
+    const ptrdiff_t per_element = src->dtype->itemsize + dst->dtype->itemsize;
+    if (src->size >= STREAM_FROM_BYTES / per_element && ps_is_row_major(src) &&
+        ps_is_row_major(dst) && ps_is_resident(dst->data + dst->size / 2 * dst->dtype->itemsize))
+        ps_use_streaming_stores(route);
 }
 
 /* `t` with each broadcast axis cut to length 1. It keeps `shape`. */
@@ -52,6 +67,7 @@ static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const
     const ps_tensor part = distinct_part(src, shape);
     if (!noisy && part.size <= PS_MIN(src->size / 4, MAX_BROADCAST_BYTES >> dst->dtype->log2_size))
         return convert_broadcast(dst, src, &part, &route);
+    stream_if_large(&route, dst, src);
     return ps_walk(dst, src, noisy ? frame : NULL, route.work, run_route, &route);
 }
 

@@ -42,8 +42,8 @@ ps_screen ps_range_screen(const ps_dtype *to, const ps_tensor *src) {
 
 bool ps_screen_passes(const ps_screen *screen, const char *src, size_t n) {
     const ps_dtype *from = screen->from;
-    return from && ps_active.packing.all_pass[from->part->log2_size](
-                       src, n << ps_is_complex(from), &screen->field);
+    return from && ps_active.packing.all_pass[from->part->log2_size](src, n << ps_is_complex(from),
+                                                                     &screen->field);
 }
 
 typedef struct {
@@ -141,7 +141,13 @@ ps_status ps_check_range(const ps_dtype *to, const ps_tensor *src, const ps_cast
     }
     const ps_dtype *wide = ps_is_complex(from) ? PS_TYPE(COMPLEX128) : PS_TYPE(FLOAT64);
     PS_TRY(ps_route_init(&c.widen, wide, false, from, src->swapped, PS_PLAIN_CAST));
-    PS_TRY(ps_walk(NULL, src, frame, c.widen.work + 8, check_run, &c));
+    const size_t work = c.screen.from ? 2 * (size_t)from->itemsize : c.widen.work + 8;
+    if (cast->rounding != PS_STOCHASTIC && !ps_is_row_major(src)) {
+        /* Whether any value misfits is found fastest in the order of memory. */
+        PS_TRY(ps_walk(NULL, src, NULL, work, check_run, &c));
+        if (atomic_exchange(&first_misfit, UINT64_MAX) == UINT64_MAX) return PS_OK;
+    }
+    PS_TRY(ps_walk(NULL, src, frame, work, check_run, &c));
 
     uint64_t index = atomic_load(&first_misfit);
     return index == UINT64_MAX ? PS_OK : check_element(&c, frame, index);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
@@ -50,6 +51,13 @@ void *ps_alloc(size_t n_bytes) {
     ((ps_buffer *)block)[-1] = buffer;
     COUNT_ALLOCATIONS(1);
     return block;
+}
+
+bool ps_is_resident(const void *address) {
+    const uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
+    unsigned char state = 0;
+    mincore((void *)((uintptr_t)address / page_bytes * page_bytes), 1, (void *)&state);
+    return state & 1;
 }
 
 void ps_free(void *block) {

@@ -31,6 +31,9 @@ enum { PS_LARGE_BLOCK = 4 << 20, PS_DEFAULT_CACHE_BYTES = 256 << 20 };
 void *ps_alloc(size_t n_bytes);
 void ps_free(void *block);
 
+/* Whether the page at `address` is in memory, so that a write to it costs no page fault. */
+bool ps_is_resident(const void *address);
+
 /* Bounds the large blocks that are kept for reuse after ps_free. 0 keeps none. */
 void ps_set_cache_limit(size_t n_bytes);
 

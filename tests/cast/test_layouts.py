@@ -187,3 +187,26 @@ def test_packing(name, codes, packed):
     x = np.array(codes, np.uint8).view(name)
     assert ps.as_tensor(x).tobytes(packed=True).hex() == packed
     assert_same(ps.Literal(bytes.fromhex(packed), name, x.shape, packed=True), x)
+
+
+@pytest.mark.parametrize(("source", "target"), [("float64", "float32"), ("bfloat16", "float32")])
+def test_a_target_larger_than_the_caches(source, target):
+    """Such a target is written with streaming stores, once its pages are in memory."""
+    x = np.resize(np.random.default_rng(0).normal(size=4099).astype(source), 7_100_003)
+    memory = np.ones(x.size + 2, target)
+    ps.from_literal(x, out=memory[1:-1])
+    assert_same(memory[1:-1], x.astype(target))
+    assert memory[0] == memory[-1] == 1
+
+
+@pytest.mark.parametrize("view", [lambda x: x, np.transpose, lambda x: x[::-1, 1::2]])
+@pytest.mark.parametrize("fresh", [True, False])
+def test_raise_names_the_first_misfit_in_any_layout(view, fresh):
+    x = view(np.full((400, 600), -128.0, np.float32))
+    options = {"overflow": "raise", "out": None if fresh else np.zeros(x.shape, np.int8)}
+    assert_same(ps.from_literal(x, "int8", **options), x.astype(np.int8))
+    x[...] = 1
+    x[300, 2], x[7, 250] = 128, 129
+    with pytest.raises(OverflowError, match=r"129.0 at index \(7, 250\)"):
+        ps.from_literal(x, "int8", **options)
+    assert fresh or (options["out"] == -128).all()

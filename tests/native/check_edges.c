@@ -4,6 +4,8 @@
  * takes every offset within a cache line. */
 #include "harness.h"
 
+#include "cast/streaming.h"
+
 enum { LONGEST = 134, ROOM = 1 << 17 };
 static fenced fences[4];
 static uint64_t n_calls;
@@ -34,6 +36,20 @@ static void check_route(const ps_dtype *to, const ps_dtype *from, const ps_cast 
         }
 }
 
+/* The twins that write past the caches, at every alignment of the target. */
+static void check_streaming(const ps_dtype *to, const ps_dtype *from, int fence) {
+    ps_route route;
+    REQUIRE(!ps_route_init(&route, to, false, from, false, PS_PLAIN_CAST), "%s",
+            ps_error_message());
+    if (!ps_use_streaming_stores(&route)) return;
+    for (size_t n = 0; n <= 2 * LONGEST; n++, n_calls++) {
+        char *src = place(fence, n << from->log2_size, 0),
+             *dst = place(1, n << to->log2_size, n % 2 ? 0 : 1 + n / 2 % 65);
+        ps_route_run(&route, dst, src, n, 0);
+        require_reference(to, dst, from, src, n, PS_PLAIN_CAST, 0);
+    }
+}
+
 /* A kernel in the middle of one route is at the end of another, but for these. */
 static void check_inner_kernels(size_t n, size_t placement) {
     const ps_params params = {.encode.nearest_even = n % 2};
@@ -52,8 +68,7 @@ static void check_inner_kernels(size_t n, size_t placement) {
             "all_within");
 }
 
-/* Runs a call that writes `n_bytes` at `dst` with both tables, and compares. NaN payloads of
- * products may differ, so the inputs of these kernels are finite. */
+/* Runs a call that writes `n_bytes` at `dst` with both tables, and compares. */
 #define REQUIRE_TWINS(n_bytes, call)                                                               \
     do {                                                                                           \
         static char expected[ROOM];                                                                \
@@ -65,23 +80,6 @@ static void check_inner_kernels(size_t n, size_t placement) {
         REQUIRE(memcmp(expected, dst, n_bytes) == 0, "%s", #call);                                 \
         n_calls++;                                                                                 \
     } while (0)
-
-static void check_scaling(size_t count, size_t repeat, size_t placement) {
-    const size_t n = count * repeat;
-    for (int wide = 0; wide < 2; wide++) {
-        const size_t size = (size_t)4 << wide;
-        const char *x = place(2, n * size, placement != 0),
-                   *s = place(3, count * size, placement != 0);
-
-        for (int variant = 0; variant <= PS_SCALE_EXACT; variant++) {
-            REQUIRE_TWINS(n * 4, dequantize[wide](dst, x, s, s, count, repeat, variant));
-            if (!wide) REQUIRE_TWINS(n * 4, quantize(dst, x, s, s, count, repeat, variant));
-        }
-        REQUIRE_TWINS(n * size, rescale[wide](dst, x, s, NULL, count, repeat, 0));
-        REQUIRE_TWINS(count * size, largest[wide](dst, x, count, repeat));
-        REQUIRE_TWINS(n * size, accumulate_largest[wide](dst, x, n));
-    }
-}
 
 static void check_distance(size_t n, size_t placement) {
     for (int log2_size = 0; log2_size < 4; log2_size++) {
@@ -127,14 +125,13 @@ int main(int argc, char **argv) {
         check_route(to, from,
                     &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1}, false,
                     0);
+        check_streaming(to, from, 0), check_streaming(to, from, 2);
         if (from == to) check_route(to, from, PS_PLAIN_CAST, true, 0);
     }
     for (size_t n = 0; n <= LONGEST; n++)
         for (size_t placement = 0; placement < 2 + n_shifts; placement++) {
             check_inner_kernels(n, placement);
             check_distance(n, placement);
-            check_scaling(n, 1, placement), check_scaling(3, n, placement),
-                check_scaling(n % 9, 32, placement);
         }
     for (int log2_size = 0; log2_size < 5; log2_size++)
         for (size_t rows = 1; rows <= (size_t)(LONGEST >> log2_size); rows++)

@@ -89,36 +89,45 @@ PS_INLINE vec encode_any(vec x, const ps_encoding *e, rounding_style style, cons
     return choose(is_nan(x), (x >> (23 - e->mantissa_bits) & e->payload) | e->nan, code);
 }
 
-/* The code of a value that is not NaN, to nearest. Adding a power of two so large that its last
- * place is the target's step makes the hardware round, and leaves the significand in the low
- * bits. The addend's own low bits, an even number, cancel the exponent's bias. */
+/* The code of a value, to nearest, where a NaN counts as infinite. Adding a power of two so large
+ * that its last place is the target's step makes the hardware round, and leaves the significand in
+ * the low bits. The addend's own low bits, an even number, cancel the exponent's bias. */
 PS_INLINE vec encode_nearest_byte(vec x, const ps_encoding *e) {
     const uint32_t dropped = 23 - e->mantissa_bits;
     const uint32_t min_normal = (uint32_t)(e->min_exponent + 127) << 23;
     const uint32_t limit = (e->limit[0] << dropped) + min_normal - (1 << 23);
     vec magnitude = vec_min(magnitude_of(x), splat(limit));
     vec exponent = vec_max(magnitude & F32_INFINITY, splat(min_normal));
-    vec addend = exponent + ((dropped << 23) + (-(min_normal >> dropped) & 0xff));
-    return ((vec)((vec_f32)magnitude + (vec_f32)addend) + (exponent >> dropped)) & 0xff;
+    vec to_addend = splat(((127 + dropped) << 23) + (-(min_normal >> dropped) & 0xff));
+    vec sum = (vec)fma_f32((vec_f32)exponent, (vec_f32)to_addend, (vec_f32)magnitude);
+    return (sum + (exponent >> dropped)) & 0xff;
 }
 
 /* ---- Writing ---- */
 
+/* Gives bytes of codes the top bits of `values` as their signs. */
+PS_INLINE vec with_signs(vec codes, vec values, const ps_encoding *e) {
+    vec_i8 signs = ((vec_i8)values < 0) & (int8_t)e->sign_bit;
+    if (!e->zero_sign) signs &= (vec_i8)codes != 0;
+    return codes | (vec)signs;
+}
+
 PS_INLINE void store_bytes(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                            const uint32_t *noise) {
     vec code[4];
-    if (PS_UNLIKELY(style == NEAREST ? any_nan(x) : any_above(x, F32_INFINITY - 1))) {
+    if (style == NEAREST) {
+        EACH(k) code[k] = encode_nearest_byte(x[k], e);
+        if (PS_UNLIKELY(any_nan(x))) {
+            EACH(k) code[k] = choose(is_nan(x[k]), splat(e->nan), code[k]);
+            if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
+        }
+    } else if (PS_UNLIKELY(any_above(x, F32_INFINITY - 1))) {
         EACH(k) code[k] = encode_any(x[k], e, style, noise + k * LANES);
         if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
-    } else if (style == NEAREST) {
-        EACH(k) code[k] = encode_nearest_byte(x[k], e);
     } else {
         EACH(k) code[k] = encode_finite(x[k], e, style, noise + k * LANES);
     }
-    vec_i8 codes = (vec_i8)pack_u8(code);
-    vec_i8 signs = ((vec_i8)pack_i8(x) < 0) & (int8_t)e->sign_bit;
-    if (!e->zero_sign) signs &= codes != 0;
-    vec_store(dst, order_bytes((vec)(codes | signs)));
+    vec_store(dst, order_bytes(with_signs(pack_u8(code), pack_i8(x), e)));
 }
 
 PS_INLINE void store_halves(char *dst, const vec x[4]) {
@@ -164,6 +173,88 @@ PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_sty
     EACH(k)((loose_half *)dst)[k] = narrow_f16(x[k]);
 }
 
+/* ---- Between bytes and 16 bits, in lanes of 16 ---- */
+
+PS_INLINE vec splat_u16(uint32_t x) { return splat(x * 0x10001); }
+
+/* The codes of bfloat16 magnitudes, to nearest, where a NaN counts as infinite.
+ *
+ * Few instruction sets can shift each lane of 16 bits by its own count, so a looked-up power of two
+ * moves the code into the high byte, with its fraction in the low one. `level` counts binades: 0 is
+ * below half of the least subnormal, and `normal_level` is any normal one. */
+PS_INLINE vec encode_nearest_shorts(vec magnitude, const ps_encoding *e) {
+    static const char powers[16] = {0, 1, 2, 4, 8, 16, 32, 64, (char)128};
+    const uint32_t normal_level = e->mantissa_bits + 2;
+    const uint32_t lowest = ((uint32_t)(e->min_exponent + 127) - normal_level) << 7;
+    const uint32_t limit = (e->limit[0] << (7 - e->mantissa_bits)) + ((normal_level - 1) << 7);
+    const vec_u16 x = (vec_u16)vec_min_u16(subtract_saturated_u16(magnitude, splat_u16(lowest)),
+                                           splat_u16(limit));
+    const vec_u16 level = (vec_u16)vec_min_u16((vec)(x >> 7), splat_u16(normal_level));
+    const vec_u16 factor = (vec_u16)lookup_bytes(load_pieces(powers, 0), (vec)level);
+    const vec_u16 fixed = (x + 128 - (level << 7)) * factor;
+    return (vec)((fixed + 0x7f + (fixed >> 8 & 1)) >> 8);
+}
+
+PS_INLINE void bf16_to_nearest_bytes(char *dst, const char *src, size_t n,
+                                     const ps_params *params) {
+    const ps_encoding e = params->encode;
+    PS_ASSERT(e.mantissa_bits <= 6 && e.min_exponent + 127 >= (int32_t)e.mantissa_bits + 2);
+    for (size_t i = 0; i < n; i += GROUP) {
+        const vec a = vec_load(src + 2 * i), b = vec_load(src + 2 * i + VECTOR_BYTES);
+        const vec first = a & 0x7fff7fff, second = b & 0x7fff7fff;
+        vec codes =
+            pack_shorts_u8(encode_nearest_shorts(first, &e), encode_nearest_shorts(second, &e));
+        vec signs = pack_shorts_i8(a, b);
+        if (PS_UNLIKELY(vec_any((vec)((vec_i16)vec_max_u16(first, second) > 0x7f80)))) {
+            const vec nans =
+                pack_shorts_i8((vec)((vec_i16)first > 0x7f80), (vec)((vec_i16)second > 0x7f80));
+            codes = choose(nans, splat(e.nan * 0x01010101), codes);
+            if (!e.nan) signs &= ~nans;
+        }
+        vec_store(dst + i, order_halves(with_signs(codes, signs, &e)));
+    }
+}
+
+PS_INLINE int mantissa_bits_of(ps_layout layout) { return layout == PS_AS_F16 ? 10 : 7; }
+
+/* Whether code 15 is normal in both formats, as decode_to_shorts needs. */
+PS_INLINE bool decodes_by_offsets(ps_layout to, const ps_params *params) {
+    return layout_size(to) == 2 && params->decode.mantissa_bits <= 3 &&
+           (((const uint16_t *)params->table)[15] & 0x7fff) >> mantissa_bits_of(to);
+}
+
+/* A result is its code, moved to the target's places, plus an offset. That is the same for all
+ * normal values, so the first 16 results of the cast's table give every offset. */
+PS_INLINE void decode_to_shorts(ps_layout to, bool eight_bits, char *dst, const char *src, size_t n,
+                                const ps_params *params) {
+    static const uint16_t first_codes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const ps_decoding d = params->decode;
+    const uint16_t up = (uint16_t)(1 << (mantissa_bits_of(to) - (int)d.mantissa_bits));
+    const int spare = eight_bits ? 0 : 8 - (int)d.bits;
+    vec_u16 offsets[2];
+    for (int k = 0; k < 2; k++)
+        offsets[k] = (vec_u16)load_pieces((const char *)params->table + 16 * k, 0) -
+                     (vec_u16)load_pieces((const char *)first_codes + 16 * k, 0) * up;
+    const vec lows = pack_shorts_u8((vec)(offsets[0] & 0xff), (vec)(offsets[1] & 0xff));
+    const vec highs = pack_shorts_u8((vec)(offsets[0] >> 8), (vec)(offsets[1] >> 8));
+    for (size_t i = 0; i < n; i += GROUP) {
+        char *out = dst + 2 * i;
+        if (eight_bits && PS_UNLIKELY(any_special_byte(src + i, &d))) {
+            ps_portable.convert[PS_AS_BYTE][to](out, src + i, GROUP, params, NULL);
+            continue;
+        }
+        const vec x = order_for_zip(vec_load(src + i));
+        const vec codes = x & (0x7fu >> spare) * 0x01010101;
+        const vec index = vec_min_u8(codes, splat(0x0f0f0f0f));
+        const vec low = lookup_bytes(lows, index);
+        const vec high = lookup_bytes(highs, index) ^ (x << spare & 0x80808080);
+        vec_store(
+            out, (vec)((vec_u16)zip_low(codes, splat(0), 1) * up + (vec_u16)zip_low(low, high, 1)));
+        vec_store(out + VECTOR_BYTES, (vec)((vec_u16)zip_high(codes, splat(0), 1) * up +
+                                            (vec_u16)zip_high(low, high, 1)));
+    }
+}
+
 /* ---- Loops ---- */
 
 PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style, char *dst,
@@ -188,6 +279,10 @@ PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style
 /* Every target here holds every value of a small float, so nothing rounds. */
 PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const char *src, size_t n,
                              const ps_params *params) {
+    if (decodes_by_offsets(to, params)) {
+        decode_to_shorts(to, eight_bits, dst, src, n, params);
+        return;
+    }
     const ps_decoding d = params->decode;
     for (size_t i = 0; i < n; i += GROUP) {
         char *out = dst + i * layout_size(to);
@@ -206,8 +301,20 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
     }
 }
 
+PS_INLINE void nearest_groups(ps_layout from, ps_layout to, char *dst, const char *src, size_t n,
+                              const ps_params *params) {
+    if (from == PS_AS_BYTE && params->decode.bits == 8)
+        decode_groups(to, true, dst, src, n, params);
+    else if (from == PS_AS_BYTE)
+        decode_groups(to, false, dst, src, n, params);
+    else if (from == PS_AS_BF16 && to == PS_AS_BYTE)
+        bf16_to_nearest_bytes(dst, src, n, params);
+    else
+        convert_groups(from, to, NEAREST, dst, src, n, params, NULL);
+}
+
 /* Toward an infinity or zero, by the hardware. The calls stay outside the loop, which compilers do
- * not move across them. */
+ * not move across them. ps_float_leave puts the caller's own mode back. */
 PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t n,
                              const ps_params *params) {
     const uint32_t *increment = params->encode.increment;
@@ -224,12 +331,8 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
     PS_ASSERT(from != PS_AS_F64 || params->encode.nearest_even);
     PS_ASSERT(from != PS_AS_BYTE || params->decode.bits - params->decode.mantissa_bits <= 6);
     size_t bulk = n - n % GROUP;
-    if (from == PS_AS_BYTE && params->decode.bits == 8)
-        decode_groups(to, true, dst, src, bulk, params);
-    else if (from == PS_AS_BYTE)
-        decode_groups(to, false, dst, src, bulk, params);
-    else if (from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)
-        convert_groups(from, to, NEAREST, dst, src, bulk, params, NULL);
+    if (from == PS_AS_BYTE || from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)
+        nearest_groups(from, to, dst, src, bulk, params);
     else if (noise)
         convert_groups(from, to, NOISY, dst, src, bulk, params, noise);
     else if (to == PS_AS_F16 && !(params->encode.increment[0] & params->encode.increment[1]))
@@ -243,10 +346,35 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
                                                   noise ? noise + at : NULL);
 }
 
+/* To nearest, and past the caches. `plain` does what lies outside the aligned groups. */
+PS_INLINE void stream_floats(ps_kernel *plain, ps_layout from, ps_layout to, char *dst,
+                             const char *src, size_t n, const ps_params *params) {
+    enum { LINE = 64, BYTES_AHEAD = 1024 };
+    const size_t in = layout_size(from), out = layout_size(to);
+    const ps_params constants = *params;
+    size_t i = (uintptr_t)dst % out ? n : PS_MIN(n, -(uintptr_t)dst % LINE / out);
+    if (i) plain(dst, src, i, params, NULL);
+    for (; i + GROUP <= n; i += GROUP) {
+        vec results[4];
+        PS_UNROLL for (size_t at = 0; at < GROUP * in; at += LINE) {
+            PS_PREFETCH((const void *)((uintptr_t)src + i * in + at + BYTES_AHEAD));
+        }
+        nearest_groups(from, to, (char *)results, src + i * in, GROUP, &constants);
+        PS_UNROLL for (size_t k = 0; k < out; k++) {
+            vec_stream(dst + i * out + k * VECTOR_BYTES, results[k]);
+        }
+    }
+    if (i < n) plain(dst + i * out, src + i * in, n - i, params, NULL);
+    finish_streaming();
+}
+
 #define DEFINE_PAIR(from, FROM, to, TO)                                                            \
     PS_KERNEL(vector_##from##_to_##to) {                                                           \
         convert_floats(vector_##from##_to_##to, PS_AS_##FROM, PS_AS_##TO, dst, src, n, params,     \
                        noise);                                                                     \
+    }                                                                                              \
+    PS_KERNEL(streaming_##from##_to_##to) {                                                        \
+        stream_floats(vector_##from##_to_##to, PS_AS_##FROM, PS_AS_##TO, dst, src, n, params);     \
     }
 PS_FLOAT_PAIRS(DEFINE_PAIR)
 
@@ -260,7 +388,8 @@ PS_KERNEL(vector_f64_to_c64) {
 }
 
 #define INSTALL_PAIR(from, FROM, to, TO)                                                           \
-    table->convert[PS_AS_##FROM][PS_AS_##TO] = vector_##from##_to_##to;
+    table->convert[PS_AS_##FROM][PS_AS_##TO] = vector_##from##_to_##to;                            \
+    table->convert_streaming[PS_AS_##FROM][PS_AS_##TO] = streaming_##from##_to_##to;
 
 static void install_vector_floats(ps_kernels *table) {
     PS_FLOAT_PAIRS(INSTALL_PAIR) table->recast_part[0][1] = vector_f64_to_c64;
