@@ -17,8 +17,8 @@ _Array = np.ndarray[Any, np.dtype[Any]]
 
 
 def _call(name: str, x: object, options: dict[str, Any]) -> Any:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(x, torch.Tensor):
+    torch: Any = sys.modules.get("torch")
+    if hasattr(torch, "Tensor") and isinstance(x, torch.Tensor):
         from . import torch_ops
 
         return torch_ops.call(name, x, options)

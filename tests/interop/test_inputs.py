@@ -5,7 +5,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, run_python
 
 import pyscalar as ps
 
@@ -166,3 +166,60 @@ def test_astype_answers_in_kind():
         == "s8[2,2]{0,1} { { 1, 0 }, { 0, 1 } }"
     )
     assert ps.astype(ps.scalar_to_tensor(1, "meta"), "int8").device == "meta"
+
+
+def refuse(*args, **kwargs):
+    raise RuntimeError("not this way")
+
+
+def test_the_next_protocol_is_tried_after_any_refusal():
+    x = np.arange(3.0)
+    for offer in (
+        Offers(__dlpack__=refuse, __array__=x.__array__),
+        Offers(__dlpack__=x.__dlpack__, __dlpack_device__=refuse),
+        Offers(__dlpack__=refuse, __dlpack_device__=lambda: (2, 0), __array__=x.__array__),
+        Offers(__dlpack__=lambda **options: None, __array__=x.__array__),
+    ):
+        assert_same(ps.as_tensor(offer), x)
+
+
+def test_a_copy_is_never_written_in_place_of_the_target():
+    x = np.zeros(3)
+
+    def copy_to_cpu(**options):
+        if options.get("copy") is False:
+            raise BufferError("only a copy")
+        return ps.from_literal(x).__dlpack__(max_version=(1, 0))
+
+    for offer in (
+        Offers(__dlpack__=copy_to_cpu, __dlpack_device__=lambda: (2, 0)),
+        Offers(__dlpack__=copy_to_cpu, __dlpack_device__=lambda: (2, 0), __array__=x.__array__),
+        Offers(__dlpack__=copy_to_cpu),
+    ):
+        assert_same(ps.from_literal(offer), x)
+        with pytest.raises(ValueError, match="in place"):
+            ps.from_literal([1, 2, 3], out=offer)
+
+
+@pytest.mark.parametrize(
+    ("name", "other_name"),
+    [("float4_e2m1fn", "int8"), ("float8_e4m3fn", "uint8"), ("int4", "float6_e2m3fn")],
+)
+def test_equality_never_narrows_an_array(name, other_name):
+    every = [np.arange(1 << ps.dtype(n).bits, dtype=np.uint8).view(n) for n in (name, other_name)]
+    for a, b in (every, every[::-1]):
+        expected = a.astype(float)[:, None] == b.astype(float)
+        t = ps.as_tensor(a[:, None])
+        for other in (b, ps.as_tensor(b), b.tolist()):
+            assert_same(t == other, expected)
+            assert_same(t != other, ~expected)
+        assert_same(t == b[-1], expected[:, -1:])
+
+
+def test_a_library_is_loaded_only_for_its_own_objects():
+    run_python("""
+        import sys, types, pyscalar as ps
+        sys.modules["torch"] = sys.modules["jax"] = types.ModuleType("half installed")
+        assert ps.astype(b"a", "int16").tolist() == [97] and ps.item([1.5]) == 1.5
+        assert not any(name.endswith((".torch", ".jax")) for name in sys.modules)
+    """)

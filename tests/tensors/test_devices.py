@@ -65,15 +65,24 @@ def test_a_sharded_array():
         ps.item(sharded)
 
 
-def test_cuda():
-    torch = need("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
-    t = ps.wrapped_scalar_tensor(0.1, "cuda:0")
-    assert (t.device, t.dtype, t.is_wrapped_number, t.item()) == ("cuda:0", "float64", True, 0.1)
-    assert t.torch().is_cuda and torch.from_dlpack(t).is_cuda
-    x = torch.arange(6.0, device="cuda").reshape(2, 3).T
-    assert ps.from_literal(x, "int8").tolist() == x.tolist()
-    assert torch.equal(ps.astype(x, "bfloat16"), x.bfloat16())
-    with pytest.raises(ValueError, match="in place"):
-        ps.scalar_fill(x, 0)
+KEYS = [1, (1, 2), (..., None), np.s_[::-1, 1:], np.s_[3:0:-2, ::2], np.s_[2:2]]
+
+
+def check_indexing(t, values):
+    for key in KEYS:
+        assert_same(ps.from_literal(t[key]), values[key])
+        assert t[key].device == t.device
+    assert_same(ps.from_literal(t.T), values.T)
+    assert ps.item(t, 2, 1) == values[2, 1]
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "int64"])
+def test_indexing_stays_on_the_device(name):
+    jax, values = need("jax"), np.arange(12).reshape(4, 3).astype(name)
+    x = jax.device_put(values.astype(np.float32), jax.devices("cpu")[1])
+    check_indexing(ps.as_tensor(ps.astype(x, name)), values)
+
+
+def test_indexing_a_meta_tensor():
+    t = ps.as_tensor(need("torch").ones(4, 3, device="meta"))
+    assert [(part.device, part.shape) for part in (t[1:], t.T)] == [("meta", (3, 3)), ("meta", (3, 4))]

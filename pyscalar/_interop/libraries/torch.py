@@ -217,9 +217,11 @@ class Torch(Framework):
         return str(x.device)
 
     def duplicate(self, x: Any) -> Any:
+        _view(x, _core.dtype(x.dtype))
         return x.detach().clone()
 
     def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
+        _view(x, _core.dtype(x.dtype))
         # torch has no negative steps, so those axes are cut forwards and flipped into a copy.
         forwards = (r[::-1] if r.step < 0 else r for r in ranges)
         part = x[tuple(slice(r.start, r.stop, r.step) if r else slice(0) for r in forwards)]
