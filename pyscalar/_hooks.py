@@ -1,4 +1,4 @@
-"""Where the package is called from outside: by the extension, and when torch.compile loads.
+"""Where the package is called from outside: by the extension, and when another library loads.
 
 Both wait until they are needed, so `import pyscalar` loads none of the modules behind them.
 """
@@ -8,12 +8,15 @@ from __future__ import annotations
 import sys
 import warnings
 from functools import partial
-from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 from . import _training
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
     from ._core import Tensor, _Callbacks
 
 
@@ -56,10 +59,44 @@ def callbacks() -> _Callbacks:
     }
 
 
-_COMPILER = "torch._dynamo"
+class _ImportWatcher:
+    """Finds a module as the finders after it do, and acts once that module has run."""
+
+    def __init__(self) -> None:
+        self.actions: dict[str, Callable[[ModuleType], None]] = {}
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name not in self.actions:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        if spec and spec.loader:
+            run = spec.loader.exec_module
+
+            def run_and_act(module: ModuleType) -> None:
+                run(module)
+                if module.__name__ == name:  # a zip file's modules share their loader
+                    self.actions[name](module)
+
+            spec.loader.exec_module = run_and_act  # type: ignore[method-assign]
+        return spec
 
 
-def _prepare_compiler() -> None:
+_watcher = _ImportWatcher()
+
+
+def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
+    """Calls `action` with a module now if it is imported, and otherwise once someone imports it."""
+    if module := sys.modules.get(name):
+        action(module)
+        return
+    _watcher.actions[name] = action
+    if _watcher not in sys.meta_path:
+        sys.meta_path.insert(0, _watcher)
+
+
+def _prepare_torch_compile(module: ModuleType) -> None:
+    """A program's first use of pyscalar may be inside a compiled function, which is too late."""
     from ._training import dynamo
 
     try:
@@ -68,24 +105,4 @@ def _prepare_compiler() -> None:
         warnings.warn(f"pyscalar cannot work inside torch.compile: {error!r}", stacklevel=1)
 
 
-class _CompilerWatcher:
-    """An import hook. A program's first use of pyscalar may be inside a compiled function, and
-    torch.compile has to know of the package before it reads that."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == _COMPILER else None
-        if spec and spec.loader:
-            load = spec.loader.exec_module
-
-            def load_and_prepare(module: Any) -> None:
-                load(module)
-                _prepare_compiler()
-
-            spec.loader.exec_module = load_and_prepare  # type: ignore[method-assign]
-        return spec
-
-
-if _COMPILER in sys.modules:
-    _prepare_compiler()
-else:
-    sys.meta_path.insert(0, _CompilerWatcher())
+after_import("torch._dynamo", _prepare_torch_compile)

@@ -64,7 +64,12 @@ def test_reading_and_refusing_to_write(library):
 @pytest.mark.parametrize("library", ["torch", "jax"])
 def test_indexing_stays_on_the_device(library):
     t = ps.as_tensor(on_gpu(library, X))
-    for part, expected in [(t[1], X[1]), (t[::-2, 3:9], X[::-2, 3:9]), (t.T, X.T), (t[2:2], X[2:2])]:
+    for part, expected in [
+        (t[1], X[1]),
+        (t[::-2, 3:9], X[::-2, 3:9]),
+        (t.T, X.T),
+        (t[2:2], X[2:2]),
+    ]:
         assert part.device == t.device != "cpu"
         assert_same(ps.from_literal(part), expected)
 

@@ -85,4 +85,7 @@ def test_indexing_stays_on_the_device(name):
 
 def test_indexing_a_meta_tensor():
     t = ps.as_tensor(need("torch").ones(4, 3, device="meta"))
-    assert [(part.device, part.shape) for part in (t[1:], t.T)] == [("meta", (3, 3)), ("meta", (3, 4))]
+    assert [(part.device, part.shape) for part in (t[1:], t.T)] == [
+        ("meta", (3, 3)),
+        ("meta", (3, 4)),
+    ]
