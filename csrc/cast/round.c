@@ -33,6 +33,15 @@ static uint64_t result_in_hub(const ps_dtype *hub, const ps_float_format *f, ps_
     return code_in_hub(hub, f, bits);
 }
 
+/* The hub's bits for the magnitude that lies `halves` half steps below the smallest value. */
+static uint64_t below_smallest(const ps_dtype *hub, const ps_float_format *f, unsigned halves) {
+    const ps_real value = ps_real_from(false, 2 * ps_format_min_code(f) - halves,
+                                       ps_format_min_exponent(f) - f->mantissa_bits - 1);
+    uint64_t bits;
+    ps_encode(hub, &value, PS_TOWARD_POSITIVE, false, 0, &bits);
+    return bits;
+}
+
 static ps_rounding_params params_for(const ps_dtype *hub, const ps_float_format *f,
                                      const ps_cast *cast) {
     const uint64_t one = ps_sign_bit(hub);
@@ -47,10 +56,15 @@ static ps_rounding_params params_for(const ps_dtype *hub, const ps_float_format 
         .payload = ps_format_payload_mask(f) << (hub->mantissa_bits - f->mantissa_bits),
     };
     for (int negative = 0; negative < 2; negative++) {
-        if (cast->rounding == PS_NEAREST_EVEN || cast->rounding == PS_NEAREST_AWAY)
+        if (cast->rounding == PS_NEAREST_EVEN || cast->rounding == PS_NEAREST_AWAY) {
             p.increment[negative] = one / 2 - p.ties_to_even;
-        if (cast->rounding == (negative ? PS_TOWARD_NEGATIVE : PS_TOWARD_POSITIVE))
+            p.vanishing[negative] = below_smallest(hub, f, 1) - 1;
+        } else if (cast->rounding == (negative ? PS_TOWARD_NEGATIVE : PS_TOWARD_POSITIVE)) {
             p.increment[negative] = one - 1;
+            p.vanishing[negative] = below_smallest(hub, f, 2);
+        } else {
+            p.vanishing[negative] = p.smallest - 1;
+        }
         const ps_real too_large = ps_real_from(negative, 1, ps_format_max_exponent(f) + 1);
         const ps_real infinity = {.category = PS_INFINITE, .negative = negative};
         const ps_real nan = {.category = PS_NAN, .negative = negative};

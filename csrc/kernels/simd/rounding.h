@@ -3,6 +3,9 @@
  * A format's normal values all drop the same bits, so a group of them takes a short way. Smaller
  * values, and those past the largest, each cost a further step only in the groups that have one. */
 
+typedef uint32_t half_noise PS_VECTOR(VECTOR_BYTES / 2); /* as many lanes as vec_u64 */
+typedef half_noise loose_noise PS_LOOSE;
+
 typedef struct {
     vec increment[2];
     vec base;       /* a normal magnitude less this is its code, followed by the dropped bits */
@@ -10,6 +13,11 @@ typedef struct {
     vec min_normal; /* the format's, or float32's if that is larger */
     vec_f32 addend; /* its last place is the step between the format's subnormals */
 } format_constants;
+
+/* Whether the mode is nearest-even and the addend is a normal number, below the hub's top field. */
+PS_INLINE bool rounds_by_adding(const ps_rounding_params *p, int top_field) {
+    return p->ties_to_even && p->min_field >= 1 && p->min_field + p->dropped_bits < top_field;
+}
 
 PS_INLINE vec pick_by_sign(vec x, const uint64_t pair[2]) {
     return choose_by_sign(x, splat((uint32_t)pair[1]), splat((uint32_t)pair[0]));
@@ -21,16 +29,23 @@ PS_INLINE vec round_normal_lanes(vec magnitude, vec increment, const format_cons
     return (magnitude + (increment >> (31 - dropped)) + last_kept) & UINT32_MAX << dropped;
 }
 
+/* In a fixed mode but nearest-even. From the smallest value up, no more than the mantissa is
+ * dropped, so a carry moves into the exponent by itself. */
+PS_INLINE vec round_fixed_lanes(vec x, vec increment, const ps_rounding_params *p) {
+    const vec magnitude = vec_max(magnitude_of(x), splat((uint32_t)p->smallest));
+    const vec field = vec_min(vec_max(magnitude >> 23, splat(1)), splat((uint32_t)p->min_field));
+    const vec kept_bits = field + (uint32_t)(31 - p->dropped_bits - p->min_field);
+    const vec rounded = (magnitude + (increment >> kept_bits)) & ~(splat(INT32_MAX) >> kept_bits);
+    return rounded & greater(magnitude_of(x), pick_by_sign(x, p->vanishing));
+}
+
 /* See round_magnitude in scalar/rounding.h. */
-PS_INLINE vec round_any_lanes(vec magnitude, vec increment, bool noisy,
-                              const ps_rounding_params *p) {
+PS_INLINE vec round_noisy_lanes(vec magnitude, vec increment, const ps_rounding_params *p) {
     const uint32_t min_field = (uint32_t)p->min_field;
     const vec below = vec_min(vec_max(magnitude >> 23, splat(1)), splat(min_field)) - 1;
     const vec full_shift = ((uint32_t)p->dropped_bits + min_field - 1) - below;
     const vec shift = vec_min(full_shift, splat(31));
-    vec fixed = magnitude - (below << 23);
-    if (noisy) fixed >>= vec_min(full_shift - shift, splat(31));
-    if (p->ties_to_even) increment += fixed >> shift & 1;
+    const vec fixed = (magnitude - (below << 23)) >> vec_min(full_shift - shift, splat(31));
     const vec code = (fixed + (increment >> (31 - shift))) >> shift;
     const vec rounded = (code << vec_min(shift, splat(24))) + (below << 23);
     return vec_max(rounded, splat((uint32_t)p->smallest)) &
@@ -86,11 +101,13 @@ PS_INLINE void round_groups(rounding_style style, char *dst, const char *src, si
             EACH(k) lanes[k] = round_nearest_lanes(lanes[k], &c, &p);
         } else if (!any_below_normal(lanes, &c)) {
             EACH(k) lanes[k] = round_normal_lanes(lanes[k], increment[k], &c, p.dropped_bits);
-        } else if (p.min_field >= 1) {
-            EACH(k) lanes[k] = round_any_lanes(lanes[k], increment[k], style == NOISY, &p);
+        } else if (p.min_field >= 1 && style == NOISY) {
+            EACH(k) lanes[k] = round_noisy_lanes(lanes[k], increment[k], &p);
+        } else if (p.min_field >= 1 && !p.ties_to_even) {
+            EACH(k) lanes[k] = round_fixed_lanes(x[k], increment[k], &p);
         } else {
-            ps_portable.rounding.to_format[0](dst, src, GROUP, params,
-                                              style == NOISY ? noise + i : NULL);
+            inherited.rounding.to_format[0](dst, src, GROUP, params,
+                                            style == NOISY ? noise + i : NULL);
             continue;
         }
         EACH(k) lanes[k] = with_sign(lanes[k], x[k], &p);
@@ -105,11 +122,9 @@ static void vector_round_f32_to_format(void *restrict dst, const void *restrict 
                                        const uint32_t *restrict noise) {
     PS_ASSERT(ps_apart(dst, 4 * n, src, 4 * n) && !(noise && params->ties_to_even));
     const size_t bulk = n - n % GROUP;
-    const bool has_addend =
-        params->min_field >= 1 && params->min_field + params->dropped_bits < 254;
     if (noise)
         round_groups(NOISY, dst, src, bulk, params, noise);
-    else if (params->ties_to_even && has_addend)
+    else if (rounds_by_adding(params, 254))
         round_groups(NEAREST, dst, src, bulk, params, NULL);
     else
         round_groups(INCREMENTED, dst, src, bulk, params, NULL);
@@ -118,6 +133,63 @@ static void vector_round_f32_to_format(void *restrict dst, const void *restrict 
                                         n - bulk, params, noise ? noise + bulk : NULL);
 }
 
+/* Rounds float64s as the functions above do, up to the first vector with a value that needs more
+ * than their short ways. Returns how many it has done. */
+PS_INLINE size_t round_ordinary_f64(rounding_style style, char *dst, const char *src, size_t n,
+                                    const ps_rounding_params *params, const uint32_t *noise) {
+    const ps_rounding_params p = *params;
+    const int dropped = p.dropped_bits;
+    const uint64_t base = (uint64_t)(p.min_field - 1) << 52, tie = p.ties_to_even && dropped;
+    const int64_t min_normal = (int64_t)PS_MAX(p.min_field, 1) << 52;
+    const vec_f64 addend = (vec_f64)((vec_u64){0} + ((uint64_t)(p.min_field + dropped) << 52));
+    size_t i = 0;
+    for (; i + LANES / 2 <= n; i += LANES / 2) {
+        const vec_u64 x = (vec_u64)vec_load(src + 8 * i), magnitude = x & INT64_MAX;
+        const vec_u64 is_small = (vec_u64)((vec_i64)magnitude < min_normal);
+        vec_u64 is_hard = (vec_u64)((vec_i64)magnitude > (int64_t)p.largest);
+        if (style != NEAREST) is_hard |= is_small & (vec_u64)(magnitude != 0);
+        if (PS_UNLIKELY(vec_any((vec)is_hard))) break;
+
+        vec_u64 increment = (vec_u64){0} + p.increment[0];
+        if (style == INCREMENTED)
+            increment ^= (vec_u64)((vec_i64)x < 0) & (p.increment[0] ^ p.increment[1]);
+        if (style == NOISY)
+            increment = PS_CONVERT_LANES(*(const loose_noise *)(noise + i), vec_u64) << 32;
+        const vec_u64 last_kept = (magnitude - base) >> dropped & tie;
+        vec_u64 rounded = (magnitude + (increment >> (63 - dropped)) + last_kept) & UINT64_MAX
+                                                                                        << dropped;
+        if (style == NEAREST) {
+            vec_u64 small = (vec_u64)(((vec_f64)magnitude + addend) - addend);
+            if (p.min_code > 1) small &= (vec_u64)((vec_i64)small == min_normal);
+            rounded = (vec_u64)choose((vec)is_small, (vec)small, (vec)rounded);
+        }
+        vec_u64 sign = x ^ magnitude;
+        if (!p.zero_sign) sign &= (vec_u64)(rounded != 0);
+        vec_store(dst + 8 * i, (vec)(rounded | sign));
+    }
+    return i;
+}
+
+/* Hard values tend to come together, so the plain loop takes a stretch after each. */
+static void vector_round_f64_to_format(void *restrict dst, const void *restrict src, size_t n,
+                                       const ps_rounding_params *restrict params,
+                                       const uint32_t *restrict noise) {
+    PS_ASSERT(ps_apart(dst, 8 * n, src, 8 * n) && !(noise && params->ties_to_even));
+    enum { STRETCH = 64 };
+    for (size_t at = 0, count; at < n; at += count) {
+        char *out = (char *)dst + 8 * at;
+        const char *in = (const char *)src + 8 * at;
+        count = noise ? round_ordinary_f64(NOISY, out, in, n - at, params, noise + at)
+                : rounds_by_adding(params, 2046)
+                    ? round_ordinary_f64(NEAREST, out, in, n - at, params, NULL)
+                    : round_ordinary_f64(INCREMENTED, out, in, n - at, params, NULL);
+        if (count) continue;
+        count = PS_MIN(STRETCH, n - at);
+        inherited.rounding.to_format[1](out, in, count, params, noise ? noise + at : NULL);
+    }
+}
+
 static void install_vector_rounding(ps_kernels *table) {
     table->rounding.to_format[0] = vector_round_f32_to_format;
+    table->rounding.to_format[1] = vector_round_f64_to_format;
 }

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t increment[2], ties_to_even;
     /* The rest are the hub's bits. */
     uint64_t smallest, largest; /* the format's positive finite values */
+    uint64_t vanishing[2];      /* the largest magnitude that a directed mode or ties-away zeroes */
     uint64_t zero_sign;         /* the sign bit, or 0 where there is no negative zero */
     uint64_t overflow[2];       /* what a finite value past `largest` becomes, with its sign */
     uint64_t infinity[2], nan[2];
