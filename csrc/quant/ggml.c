@@ -24,7 +24,7 @@ typedef struct {
 /* The blocks that a tile touches, taken apart. */
 typedef struct {
     uint8_t codes[MAX_VALUES];
-    float scales[MAX_VALUES / MIN_REPEAT], biases[MAX_VALUES / MIN_REPEAT];
+    float scales[MAX_VALUES / MIN_REPEAT], offsets[MAX_VALUES / MIN_REPEAT];
 } parts;
 
 static void open_tile(const ps_source *source, const ps_tile *tile, char *scratch) {
@@ -35,19 +35,19 @@ static void open_tile(const ps_source *source, const ps_tile *tile, char *scratc
     const size_t n_blocks = (start + tile->n_columns - 1) / type->n_values + 1 - first;
     PS_ASSERT(n_blocks * type->n_values <= MAX_VALUES && type->repeat >= MIN_REPEAT);
     ps_active.decode.ggml[type - ps_ggml_types](
-        p->codes, p->scales, p->biases, s->blocks + first * type->n_bytes, n_blocks, s->grid);
+        p->codes, p->scales, p->offsets, s->blocks + first * type->n_bytes, n_blocks, s->grid);
 }
 
 static void read_row(const ps_source *source, const ps_tile *tile, PS_UNUSED size_t row, void *dst,
-                     bool to_bfloat16, char *scratch) {
+                     ps_writing writing, char *scratch) {
     const ggml_source *s = (const ggml_source *)source;
     const parts *p = (const parts *)scratch;
     const size_t repeat = s->type->repeat, start = (size_t)tile->position[0] % s->type->n_values;
     for (size_t done = 0, n; done < tile->n_columns; done += n) {
         const size_t at = start + done, j = at / repeat;
         n = ps_aligned_run(at, tile->n_columns - done, repeat);
-        ps_active.decode.scale((char *)dst + done * (to_bfloat16 ? 2 : 4), to_bfloat16,
-                               p->codes + at, p->scales + j, p->biases + j, n, repeat, &s->how);
+        ps_active.decode.scale((char *)dst + done * ps_written_size(writing), writing,
+                               p->codes + at, p->scales + j, p->offsets + j, n, repeat, &s->how);
     }
 }
 

@@ -8,9 +8,9 @@ enum { CODES, SCALES, OFFSETS, OUTER, N_PLANES };
 
 enum {
     TILE_ELEMENTS = 1 << 16,
-    /* The tile of codes that have to be transposed. It takes whole cache lines of them. */
-    STAGED_ROWS = 128,
-    STAGED_COLUMNS = 1024,
+    STAGE_BYTES = 128 << 10, /* for codes that have to be transposed */
+    GATHERED_COLUMNS = 2048, /* with a scale for each, more would not stay in the L1 cache */
+    FEW_GROUPS = 256,
     SHORT_ROW = 256, /* elements; with fewer, calling the kernels costs more than running them */
 };
 
@@ -70,6 +70,25 @@ static void open_plane(const planar_source *s, int plane, const ps_tile *tile, s
         ps_open_window(&r->plane, matrix, strides, first, count, scratch + r->stage);
 }
 
+/* As bytes where there are few enough groups, and otherwise as they are. */
+static void read_groups(const planar_source *s, size_t column, size_t n, char *restrict indices) {
+    typedef uint32_t stored_index PS_LOOSE;
+    const stored_index *groups = (const stored_index *)s->planar.groups->data + column;
+    const uint32_t last = (uint32_t)s->period - 1;
+    if (s->period <= FEW_GROUPS)
+        for (size_t i = 0; i < n; i++) ((uint8_t *)indices)[i] = (uint8_t)PS_MIN(groups[i], last);
+    else
+        for (size_t i = 0; i < n; i++) ((uint32_t *)indices)[i] = PS_MIN(groups[i], last);
+}
+
+static void gather(const planar_source *s, float *dst, const float *entries, const char *indices,
+                   size_t n) {
+    if (s->period <= FEW_GROUPS)
+        ps_active.decode.gather(dst, entries, s->period, (const uint8_t *)indices, n);
+    else
+        for (size_t i = 0; i < n; i++) dst[i] = entries[((const uint32_t *)indices)[i]];
+}
+
 static void open_tile(const ps_source *source, const ps_tile *tile, char *scratch) {
     const planar_source *s = (const planar_source *)source;
     const size_t column = (size_t)tile->position[source->rank - 1];
@@ -84,12 +103,7 @@ static void open_tile(const ps_source *source, const ps_tile *tile, char *scratc
         const size_t outer = (size_t)s->planar.outer_block;
         open_plane(s, OUTER, tile, first / outer, last / outer + 1 - first / outer, scratch);
     }
-    if (s->planar.groups) {
-        uint32_t *indices = (uint32_t *)(scratch + s->indices);
-        memcpy(indices, s->planar.groups->data + 4 * column, 4 * tile->n_columns);
-        for (size_t i = 0; i < tile->n_columns; i++)
-            indices[i] = PS_MIN(indices[i], (uint32_t)last);
-    }
+    if (s->planar.groups) read_groups(s, column, tile->n_columns, scratch + s->indices);
 }
 
 /* A row of a plane's window, widened into the scratch. */
@@ -129,8 +143,7 @@ static const char *entries_for_row(const planar_source *s, int plane, const ps_t
         apply_outer_scales(s, (float *)entries, row, scratch);
     if (s->planar.groups) {
         char *gathered = scratch + s->planes[plane].gathered;
-        ps_active.decode.gather((float *)gathered, (const float *)entries, s->period,
-                                (const uint32_t *)(scratch + s->indices), tile->n_columns);
+        gather(s, (float *)gathered, (const float *)entries, scratch + s->indices, tile->n_columns);
         return gathered;
     }
     if (!s->period) return entries;
@@ -144,7 +157,7 @@ static const char *entries_for_row(const planar_source *s, int plane, const ps_t
 }
 
 static void read_row(const ps_source *source, const ps_tile *tile, size_t row, void *dst,
-                     bool to_bfloat16, char *scratch) {
+                     ps_writing writing, char *scratch) {
     const planar_source *s = (const planar_source *)source;
     open_tile_state *state = (open_tile_state *)scratch;
     size_t scale_row = 0;
@@ -168,7 +181,7 @@ static void read_row(const ps_source *source, const ps_tile *tile, size_t row, v
     const size_t repeat = (size_t)s->block[source->rank - 1];
     /* The second run, if there is one, starts with the second scale. */
     for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j++) {
-        char *out = (char *)dst + done * (to_bfloat16 ? 2 : 4);
+        char *out = (char *)dst + done * ps_written_size(writing);
         const char *in = codes + (done << r->widen.to->log2_size);
         n = ps_aligned_run(column + done, tile->n_columns - done, repeat);
         if (s->wide)
@@ -176,7 +189,7 @@ static void read_row(const ps_source *source, const ps_tile *tile, size_t row, v
                 out, in, (const double *)state->scales + j, (const double *)state->offsets + j, n,
                 repeat, s->planar.precision);
         else
-            ps_active.decode.scale(out, to_bfloat16, in, (const float *)state->scales + j,
+            ps_active.decode.scale(out, writing, in, (const float *)state->scales + j,
                                    (const float *)state->offsets + j, n, repeat, &s->how);
     }
 }
@@ -289,9 +302,16 @@ static void choose_tile(planar_source *s) {
     for (int a = 0; transposes && !any_packed && a < base->rank - 1; a++)
         if (s->planes[CODES].strides[a] == s->planar.codes.stored->dtype->itemsize)
             base->row_axis = a;
-    base->tile_columns = PS_MIN(length, transposes ? STAGED_COLUMNS : PS_MAX_TILE_COLUMNS);
-    base->tile_rows =
-        transposes ? STAGED_ROWS : TILE_ELEMENTS / PS_MAX(base->tile_columns, SHORT_ROW);
+    base->tile_columns = PS_MIN(length, s->planar.groups ? GATHERED_COLUMNS : PS_MAX_TILE_COLUMNS);
+    base->tile_rows = TILE_ELEMENTS / PS_MAX(base->tile_columns, SHORT_ROW);
+    if (transposes) {
+        /* Such a tile takes at least a cache line from each stored row. */
+        const ps_plane *codes = &s->planar.codes;
+        const size_t word_bits = 8 * (size_t)codes->stored->dtype->itemsize;
+        const size_t bits = codes->packing ? (size_t)codes->bits : word_bits;
+        base->tile_rows = PS_MAX(512 / (ps_runs_down_columns(codes) ? bits : word_bits), 64);
+        base->tile_columns = PS_MIN(base->tile_columns, (8 * STAGE_BYTES / bits / base->tile_rows) & ~63u);
+    }
     const size_t n_rows = base->row_axis < 0 ? 1 : (size_t)base->size[base->row_axis];
     base->tile_rows = PS_MAX(PS_MIN(base->tile_rows, n_rows), 1);
 }
@@ -363,7 +383,7 @@ static ps_status prepare_plane(planar_source *s, int plane) {
     }
     r->stage = reserve(base, needs_stage(s, plane) ? ps_window_bytes(&r->plane, n_rows, n) : 0);
     r->unpacked = reserve(base, r->plane.packing ? n + 8 : 0);
-    r->widened = reserve(base, n << r->widen.to->log2_size);
+    r->widened = reserve(base, (n + 16) << r->widen.to->log2_size);
     r->gathered = reserve(base, s->planar.groups && plane != CODES ? n * sizeof(float) : 0);
     return PS_OK;
 }

@@ -4,6 +4,8 @@
 #include "layout/box.h"
 #include "layout/pack.h"
 
+enum { CACHE_LINE = 64, STRIP_BYTES = 32 };
+
 /* Eight fields fill whole bytes. */
 static size_t whole_eights(size_t n) { return n - n % 8; }
 
@@ -60,6 +62,22 @@ size_t ps_window_bytes(const ps_plane *p, size_t n_rows, size_t n_columns) {
     return n_rows * ((n_columns << p->stored->dtype->log2_size) + 64);
 }
 
+/* A transposed window has each of its columns in a few cache lines of their own, far from the next
+ * column's. So it is copied in narrow strips, and the lines of the next strip are fetched ahead. */
+static void copy_words(char *stage, ptrdiff_t pitch, const char *words, const ptrdiff_t strides[2],
+                       size_t n_rows, size_t n_columns, int log2_size) {
+    const bool transposes = strides[0] == 1 << log2_size && strides[1] >= CACHE_LINE;
+    const size_t strip = transposes ? STRIP_BYTES >> log2_size : n_columns;
+    for (size_t done = 0; done < n_columns; done += strip) {
+        for (size_t c = done + strip; c < PS_MIN(done + 2 * strip, n_columns); c++)
+            for (size_t at = 0; at < (n_rows << log2_size) + CACHE_LINE - 1; at += CACHE_LINE)
+                PS_PREFETCH(words + (ptrdiff_t)c * strides[1] + PS_MIN(at, (n_rows << log2_size) - 1));
+        const ptrdiff_t extent[2] = {(ptrdiff_t)n_rows, (ptrdiff_t)PS_MIN(strip, n_columns - done)};
+        ps_copy_box(stage + (done << log2_size), (ptrdiff_t[]){pitch, 1 << log2_size},
+                    words + (ptrdiff_t)done * strides[1], strides, extent, 2, log2_size);
+    }
+}
+
 ps_window ps_open_window(const ps_plane *p, const char *matrix, const ptrdiff_t strides[2],
                          const size_t first[2], const size_t count[2], char *stage) {
     const ps_dtype *word = p->stored->dtype;
@@ -76,10 +94,8 @@ ps_window ps_open_window(const ps_plane *p, const char *matrix, const ptrdiff_t 
     const size_t n_words = end[1] - begin[1];
     if (strides[1] != word->itemsize && n_words > 1) {
         w.pitch = strides[0] ? (ptrdiff_t)stage_pitch(p, n_words) : 0;
-        const ptrdiff_t extent[2] = {strides[0] ? (ptrdiff_t)(end[0] - begin[0]) : 1,
-                                     (ptrdiff_t)n_words};
-        ps_copy_box(stage, (ptrdiff_t[]){w.pitch, word->itemsize}, w.data, strides, extent, 2,
-                    word->log2_size);
+        copy_words(stage, w.pitch, w.data, strides, strides[0] ? end[0] - begin[0] : 1, n_words,
+                   word->log2_size);
         w.data = stage;
     }
     w.data += skipped;

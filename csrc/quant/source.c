@@ -16,6 +16,7 @@ enum {
     FAR_STEP = 64,   /* columns further apart than this are decoded one by one */
     STAGE_ROWS = 32, /* the tile of a target whose rows are not contiguous */
     STAGE_COLUMNS = 512,
+    STREAMING_BYTES = 24 << 20, /* a larger target would not stay in the cache anyway */
     DECODING_WORK = 6, /* per element; see pool.h */
 };
 
@@ -33,7 +34,9 @@ typedef struct {
     int rank;
     axis axes[PS_MAX_RANK + 2]; /* COLUMNS, ROWS, and the rest from the inside out */
     ptrdiff_t origin[PS_MAX_RANK];
-    bool opens_each_row, stages, direct;
+    bool opens_each_row, stages;
+    bool direct; /* whether the source writes the target's dtype itself, and how */
+    ps_writing writing;
     /* In the pass for overflow="raise", which writes nothing, the lowest index that does not fit.
      */
     _Atomic uint64_t *first_misfit;
@@ -111,6 +114,8 @@ static void plan_tiles(job *j, const ps_slices *slices) {
                             j->cast->overflow != PS_SATURATE && !j->dst.swapped;
     const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
     j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
+    const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
+    j->writing = (ps_writing){fused, large && !j->stages && !getenv("NOSTREAM")};
 }
 
 static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }
@@ -139,7 +144,7 @@ static void note_misfit(const job *j, const float *values, size_t n, uint64_t in
 static const float *read_row(const job *j, const ps_tile *tile, size_t row, size_t n, buffers *b,
                              char *scratch) {
     const ptrdiff_t step = j->axes[COLUMNS].source_step, size = sizeof(float);
-    j->source->read(j->source, tile, row, b->decoded, false, scratch);
+    j->source->read(j->source, tile, row, b->decoded, (ps_writing){0}, scratch);
     if (step == 1) return b->decoded;
     const float *first = b->decoded + (step < 0 ? tile->n_columns - 1 : 0);
     ps_active.copy_strided[2]((char *)b->picked, size, (const char *)first, step * size, n);
@@ -184,7 +189,7 @@ static void run_tile(const job *j, size_t number, char *scratch) {
         if (j->first_misfit)
             note_misfit(j, read_row(j, &tile, row, n, b, source_scratch), n, (uint64_t)index);
         else if (j->direct)
-            s->read(s, &tile, row, out, itemsize == 2, source_scratch);
+            s->read(s, &tile, row, out, j->writing, source_scratch);
         else
             ps_route_run(&j->route, out,
                          (const char *)read_row(j, &tile, row, n, b, source_scratch), n,
@@ -197,6 +202,7 @@ static void run_tile(const job *j, size_t number, char *scratch) {
 
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     for (size_t number = begin; number < end; number++) run_tile(context, number, scratch);
+    ps_active.decode.fence();
 }
 
 static ps_status run(const job *j) {

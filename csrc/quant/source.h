@@ -2,6 +2,7 @@
 #ifndef PS_SOURCE_H
 #define PS_SOURCE_H
 
+#include "kernels/kernels.h"
 #include "layout/tensor.h"
 
 /* The most values that a source is asked for at once. */
@@ -31,9 +32,9 @@ typedef struct ps_source {
 
     /* Readies `scratch` for reading a tile. */
     void (*open)(const struct ps_source *source, const ps_tile *tile, char *scratch);
-    /* Writes one row of that tile as float32, or rounded on to the nearest bfloat16. */
+    /* Writes one row of that tile. */
     void (*read)(const struct ps_source *source, const ps_tile *tile, size_t row, void *dst,
-                 bool to_bfloat16, char *scratch);
+                 ps_writing writing, char *scratch);
 } ps_source;
 
 /* How many of the `n` elements from `at` one call of a scaling kernel can take: all, if they start

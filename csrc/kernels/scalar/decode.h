@@ -43,11 +43,11 @@ PS_INLINE uint16_t nearest_bfloat16(float x) {
     return (uint16_t)((x == x ? bits + 0x7fff + (bits >> 16 & 1) : bits) >> 16);
 }
 
-static void scale_codes(void *restrict dst, bool to_bfloat16, const void *restrict codes,
+static void scale_codes(void *restrict dst, ps_writing writing, const void *restrict codes,
                         const float *scales, const float *offsets, size_t n, size_t repeat,
                         const ps_dequantizing *how) {
     PS_ASSERT(repeat > 0);
-    if (!to_bfloat16) {
+    if (!writing.bfloat16) {
         scale_codes_to_f32(dst, codes, scales, offsets, n, repeat, how);
         return;
     }
@@ -101,7 +101,7 @@ static void field_of_bytes(u8 *restrict dst, const u8 *restrict src, size_t n, i
     PS_ASSERT(shift + bits <= 8);
     const uint8_t mask = (uint8_t)((1u << bits) - 1);
     for (size_t i = 0; i < n / 8; i++)
-        ((u64 *)dst)[i] = ((const u64 *)src)[i] >> shift & mask * ONE_IN_EACH_BYTE;
+        ((u64 *)dst)[i] = ((const u64 *)src)[i] >> shift & mask * (UINT64_MAX / 0xff);
     for (size_t i = n - n % 8; i < n; i++) dst[i] = src[i] >> shift & mask;
 }
 
@@ -118,16 +118,18 @@ static void field_of_words(u8 *restrict dst, const void *words, const void *next
 }
 
 static void gather_entries(float *restrict dst, const float *restrict entries,
-                           PS_UNUSED size_t n_entries, const uint32_t *restrict indices, size_t n) {
+                           PS_UNUSED size_t n_entries, const u8 *restrict indices, size_t n) {
     for (size_t i = 0; i < n; i++) {
         PS_ASSERT(indices[i] < n_entries);
         dst[i] = entries[indices[i]];
     }
 }
 
+static void need_no_fence(void) {}
+
 static void install_decode(ps_kernels *table) {
     ps_decode_kernels *slots = &table->decode;
-    slots->scale = scale_codes;
+    slots->scale = scale_codes, slots->fence = need_no_fence;
     slots->scale_wide[0] = scale_wide_f32, slots->scale_wide[1] = scale_wide_f64;
     slots->split_high_first = split_high_first;
     slots->field_of_bytes = field_of_bytes, slots->field_of_words = field_of_words;

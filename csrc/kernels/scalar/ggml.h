@@ -1,5 +1,5 @@
 /* A function for each of ggml's types, which takes one block `b` apart into a byte for each code
- * `q`, the scales `s` and the biases `c`. Every product that makes a scale is exact, so the order
+ * `q`, the scales `s` and the offsets `c`. Every product that makes a scale is exact, so the order
  * of its factors does not matter. kernels/slots/ggml_types.def has the sizes. */
 #include "kernels/scalar/elements.h"
 
@@ -10,19 +10,25 @@
 
 /* ---- Fields ---- */
 
-#define ONE_IN_EACH_BYTE UINT64_C(0x0101010101010101)
-
 /* Sixteen bytes, which every target holds in one register. */
 typedef uint8_t bytes16 PS_VECTOR(16) PS_LOOSE;
-typedef uint64_t bytes16_halves PS_VECTOR(16);
+typedef uint16_t shorts8 PS_VECTOR(16);
+typedef uint32_t words4 PS_VECTOR(16);
+typedef uint64_t longs2 PS_VECTOR(16);
 #define AT16(address) (*(bytes16 *)(address))
+/* A loop to unroll, and one to vectorize: GCC would unroll a short one first, and then not. */
 #define EACH_OF(i, n) PS_UNROLL for (int i = 0; i < (n); i++)
+#ifdef __clang__
+#define IN_LANES(i, n) for (int i = 0; i < (n); i++)
+#else
+#define IN_LANES(i, n) PS_PRAGMA(GCC unroll 1) for (int i = 0; i < (n); i++)
+#endif
 
 PS_INLINE uint32_t u16_at(const u8 *b) { return *(const u16 *)b; }
 PS_INLINE uint32_t u32_at(const u8 *b) { return *(const u32 *)b; }
 PS_INLINE uint64_t u64_at(const u8 *b) { return *(const u64 *)b; }
 PS_INLINE bytes16 join_halves(uint64_t low, uint64_t high) {
-    return (bytes16)(bytes16_halves){low, high};
+    return (bytes16)(longs2){low, high};
 }
 
 PS_INLINE float f16_value(uint32_t bits) {
@@ -48,24 +54,40 @@ PS_INLINE int field_at(const u8 *plane, int bits, int i) {
     return plane[i * bits / 8] >> i * bits % 8 & ((1 << bits) - 1);
 }
 
-/* Each bit of the index as a byte, 0 or 1. */
-#define BYTES_OF_BITS_1(x) (x), (x) + 1
-#define BYTES_OF_BITS_2(x) BYTES_OF_BITS_1(x), BYTES_OF_BITS_1((x) + (UINT64_C(1) << 8))
-#define BYTES_OF_BITS_3(x) BYTES_OF_BITS_2(x), BYTES_OF_BITS_2((x) + (UINT64_C(1) << 16))
-#define BYTES_OF_BITS_4(x) BYTES_OF_BITS_3(x), BYTES_OF_BITS_3((x) + (UINT64_C(1) << 24))
-#define BYTES_OF_BITS_5(x) BYTES_OF_BITS_4(x), BYTES_OF_BITS_4((x) + (UINT64_C(1) << 32))
-#define BYTES_OF_BITS_6(x) BYTES_OF_BITS_5(x), BYTES_OF_BITS_5((x) + (UINT64_C(1) << 40))
-#define BYTES_OF_BITS_7(x) BYTES_OF_BITS_6(x), BYTES_OF_BITS_6((x) + (UINT64_C(1) << 48))
-static const uint64_t bytes_of_bits[256] = {BYTES_OF_BITS_7(0), BYTES_OF_BITS_7(UINT64_C(1) << 56)};
+/* Each bit of the index as a byte, 0 or 0xff. Every bit that is set also flips `p`. */
+#define MASKS_1(x, p) (x), (x) ^ (p) ^ UINT64_C(0xff)
+#define MASKS_2(x, p) MASKS_1(x, p), MASKS_1((x) ^ (p) ^ UINT64_C(0xff) << 8, p)
+#define MASKS_3(x, p) MASKS_2(x, p), MASKS_2((x) ^ (p) ^ UINT64_C(0xff) << 16, p)
+#define MASKS_4(x, p) MASKS_3(x, p), MASKS_3((x) ^ (p) ^ UINT64_C(0xff) << 24, p)
+#define MASKS_5(x, p) MASKS_4(x, p), MASKS_4((x) ^ (p) ^ UINT64_C(0xff) << 32, p)
+#define MASKS_6(x, p) MASKS_5(x, p), MASKS_5((x) ^ (p) ^ UINT64_C(0xff) << 40, p)
+#define MASKS_7(x, p) MASKS_6(x, p), MASKS_6((x) ^ (p) ^ UINT64_C(0xff) << 48, p)
+static const uint64_t masks_of_bits[256] = {MASKS_7(0, 0), MASKS_7(UINT64_C(0xff) << 56, 0)};
+/* The same for seven bits, with an eighth that makes the count of set ones even. */
+static const uint64_t even_masks_of_bits[128] = {MASKS_7(0, UINT64_C(0xff) << 56)};
 
-PS_INLINE bytes16 sixteen_bits(const u8 *b) {
-    return join_halves(bytes_of_bits[b[0]], bytes_of_bits[b[1]]);
+PS_INLINE bytes16 sixteen_masks(const u8 *b) {
+    return join_halves(masks_of_bits[b[0]], masks_of_bits[b[1]]);
+}
+
+/* The sixteen halves of eight bytes, the low one of each first. */
+PS_INLINE bytes16 sixteen_nibbles(uint64_t bytes) {
+    typedef uint8_t bytes8 PS_VECTOR(8);
+    const shorts8 wide = PS_CONVERT_LANES((bytes8)bytes, shorts8);
+    return (bytes16)(wide | wide << 4) & 15;
+}
+
+/* Multiplies the first `n` signed bytes by `d`. */
+PS_INLINE void store_scales(float *s, float d, bytes16 small, int n) {
+    int8_t each[16];
+    AT16(each) = small;
+    IN_LANES(i, n) s[i] = d * each[i];
 }
 
 /* ---- One scale to a block ---- */
 
 PS_INLINE bytes16 five_bit_codes(const u8 *b, int i) {
-    return fields_in_runs(b + 4, 4, 16, i) | sixteen_bits(b + 2 * i) << 4;
+    return fields_in_runs(b + 4, 4, 16, i) | (sixteen_masks(b + 2 * i) & 16);
 }
 
 GGML_BLOCK(Q4_0) {
@@ -94,7 +116,7 @@ GGML_BLOCK(Q8_K) { *s = f32_from_bits(u32_at(b)), memcpy(q, b + 4, 256); }
 
 GGML_BLOCK(Q1_0) {
     *s = f16_at(b);
-    EACH_OF(i, 8) AT16(q + 16 * i) = 2 * sixteen_bits(b + 2 + 2 * i) - 1;
+    EACH_OF(i, 8) AT16(q + 16 * i) = ~sixteen_masks(b + 2 + 2 * i) | 1;
 }
 
 GGML_BLOCK(TQ2_0) {
@@ -122,30 +144,28 @@ GGML_BLOCK(TQ1_0) {
 /* ---- K-quants: small integer scales under one float16 ---- */
 
 GGML_BLOCK(Q2_K) {
-    const float d = f16_at(b + 80), m = -f16_at(b + 82);
-    for (int i = 0; i < 16; i++) s[i] = d * (float)(b[i] & 15), c[i] = m * (float)(b[i] >> 4);
+    store_scales(s, f16_at(b + 80), AT16(b) & 15, 16);
+    store_scales(c, -f16_at(b + 82), AT16(b) >> 4, 16);
     EACH_OF(i, 16) AT16(q + 16 * i) = fields_in_runs(b + 16, 2, 32, i);
 }
 
 GGML_BLOCK(Q3_K) {
-    const float d = f16_at(b + 108);
     const uint64_t low = u64_at(b + 96), high = u32_at(b + 104), both = high | high >> 2 << 32;
     const bytes16 scales = (join_halves(low, low >> 4) & 15) | (join_halves(both, both >> 4) & 3)
                                                                    << 4;
-    for (int i = 0; i < 16; i++) s[i] = d * (float)(scales[i] - 32);
+    store_scales(s, f16_at(b + 108), scales - 32, 16);
     EACH_OF(i, 16)
     AT16(q + 16 * i) = (fields_in_runs(b + 32, 2, 32, i) | fields_in_runs(b, 1, 32, i) << 2) - 4;
 }
 
 /* Eight scales and eight minimums of six bits each, in the twelve bytes after two float16s. */
 PS_INLINE void six_bit_scales(float *restrict s, float *restrict c, const u8 *restrict b) {
-    const float d = f16_at(b), m = -f16_at(b + 2);
-    const uint64_t first = u32_at(b + 4), second = u32_at(b + 8), rest = u32_at(b + 12);
-    const uint64_t six = 0x3f3f3f3f, four = 0x0f0f0f0f, top = 0x30303030;
-    const bytes16 both =
-        join_halves((first & six) | ((rest & four) | (first >> 2 & top)) << 32,
-                    (second & six) | ((rest >> 4 & four) | (second >> 2 & top)) << 32);
-    for (int i = 0; i < 8; i++) s[i] = d * (float)both[i], c[i] = m * (float)both[8 + i];
+    const uint64_t rest = u32_at(b + 12), six = 0x3f3f3f3f, four = 0x0f0f0f0f, top = 0x30303030;
+    EACH_OF(i, 2) {
+        const uint64_t own = u32_at(b + 4 + 4 * i);
+        const uint64_t eight = (own & six) | ((rest >> 4 * i & four) | (own >> 2 & top)) << 32;
+        store_scales(i ? c : s, i ? -f16_at(b + 2) : f16_at(b), join_halves(eight, 0), 8);
+    }
 }
 
 GGML_BLOCK(Q4_K) {
@@ -160,8 +180,7 @@ GGML_BLOCK(Q5_K) {
 }
 
 GGML_BLOCK(Q6_K) {
-    const float d = f16_at(b + 208);
-    for (int i = 0; i < 16; i++) s[i] = d * (float)(int8_t)b[192 + i];
+    store_scales(s, f16_at(b + 208), AT16(b + 192), 16);
     EACH_OF(i, 16)
     AT16(q + 16 * i) = (fields_in_runs(b, 4, 64, i) | fields_in_runs(b + 128, 2, 32, i) << 4) - 32;
 }
@@ -186,9 +205,13 @@ GGML_BLOCK(MXFP4) {
 }
 
 GGML_BLOCK(NVFP4) {
+    IN_LANES(i, 4) {
+        const int32_t stored = (int32_t)(u32_at(b) >> 8 * i & 0xff);
+        const int32_t e4m3 = stored == 0x7f ? 0 : stored & 0x7f;
+        const float normal = f32_from_bits((uint32_t)(e4m3 << 20) + ((127 - 8) << 23));
+        s[i] = e4m3 < 8 ? (float)e4m3 * 0x1p-10f : normal;
+    }
     EACH_OF(i, 4) {
-        const uint32_t e4m3 = b[i] == 0x7f ? 0 : b[i] & 0x7f;
-        s[i] = e4m3 < 8 ? (float)e4m3 * 0x1p-10f : f32_from_bits((e4m3 << 20) + ((127 - 8) << 23));
         const uint64_t pairs = u64_at(b + 4 + 8 * i);
         AT16(q + 16 * i) = join_halves(pairs, pairs >> 4) & 15;
     }
@@ -196,22 +219,26 @@ GGML_BLOCK(NVFP4) {
 
 /* ---- Indices into a grid of short vectors ---- */
 
-PS_INLINE uint64_t grid_of_8(const u8 *grid, uint32_t index) { return u64_at(grid + 8 * index); }
+/* Sixteen numbers from a grid of vectors of eight, or of four. */
+PS_INLINE bytes16 two_vectors(const u8 *grid, size_t first, size_t second) {
+    return join_halves(u64_at(grid + 8 * first), u64_at(grid + 8 * second));
+}
+#define FOUR_VECTORS(grid, at)                                                                     \
+    (bytes16)(words4) {                                                                            \
+        ((const u32 *)(grid))[(at)[0]], ((const u32 *)(grid))[(at)[1]],                            \
+            ((const u32 *)(grid))[(at)[2]], ((const u32 *)(grid))[(at)[3]]                         \
+    }
 
-PS_INLINE uint64_t grid_of_4(const u8 *grid, uint32_t first, uint32_t second) {
-    return u32_at(grid + 4 * first) | (uint64_t)u32_at(grid + 4 * second) << 32;
+PS_INLINE bytes16 negated_where(bytes16 mask, bytes16 x) { return (x ^ mask) - mask; }
+
+/* Sixteen signs, from the low seven bits of two numbers. */
+PS_INLINE bytes16 even_signs(uint32_t first, uint32_t second) {
+    return join_halves(even_masks_of_bits[first & 0x7f], even_masks_of_bits[second & 0x7f]);
 }
 
-/* Stores eight magnitudes, negated where `signs` has a bit. None is 0, so no byte carries. */
-PS_INLINE void store_signed(u8 *q, uint64_t magnitudes, uint32_t signs) {
-    const uint64_t negative = bytes_of_bits[signs];
-    *(u64 *)q = (magnitudes ^ negative * 0xff) + negative;
-}
-
-/* Seven stored signs, and an eighth that makes the count of minuses even. */
-PS_INLINE uint32_t even_signs(uint32_t stored) {
-    stored &= 0x7f;
-    return stored | (uint32_t)(bytes_of_bits[stored] * ONE_IN_EACH_BYTE >> 49 & 0x80);
+/* Joins each of `n` bytes with the high bits of its index. */
+PS_INLINE void join_indices(uint16_t *indices, const u8 *low, const u8 *high, int n) {
+    IN_LANES(i, n) indices[i] = (uint16_t)(low[i] | high[i] << 8);
 }
 
 PS_INLINE float odd_multiple(float d, uint32_t n) { return d * (float)(int)(2 * n + 1); }
@@ -219,87 +246,98 @@ PS_INLINE float odd_multiple(float d, uint32_t n) { return d * (float)(int)(2 * 
 GGML_BLOCK(IQ2_XXS) {
     const float d = f16_at(b) / 8;
     for (int i = 0; i < 8; i++) {
-        const u8 *indices = b + 2 + 8 * i;
-        const uint32_t rest = u32_at(indices + 4);
+        const u8 *at = b + 2 + 8 * i;
+        const uint32_t rest = u32_at(at + 4);
         s[i] = odd_multiple(d, rest >> 28);
-        EACH_OF(k, 4)
-        store_signed(q + 32 * i + 8 * k, grid_of_8(grid, indices[k]), even_signs(rest >> 7 * k));
+        EACH_OF(k, 2) {
+            const bytes16 signs = even_signs(rest >> 14 * k, rest >> (14 * k + 7));
+            AT16(q + 32 * i + 16 * k) = negated_where(signs, two_vectors(grid, at[2 * k], at[2 * k + 1]));
+        }
     }
 }
 
 GGML_BLOCK(IQ2_XS) {
-    const float d = f16_at(b) / 8;
-    EACH_OF(i, 16) s[i] = odd_multiple(d, (uint32_t)field_at(b + 66, 4, i));
-    for (int k = 0; k < 32; k++) {
-        const uint32_t word = u16_at(b + 2 + 2 * k);
-        store_signed(q + 8 * k, grid_of_8(grid, word & 511), even_signs(word >> 9));
+    store_scales(s, f16_at(b) / 8, 2 * sixteen_nibbles(u64_at(b + 66)) + 1, 16);
+    EACH_OF(i, 16) {
+        const uint32_t first = u16_at(b + 2 + 4 * i), second = u16_at(b + 4 + 4 * i);
+        AT16(q + 16 * i) = negated_where(even_signs(first >> 9, second >> 9),
+                                         two_vectors(grid, first & 511, second & 511));
     }
 }
 
 GGML_BLOCK(IQ2_S) {
-    const float d = f16_at(b) / 8;
-    EACH_OF(i, 16) s[i] = odd_multiple(d, (uint32_t)field_at(b + 74, 4, i));
-    for (int i = 0; i < 8; i++) EACH_OF(k, 4) {
-            const uint32_t index = b[2 + 4 * i + k] | (uint32_t)field_at(b + 66 + i, 2, k) << 8;
-            store_signed(q + 32 * i + 8 * k, grid_of_8(grid, index), b[34 + 4 * i + k]);
-        }
+    store_scales(s, f16_at(b) / 8, 2 * sixteen_nibbles(u64_at(b + 74)) + 1, 16);
+    /* A nibble has the high bits of two indices. */
+    uint8_t nibbles[16];
+    uint16_t high[16], at[32];
+    AT16(nibbles) = sixteen_nibbles(u64_at(b + 66));
+    IN_LANES(i, 16) high[i] = (uint16_t)(nibbles[i] | nibbles[i] << 6) & 0x0303;
+    join_indices(at, b + 2, (const u8 *)high, 32);
+    EACH_OF(i, 16) {
+        const bytes16 magnitudes = two_vectors(grid, at[2 * i], at[2 * i + 1]);
+        AT16(q + 16 * i) = negated_where(sixteen_masks(b + 34 + 2 * i), magnitudes);
+    }
 }
 
 GGML_BLOCK(IQ3_XXS) {
     const float d = f16_at(b) / 4;
     for (int i = 0; i < 8; i++) {
-        const u8 *indices = b + 2 + 8 * i;
         const uint32_t rest = u32_at(b + 66 + 4 * i);
         s[i] = odd_multiple(d, rest >> 28);
-        EACH_OF(k, 4)
-        store_signed(q + 32 * i + 8 * k, grid_of_4(grid, indices[2 * k], indices[2 * k + 1]),
-                     even_signs(rest >> 7 * k));
+        EACH_OF(k, 2) {
+            const bytes16 signs = even_signs(rest >> 14 * k, rest >> (14 * k + 7));
+            AT16(q + 32 * i + 16 * k) = negated_where(signs, FOUR_VECTORS(grid, b + 2 + 8 * i + 4 * k));
+        }
     }
 }
 
 GGML_BLOCK(IQ3_S) {
-    const float d = f16_at(b);
-    EACH_OF(i, 8) s[i] = odd_multiple(d, (uint32_t)field_at(b + 106, 4, i));
-    for (int i = 0; i < 8; i++) {
-        uint32_t indices[8];
-        EACH_OF(k, 8) indices[k] = b[2 + 8 * i + k] | (uint32_t)field_at(b + 66 + i, 1, k) << 8;
-        EACH_OF(k, 4)
-        store_signed(q + 32 * i + 8 * k, grid_of_4(grid, indices[2 * k], indices[2 * k + 1]),
-                     b[74 + 4 * i + k]);
+    store_scales(s, f16_at(b), 2 * sixteen_nibbles(u32_at(b + 106)) + 1, 8);
+    uint8_t high[64];
+    uint16_t at[64];
+    EACH_OF(i, 4) AT16(high + 16 * i) = sixteen_masks(b + 66 + 2 * i) & 1;
+    join_indices(at, b + 2, high, 64);
+    EACH_OF(i, 16) {
+        const bytes16 magnitudes = FOUR_VECTORS(grid, at + 4 * i);
+        AT16(q + 16 * i) = negated_where(sixteen_masks(b + 74 + 2 * i), magnitudes);
     }
 }
 
-/* The IQ1 types move each of -1, 0 and 1 up or down by an eighth. These codes count eighths. */
-PS_INLINE void store_eighths(u8 *q, uint64_t trits, bool down) {
-    const uint64_t eighths = trits << 3 & 0xf8 * ONE_IN_EACH_BYTE;
-    /* With the top bit set meanwhile, no byte borrows. */
-    const uint64_t top = 0x80 * ONE_IN_EACH_BYTE;
-    *(u64 *)q = ((eighths ^ top) + ONE_IN_EACH_BYTE - down * 2 * ONE_IN_EACH_BYTE) ^ top;
-}
-
+/* The IQ1 types move each of -1, 0 and 1 up or down by an eighth. Here a zero point does that. */
 GGML_BLOCK(IQ1_S) {
-    const float d = f16_at(b) / 8;
-    for (int i = 0; i < 8; i++) {
+    const float d = f16_at(b);
+    IN_LANES(i, 8) {
         const uint32_t rest = u16_at(b + 34 + 2 * i);
-        s[i] = odd_multiple(d, rest >> 12 & 7);
-        EACH_OF(k, 4) {
-            const uint32_t index = b[2 + 4 * i + k] | (rest >> 3 * k & 7) << 8;
-            store_eighths(q + 32 * i + 8 * k, grid_of_8(grid, index), rest >> 15);
-        }
+        s[i] = odd_multiple(d, rest >> 12 & 7), c[i] = rest >> 15 ? 0.125f : -0.125f;
+    }
+    EACH_OF(i, 16) {
+        const uint32_t high = u16_at(b + 34 + i / 2 * 2) >> i % 2 * 6;
+        AT16(q + 16 * i) = two_vectors(grid, b[2 + 2 * i] | (high & 7) << 8,
+                                       b[3 + 2 * i] | (high >> 3 & 7) << 8);
     }
 }
 
-/* Its float16 is spread over the top four bits of the words that hold the small scales. */
+/* Here the direction changes every eight values, so the codes count eighths. The block's float16
+ * is spread over the top four bits of the words that hold the small scales. */
 GGML_BLOCK(IQ1_M) {
     uint32_t bits = 0;
     EACH_OF(i, 4) bits |= u16_at(b + 48 + 2 * i) >> 12 << 4 * i;
-    const float d = f16_value(bits) / 8;
-    EACH_OF(i, 16) s[i] = odd_multiple(d, u16_at(b + 48 + i / 4 * 2) >> i % 4 * 3 & 7);
-    for (int i = 0; i < 16; i++) EACH_OF(k, 2) {
-            const uint32_t rest = (uint32_t)field_at(b + 32 + i, 4, k);
-            const uint32_t index = b[2 * i + k] | (rest & 7) << 8;
-            store_eighths(q + 16 * i + 8 * k, grid_of_8(grid, index), rest >> 3);
-        }
+    words4 small = {u16_at(b + 48), u16_at(b + 50), u16_at(b + 52), u16_at(b + 54)};
+    small = (small & 7) | (small << 5 & 7 << 8) | (small << 10 & 7 << 16) | (small << 15 & 7 << 24);
+    store_scales(s, f16_value(bits) / 8, 2 * (bytes16)small + 1, 16);
+
+    static const uint64_t up_or_down[2] = {UINT64_MAX / 0xff, UINT64_MAX};
+    uint8_t high[32], down[32];
+    uint16_t at[32];
+    EACH_OF(i, 2) {
+        const bytes16 rest = sixteen_nibbles(u64_at(b + 32 + 8 * i));
+        AT16(high + 16 * i) = rest & 7, AT16(down + 16 * i) = rest >> 3;
+    }
+    join_indices(at, b, high, 32);
+    EACH_OF(i, 16) {
+        const bytes16 eighth = join_halves(up_or_down[down[2 * i]], up_or_down[down[2 * i + 1]]);
+        AT16(q + 16 * i) = (two_vectors(grid, at[2 * i], at[2 * i + 1]) << 3) + eighth;
+    }
 }
 
 /* ---- The kernels ---- */

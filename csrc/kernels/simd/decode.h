@@ -68,7 +68,7 @@ typedef struct {
     const float *scales, *offsets;
     size_t n;
     int log2_repeat;
-    bool to_bfloat16;
+    ps_writing writing;
     const ps_dequantizing *how;
 } scaling_call;
 
@@ -82,6 +82,7 @@ PS_INLINE void scale_groups(const scaling_call *call, code_reading reading, ps_f
     const scaling_call c = *call;
     const ps_decoding decoding = c.how->decoding;
     const float *table = c.how->table;
+    const bool streams = c.writing.streaming && (uintptr_t)c.dst % VECTOR_BYTES == 0;
     sliced_table sliced = {0};
     if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) sliced = slice_table(table);
     for (size_t i = 0; i < c.n; i += GROUP) {
@@ -98,11 +99,14 @@ PS_INLINE void scale_groups(const scaling_call *call, code_reading reading, ps_f
             if (formula == PS_TIMES_FACTOR) value *= offset;
             x[k] = (vec)value;
         }
+        const int n_vectors = to_bfloat16 ? 2 : 4;
         static const uint32_t no_noise[GROUP];
-        if (to_bfloat16)
-            store_bf16(c.dst + 2 * i, x, NULL, NEAREST, no_noise);
+        if (to_bfloat16) store_bf16((char *)x, x, NULL, NEAREST, no_noise);
+        char *out = c.dst + i * (size_t)n_vectors;
+        if (streams)
+            EACH(k) { if (k < n_vectors) vec_stream(out + k * VECTOR_BYTES, x[k]); }
         else
-            EACH(k) vec_store(c.dst + 4 * i + k * VECTOR_BYTES, x[k]);
+            EACH(k) { if (k < n_vectors) vec_store(out + k * VECTOR_BYTES, x[k]); }
     }
 }
 
@@ -126,7 +130,7 @@ PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_for
 
 #define DEFINE_SCALING_LOOP(reading, formula)                                                      \
     static void scale_##reading##_##formula(const scaling_call *c) {                               \
-        if (c->to_bfloat16)                                                                        \
+        if (c->writing.bfloat16)                                                                        \
             scale_by_span(c, READ_##reading, PS_##formula, true);                                  \
         else                                                                                       \
             scale_by_span(c, READ_##reading, PS_##formula, false);                                 \
@@ -152,27 +156,67 @@ static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
     }
 }
 
-static void vector_scale_codes(void *restrict dst, bool to_bfloat16, const void *restrict codes,
+static void vector_scale_codes(void *restrict dst, ps_writing writing, const void *restrict codes,
                                const float *scales, const float *offsets, size_t n, size_t repeat,
                                const ps_dequantizing *how) {
     scaling_loop *loop = scaling_loop_for(how);
     const bool by_shift = repeat == 1 || (repeat >= LANES && !(repeat & (repeat - 1)));
     if (!loop || (!by_shift && repeat < GROUP)) {
-        inherited.decode.scale(dst, to_bfloat16, codes, scales, offsets, n, repeat, how);
+        inherited.decode.scale(dst, writing, codes, scales, offsets, n, repeat, how);
         return;
     }
     /* Blocks that no shift can count are taken one at a time. */
-    const size_t stretch = by_shift ? n : repeat, size = to_bfloat16 ? 2 : 4;
+    const size_t stretch = by_shift ? n : repeat, size = ps_written_size(writing);
     const int log2_repeat = by_shift ? ps_trailing_zeros(repeat) : 63;
     for (size_t i = 0, j = 0; i < n; i += stretch, j++) {
         const size_t count = PS_MIN(stretch, n - i), bulk = count - count % GROUP;
         const size_t at = i + bulk, entry = j + (bulk >> log2_repeat);
         loop(&(scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
-                             offsets + j, bulk, log2_repeat, to_bfloat16, how});
+                             offsets + j, bulk, log2_repeat, writing, how});
         if (bulk < count)
-            inherited.decode.scale((char *)dst + at * size, to_bfloat16, (const char *)codes + at,
+            inherited.decode.scale((char *)dst + at * size, writing, (const char *)codes + at,
                                    scales + entry, offsets + entry, count - bulk, repeat, how);
     }
 }
 
-static void install_vector_decode(ps_kernels *table) { table->decode.scale = vector_scale_codes; }
+/* Looks each index up in every sixteen entries, and keeps the right answer. The lowest bytes of
+ * entries that were widened from 16 bits are all zero, and are not looked up. */
+PS_INLINE void gather_groups(float *dst, const sliced_table *tables, size_t n_tables,
+                             const uint8_t *indices, size_t n, int zero_bytes) {
+    for (size_t i = 0; i < n; i += GROUP) {
+        const vec_u8 at = (vec_u8)order_for_zip(vec_load(indices + i));
+        const vec within = (vec)(at & 15);
+        vec_u8 rest = at & 0xf0;
+        vec bytes[4] = {0}, x[4];
+        for (size_t t = 0; t < n_tables; t++, rest -= 16) {
+            const vec here = (vec)(rest == 0);
+            EACH(k) if (k >= zero_bytes) bytes[k] |= lookup_bytes(tables[t].bytes[k], within) & here;
+        }
+        join_slices(x, bytes);
+        EACH(k) vec_store(dst + i + k * LANES, x[k]);
+    }
+}
+
+static void vector_gather_entries(float *restrict dst, const float *restrict entries,
+                                  size_t n_entries, const uint8_t *restrict indices, size_t n) {
+    PS_ASSERT(n_entries <= 256);
+    sliced_table tables[16];
+    const size_t n_tables = (n_entries + 15) / 16, bulk = n - n % GROUP;
+    uint32_t any_bits = 0;
+    for (size_t i = 0; i < n_entries; i++) any_bits |= f32_bits(entries[i]);
+    for (size_t t = 0; t < n_tables; t++) tables[t] = slice_table(entries + 16 * t);
+    if (any_bits & 0xff)
+        gather_groups(dst, tables, n_tables, indices, bulk, 0);
+    else if (any_bits & 0xff00)
+        gather_groups(dst, tables, n_tables, indices, bulk, 1);
+    else
+        gather_groups(dst, tables, n_tables, indices, bulk, 2);
+    inherited.decode.gather(dst + bulk, entries, n_entries, indices + bulk, n - bulk);
+}
+
+static void fence_decoded(void) { finish_streaming(); }
+
+static void install_vector_decode(ps_kernels *table) {
+    table->decode.scale = vector_scale_codes, table->decode.fence = fence_decoded;
+    table->decode.gather = vector_gather_entries;
+}

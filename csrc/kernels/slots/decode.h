@@ -24,6 +24,14 @@ typedef struct {
     ps_decoding decoding;
 } ps_dequantizing;
 
+/* How values are written. */
+typedef struct {
+    bool bfloat16;  /* rounded on from float32, to nearest */
+    bool streaming; /* past the cache where that pays; other threads see them after `fence` */
+} ps_writing;
+
+PS_INLINE size_t ps_written_size(ps_writing writing) { return writing.bfloat16 ? 2 : 4; }
+
 /* Where (x - z) * s rounds, for operands that float32 may not hold. */
 typedef enum {
     PS_EXACT_PRODUCT,  /* once, at the end */
@@ -39,17 +47,18 @@ typedef enum {
     PS_N_GGML_TYPES
 } ps_ggml_index;
 
-/* Takes `n` of ggml's blocks apart. Only a type with PS_PLUS_BIAS writes biases. */
-typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales, float *restrict biases,
+/* Takes `n` of ggml's blocks apart. A type with PS_TIMES_SCALE writes no offsets. */
+typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales, float *restrict offsets,
                             const uint8_t *restrict blocks, size_t n, const uint8_t *restrict grid);
 
 typedef struct {
-    /* Writes `n` values as float32, or rounded on to the nearest bfloat16. Each scale and offset
-     * serves `repeat` codes, and the last may serve fewer. PS_TIMES_SCALE reads no offsets. */
-    void (*scale)(void *restrict dst, bool to_bfloat16, const void *restrict codes,
+    /* Writes `n` values. Each scale and offset serves `repeat` codes, and the last may serve fewer.
+     * PS_TIMES_SCALE does not read the offsets. */
+    void (*scale)(void *restrict dst, ps_writing writing, const void *restrict codes,
                   const float *scales, const float *offsets, size_t n, size_t repeat,
                   const ps_dequantizing *how);
-    /* The same in float64, to float32. The index is whether the codes are float64, not float32. */
+    void (*fence)(void);
+    /* As `scale`, in float64 and to float32. The index is whether the codes are float64, not float32. */
     void (*scale_wide[2])(void *restrict dst, const void *restrict codes, const double *scales,
                           const double *zeros, size_t n, size_t repeat, ps_precision precision);
 
@@ -61,9 +70,10 @@ typedef struct {
     /* The same of each 32-bit word plus `addend`. A field past the top goes on in `next`. */
     void (*field_of_words)(uint8_t *restrict dst, const void *words, const void *next, size_t n,
                            int shift, int bits, uint32_t addend);
-    /* The entries at `n` indices, which are below `n_entries`. */
+    /* The entries at `n` indices, which are below `n_entries`. It may read on to a multiple of
+     * sixteen entries. */
     void (*gather)(float *restrict dst, const float *restrict entries, size_t n_entries,
-                   const uint32_t *restrict indices, size_t n);
+                   const uint8_t *restrict indices, size_t n);
 
     ps_ggml_kernel *ggml[PS_N_GGML_TYPES];
 } ps_decode_kernels;
