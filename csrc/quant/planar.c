@@ -166,8 +166,11 @@ static void read_row(const ps_source *source, const ps_tile *tile, size_t row, v
         scale_row = row / (size_t)s->block[source->row_axis];
     }
     if (scale_row != state->widened_row) {
-        state->offsets = state->scales = entries_for_row(s, SCALES, tile, scale_row, scratch);
-        if (is_present(s, OFFSETS))
+        state->scales = entries_for_row(s, SCALES, tile, scale_row, scratch);
+        if (!is_present(s, OFFSETS))
+            state->offsets = state->scales; /* which are not read */
+        else if (state->widened_row == SIZE_MAX || s->planar.offsets.stored->size > 1 ||
+                 s->planar.offsets.packing)
             state->offsets = entries_for_row(s, OFFSETS, tile, scale_row, scratch);
         state->widened_row = scale_row;
     }

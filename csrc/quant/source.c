@@ -115,7 +115,7 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
     j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
     const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
-    j->writing = (ps_writing){fused, large && !j->stages && !getenv("NOSTREAM")};
+    j->writing = (ps_writing){fused, large && !j->stages };
 }
 
 static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }

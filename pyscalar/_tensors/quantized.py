@@ -110,11 +110,6 @@ class QuantizedTensor(IndirectTensor):
         """
         return _core.from_literal(self, dtype)
 
-    @property
-    def _parts(self) -> Any:
-        axis = -1 if self.axis is None else self.axis
-        return self.data, self.scale, self.zero_point, axis, self.block or 0
-
     def _write(self, target: Tensor, options: _core.CastOptions) -> None:
         self._source.decode(target, options, None)
 
@@ -186,19 +181,17 @@ class Arrays(Planes):
     def usual_scheme(self) -> str:
         if self.block is None:
             return "per_tensor" if self.axis is None else "per_channel"
-        if (self.block, self.axis, self._scale.dtype.name) == (
-            32,
-            len(self.shape) - 1,
-            "float8_e8m0fnu",
-        ):
-            return _MX_SCHEMES.get(self.dtype.name, "per_block")
-        return "per_block"
+        in_rows_of_32 = self.block == 32 and self.axis == len(self.shape) - 1
+        is_mx = in_rows_of_32 and self._scale.dtype.name == "float8_e8m0fnu"
+        return _MX_SCHEMES.get(self.dtype.name, "per_block") if is_mx else "per_block"
 
     @property
     def nbytes(self) -> int:
         zero = self._zero_point
         stored = None if zero.size == 1 and zero.item() == 0 else zero
-        return stored_bytes(self.codes.stored, self._scale, stored)
+        # Under powers of two, a global scale is a constant of the format.
+        overall = None if self._scale.dtype.name == "float8_e8m0fnu" else self.global_scale
+        return stored_bytes(self.codes.stored, self._scale, stored, overall)
 
     def data(self) -> Tensor:
         return self.codes.stored
@@ -241,16 +234,14 @@ def block_length(block: Any) -> int:
 
 def wrap(
     data: Tensor,
-    scale: Any = None,
-    zero_point: Any = None,
-    axis: int | None = None,
-    block: Block = None,
+    scale: Tensor,
+    zero_point: Tensor,
+    axis: int | None,
+    block: Block,
     scheme: str | None = None,
     global_scale: Tensor | None = None,
 ) -> QuantizedTensor:
     """Checks the dtypes and shapes, and reads nothing: row-major parts may be filled afterwards."""
-    if isinstance(data, tuple):
-        return wrap(*data)
     scale, zero_point = _core.row_major(scale), _core.row_major(zero_point)
     source = Arrays(data, scale, zero_point, axis, block, global_scale)
     source.scheme = scheme or source.usual_scheme()

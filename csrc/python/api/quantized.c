@@ -8,17 +8,6 @@
 #include "quant/ggml.h"
 #include "quant/planar.h"
 #include "quant/quantized_check.h"
-#include "quant/quantized.h"
-
-int quantized_converter(PyObject *parts, void *result) {
-    ps_quantized *q = result;
-    Py_ssize_t block;
-    if (!PyArg_ParseTuple(parts, "O&O&O&in", view_converter, &q->data, row_major_converter,
-                          &q->scale, row_major_converter, &q->zero_point, &q->axis, &block))
-        return 0;
-    q->block = (size_t)block;
-    return 1;
-}
 
 /* In the order of their enums. */
 static const char *const PACKINGS[] = {

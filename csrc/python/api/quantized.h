@@ -4,9 +4,6 @@
 
 #include "python/support/python_api.h"
 
-/* An "O&" converter to a ps_quantized, from (data, scale, zero_point, axis or -1, block or 0). */
-int quantized_converter(PyObject *parts, void *result);
-
 extern PyMethodDef quantized_functions[];
 
 #endif
