@@ -91,7 +91,10 @@ def _by_compressed_tensors(t: ps.QuantizedTensor) -> Call:
         strategy = {"strategy": "tensor" if t.axis is None else "channel"}
         scale = scale.reshape(-1, 1)
     else:
-        strategy = {"strategy": "group" if overall is None else "tensor_group", "group_size": t.block}
+        strategy = {
+            "strategy": "group" if overall is None else "tensor_group",
+            "group_size": t.block,
+        }
     kind = "float" if t.dtype.kind == "f" else "int"
     arguments = QuantizationArgs(num_bits=t.dtype.bits, type=kind, **strategy)
 
@@ -170,7 +173,10 @@ def beside_int8(names: list[str]) -> Iterator[list[object]]:
     for name in names:
         t, row = SCHEMES[name][0](), [name]
         for dtype in TARGETS:
-            calls = {"it": partial(t.dequantize, dtype), "int8": partial(ps.from_literal, plain, dtype)}
+            calls = {
+                "it": partial(t.dequantize, dtype),
+                "int8": partial(ps.from_literal, plain, dtype),
+            }
             times = interleaved(calls, 5, batch_seconds=0.004, settle=False)
             row += [duration(times["it"]), f"{times['it'] / times['int8']:.2f}×"]
         yield row

@@ -313,7 +313,8 @@ static void choose_tile(planar_source *s) {
         const size_t word_bits = 8 * (size_t)codes->stored->dtype->itemsize;
         const size_t bits = codes->packing ? (size_t)codes->bits : word_bits;
         base->tile_rows = PS_MAX(512 / (ps_runs_down_columns(codes) ? bits : word_bits), 64);
-        base->tile_columns = PS_MIN(base->tile_columns, (8 * STAGE_BYTES / bits / base->tile_rows) & ~63u);
+        base->tile_columns =
+            PS_MIN(base->tile_columns, (8 * STAGE_BYTES / bits / base->tile_rows) & ~63u);
     }
     const size_t n_rows = base->row_axis < 0 ? 1 : (size_t)base->size[base->row_axis];
     base->tile_rows = PS_MAX(PS_MIN(base->tile_rows, n_rows), 1);

@@ -71,7 +71,8 @@ static void copy_words(char *stage, ptrdiff_t pitch, const char *words, const pt
     for (size_t done = 0; done < n_columns; done += strip) {
         for (size_t c = done + strip; c < PS_MIN(done + 2 * strip, n_columns); c++)
             for (size_t at = 0; at < (n_rows << log2_size) + CACHE_LINE - 1; at += CACHE_LINE)
-                PS_PREFETCH(words + (ptrdiff_t)c * strides[1] + PS_MIN(at, (n_rows << log2_size) - 1));
+                PS_PREFETCH(words + (ptrdiff_t)c * strides[1] +
+                            PS_MIN(at, (n_rows << log2_size) - 1));
         const ptrdiff_t extent[2] = {(ptrdiff_t)n_rows, (ptrdiff_t)PS_MIN(strip, n_columns - done)};
         ps_copy_box(stage + (done << log2_size), (ptrdiff_t[]){pitch, 1 << log2_size},
                     words + (ptrdiff_t)done * strides[1], strides, extent, 2, log2_size);

@@ -17,7 +17,8 @@ enum {
     STAGE_ROWS = 32, /* the tile of a target whose rows are not contiguous */
     STAGE_COLUMNS = 512,
     STREAMING_BYTES = 24 << 20, /* a larger target would not stay in the cache anyway */
-    DECODING_WORK = 6, /* per element; see pool.h */
+    STREAMING_COLUMNS = 512,    /* with fewer, too many cache lines would be written in part */
+    DECODING_WORK = 6,          /* per element; see pool.h */
 };
 
 /* An axis of the target, or several that run on from one another. */
@@ -115,7 +116,7 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
     j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
     const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
-    j->writing = (ps_writing){fused, large && !j->stages };
+    j->writing = (ps_writing){fused, large && !j->stages && columns->tile >= STREAMING_COLUMNS};
 }
 
 static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }

@@ -45,8 +45,9 @@ static void check_scale(size_t n, size_t repeat, ps_code_kind kind, ps_formula f
         REQUIRE(!ps_route_init_widening(&route, PS_TYPE(FLOAT32), type, false), "no route");
         how.table = route.params.table, how.decoding = route.params.decode;
     }
-    const void *codes = kind == PS_FLOAT32_CODES ? finite_floats(5, n, ~0u)
-                                                 : random_bytes(5, n, kind == PS_NIBBLE_CODES ? 15 : 255);
+    const void *codes = kind == PS_FLOAT32_CODES
+                            ? finite_floats(5, n, ~0u)
+                            : random_bytes(5, n, kind == PS_NIBBLE_CODES ? 15 : 255);
     const ps_writing writing = {choose(2), choose(2)};
     REQUIRE_TWINS(n * ps_written_size(writing),
                   scale(dst, writing, codes, scales, offsets, n, repeat, &how));

@@ -23,7 +23,8 @@ static array arrays[MOST_ARRAYS];
 static int n_arrays;
 
 /* Random bytes. Unless it is to be row-major, its axes are in any order and direction. */
-static ps_tensor *new_array(const ps_dtype *type, int ndim, const ptrdiff_t *shape, bool row_major) {
+static ps_tensor *new_array(const ps_dtype *type, int ndim, const ptrdiff_t *shape,
+                            bool row_major) {
     array *a = &arrays[n_arrays];
     a->view = (ps_tensor){NULL, type, ndim, .size = 1, .shape = a->shape, .strides = a->strides};
     const int innermost = row_major || choose(2) ? ndim - 1 : choose(PS_MAX(ndim, 1));
@@ -108,7 +109,8 @@ static float number_at(const ps_plane *p, const ptrdiff_t *entry) {
         return memcpy(&x, p->table->data + 4 * code, 4), x;
     }
     if (p->packing) return (float)field_of(p, entry);
-    ps_cast_element(PS_TYPE(FLOAT32), &x, p->stored->dtype, word_at(p->stored, entry), PS_PLAIN_CAST, 0);
+    ps_cast_element(PS_TYPE(FLOAT32), &x, p->stored->dtype, word_at(p->stored, entry),
+                    PS_PLAIN_CAST, 0);
     return x;
 }
 
@@ -163,7 +165,8 @@ static void choose_planes(ps_planar *p, ptrdiff_t size, ptrdiff_t *block) {
     if (p->scales.stored->dtype == PS_TYPE(UINT8) && choose(2)) p->scales.table = new_table(8);
     p->formula = (ps_formula)choose(4), p->precision = (ps_precision)choose(4);
     if (p->formula)
-        p->offsets = new_plane(rank, entries, !plain && choose(2), ANY_OF(PS_ID_INT8, PS_ID_FLOAT32));
+        p->offsets =
+            new_plane(rank, entries, !plain && choose(2), ANY_OF(PS_ID_INT8, PS_ID_FLOAT32));
     if (p->codes.stored->dtype->kind == 'f' && p->formula == PS_MINUS_ZERO)
         p->precision = PS_SINGLE_PARTS; /* the difference may round */
     if (plain || choose(4) != 1) return;
@@ -184,7 +187,8 @@ static float ggml_value(const ps_ggml_type *type, const ps_tensor *blocks, const
         (uint8_t *)grid->data);
     const ps_dequantizing how = {type->numbers ? PS_NIBBLE_CODES : PS_SIGNED_CODES, type->formula,
                                  .table = type->numbers};
-    ps_portable.decode.scale(&value, (ps_writing){0}, codes + at, scales + j, offsets + j, 1, 1, &how);
+    ps_portable.decode.scale(&value, (ps_writing){0}, codes + at, scales + j, offsets + j, 1, 1,
+                             &how);
     return value;
 }
 
@@ -235,7 +239,8 @@ static bool check_one_source(void) {
     }
     const ps_tensor *dst = new_array(
         ANY_OF(PS_ID_FLOAT32, PS_ID_BFLOAT16, PS_ID_FLOAT64, PS_ID_INT8), ndim, part, choose(2));
-    const ps_cast cast = {choose(4) == 1 ? PS_STOCHASTIC : PS_NATURAL_ROUNDING, (ps_overflow)choose(3), 5};
+    const ps_cast cast = {choose(4) == 1 ? PS_STOCHASTIC : PS_NATURAL_ROUNDING,
+                          (ps_overflow)choose(3), 5};
     const ps_status status =
         ps_convert_source(dst, source, sliced ? &(ps_slices){start, step} : NULL, &cast);
     ps_free(source);

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same, assert_same_values, need, random_array
+from weights import Weights, spread
 
 import pyscalar as ps
 
@@ -23,7 +24,6 @@ def test_equal_to_torch(theirs, scheme, axis):
     shape = (9, 31, 70)
     scale, zero = rng.uniform(0.001, 0.3, shape[axis]), rng.integers(0, 100, shape[axis])
     x = rng.standard_normal(shape) * (1e5 if theirs == "qint32" else 9)
-    x[::2] = (rng.integers(-99, 99, x[::2].shape) + 0.5) * scale[0]  # beside the ties
     x, qtype = torch.tensor(x, dtype=torch.float32), getattr(torch, theirs)
     if scheme == "tensor":
         scale, zero, axis = float(scale[0]), int(zero[0]), None
@@ -35,14 +35,9 @@ def test_equal_to_torch(theirs, scheme, axis):
                 (zero + rng.random(zero.size)).astype(np.float32),
             )
         q = torch.quantize_per_channel(x, torch.tensor(scale), torch.tensor(zero), axis, qtype)
-    ours = ps.quantize(x, qtype, scale, zero, axis=axis)
-    assert (ours.dtype, ours.axis, ours.block, ours.is_quantized) == (
-        TORCH_TYPES[theirs],
-        axis,
-        None,
-        True,
-    )
-    assert_same(ours.data, q.int_repr().numpy())
+    ours = ps.quantized_tensor(q.int_repr(), scale, zero, axis=axis)
+    assert (ours.dtype, ours.axis, ours.block) == (TORCH_TYPES[theirs], axis, None)
+    assert ours.is_quantized and ours.scheme == ("per_tensor" if axis is None else "per_channel")
     for t in (ours, ps.as_tensor(q)):
         assert_same(t.dequantize(), q.dequantize().numpy())
     assert_same(ps.from_literal(q, "bfloat16"), q.dequantize().numpy().astype("bfloat16"))
@@ -59,7 +54,6 @@ def test_torchs_packed_types(theirs):
     x = torch.linspace(-1, 4, 21).reshape(3, 7)
     q = torch.quantize_per_tensor(x, 0.3, 1, getattr(torch, theirs))
     assert_same(ps.from_literal(q), q.dequantize().numpy())
-    assert_same(ps.quantize(x, q.dtype, 0.3, 1).dequantize(), q.dequantize().numpy())
 
 
 @given(
@@ -97,11 +91,8 @@ def test_each_channel_meets_its_own_scale(shape, name, one_zero):
     rng = np.random.default_rng(0)
     scale = rng.uniform(0.01, 0.3, (shape[1], 1))
     zero = rng.integers(1, 200, 1 if one_zero else scale.shape)
-    x = rng.standard_normal(shape, np.float32)
-    q = ps.quantize(x, name, scale.ravel(), zero.ravel(), axis=1)
-    data = np.rint(x * (1 / scale.astype(np.float32)) + zero.astype(np.float32))
-    data = data.clip(np.iinfo(name).min, np.iinfo(name).max).astype(name)
-    assert_same(q.data, data)
+    data = rng.integers(0, 256, shape).astype(name)
+    q = ps.quantized_tensor(data, scale.ravel(), zero.ravel(), axis=1)
     assert_same(q.dequantize(), ((data - zero) * scale).astype(np.float32))
 
 
@@ -126,10 +117,61 @@ def test_a_product_beside_a_tie():
     assert ps.item(ps.quantized_tensor([3], [scale], block=1)) == exact == 1 + 2.0**-23
 
 
-def test_quantize_clamps_and_takes_any_narrow_dtype():
-    x = [-np.inf, -9, 0.25, 0.75, np.nan, 1e30]
-    assert ps.quantize(x, "int4", 0.5, 1).data.tolist() == [-8, -8, 1, 3, 1, 7]
-    assert ps.quantize(x, "float4_e2m1fn", 0.5).tolist() == [-3, -3, 0.25, 0.75, 0, 3]
+@given(st.lists(st.integers(0, 7), min_size=1, max_size=4), st.data())
+def test_tiles_over_any_layout(shape, data):
+    tile = data.draw(st.lists(st.integers(1, 8), min_size=1, max_size=len(shape)))
+    order = data.draw(st.permutations(range(len(shape))))
+    x = random_array("int8", [shape[a] for a in order]).transpose(np.argsort(order))[::-1]
+    rng, counts = np.random.default_rng(0), Weights(shape).counts(*tile)
+    scale, zero = rng.standard_normal(counts, np.float32), rng.integers(-9, 9, counts)
+    t = ps.quantized_tensor(x, scale, zero, block=tile)
+    assert (t.axis, t.block, t.scheme) == (None, tuple(tile), "per_block")
+    values = (x - spread(zero, shape, tile)) * spread(scale, shape, tile)
+    assert_same_values(t.dequantize(), values)
+    assert_same_values(t[..., ::-2], values[..., ::-2])
+
+
+@pytest.mark.parametrize("name", ["float32", "bfloat16"])
+@pytest.mark.parametrize("offset", [0, 2, 16])
+def test_a_target_too_large_for_the_cache(name, offset):
+    codes = random_array("int8", (1, 4099))
+    t = ps.quantized_tensor(np.broadcast_to(codes, (3200, 4099)), 0.1)
+    memory = np.empty(t.size * 4 + 128, np.uint8)
+    out = np.ndarray(t.shape, name, memory, -memory.ctypes.data % 64 + offset)
+    ps.from_literal(t, out=out)
+    assert (out.view(np.uint16) == (codes * np.float32(0.1)).astype(name).view(np.uint16)).all()
+
+
+def test_any_scale_may_be_zero():
+    data = np.int8([[5, -3], [1, 2]])
+    assert ps.quantized_tensor(data, 0.0).tolist() == [[0, 0], [0, 0]]
+    assert ps.quantized_tensor(data, [0, 0.5], 1, axis=0).tolist() == [[0, 0], [0, 0.5]]
+    blocks = ps.quantized_tensor(data, [[0, -1], [np.nan, 2]], block=1)
+    assert_same_values(blocks.dequantize(), [[0, 3], [np.nan, 4]])
+
+
+@pytest.mark.parametrize("block", [2, (1, 2)])
+@pytest.mark.filterwarnings("error")
+def test_uint8_block_scales_of_small_floats_are_ambiguous(block):
+    data, scale = np.array([[1, 6]], "float4_e2m1fn"), np.uint8([[128]])
+    with pytest.warns(UserWarning, match="e8m0") as caught:
+        assert ps.quantized_tensor(data, scale, block=block).tolist() == [[128, 768]]
+    assert caught[0].filename == __file__
+    assert ps.item(ps.quantized_tensor(data, scale.view("float8_e8m0fnu"), block=block), 1) == 12
+    assert ps.item(ps.quantized_tensor(data, scale.astype(float), block=block), 1) == 768
+    assert ps.item(ps.quantized_tensor(data.astype(np.int8), scale, block=block), 1) == 768
+
+
+def test_nbytes_counts_packed_codes_and_the_parts_that_matter():
+    data, scale = np.zeros((4, 64), "int4"), np.ones((4, 2), np.float16)
+    assert ps.quantized_tensor(data, scale, block=32).nbytes == 128 + 16
+    assert ps.quantized_tensor(data, scale, np.ones((4, 2), np.int8), block=32).nbytes == 128 + 24
+
+
+def test_a_tensor_of_rank_0_or_64():
+    assert ps.item(ps.quantized_tensor(np.int8(3), 0.5, 1)) == 1
+    deep = ps.quantized_tensor(np.int8([3, 4]).reshape(2, *[1] * 63), [1, 2], axis=0)
+    assert deep.dequantize("int8").numpy().ravel().tolist() == [3, 8]
 
 
 def test_out_and_raise():
@@ -153,6 +195,10 @@ def test_out_and_raise():
         ([1, 2], [0, 0, 0], {"axis": 0}, "zero_point has shape"),
         (1, 0, {"axis": 2}, "axis 2 is out of range"),
         (1, 0, {"axis": 0, "block": 0}, "at least 1"),
+        (1, 0, {"block": (2, 0)}, "at least 1"),
+        (1, 0, {"block": (1, 1, 1)}, r"rank 2 has no blocks of shape \(1, 1, 1\)"),
+        (1, 0, {"axis": 0, "block": (1, 1)}, "takes no axis"),
+        ([[1], [2]], 0, {"block": (2, 2)}, r"needs \(1, 2\)"),
     ],
 )
 def test_bad_parameters(scale, zero, options, message):
@@ -162,6 +208,6 @@ def test_bad_parameters(scale, zero, options, message):
 
 def test_bad_dtypes():
     with pytest.raises(TypeError, match="not float32"):
-        ps.quantize([1.0], "float32", 1)
+        ps.quantized_tensor(np.float32([1]), 1)
     with pytest.raises(TypeError, match="complex"):
-        ps.quantize([1j], "int8", 1)
+        ps.quantized_tensor([1], 1j)

@@ -7,7 +7,10 @@ import pytest
 from support import NAMES, assert_same, random_array
 
 import pyscalar as ps
+from pyscalar._tensors.quantized_ggml import ggml_tensor
+from pyscalar._tensors.quantized_layouts import planar_tensor
 
+WORDS = np.arange(1, 17, dtype=np.int32).reshape(2, 8) * 0x01234567
 EXAMPLES = {
     "dtype": ps.float8_e4m3fn,
     "dense": ps.as_tensor(np.arange(6).astype("bfloat16").reshape(2, 3).T),
@@ -20,10 +23,29 @@ EXAMPLES = {
     "dynamic": ps.Literal.from_proto(
         bytes.fromhex("0a0d10061a01032a030a01003201011a0301020392020102")
     ),
+    # Since version 2.
+    "float format": ps.float_format(5, 4, bias=9, specials="fnuz", subnormals=False),
+    "tiles": ps.quantized_tensor(np.int8([[1, 2, 3], [4, 5, 6]]), [[0.5, 0.0]], block=(2, 2)),
+    "mxint8": ps.quantize_mx([1, 2, 3, 400], "int8"),
+    "nvfp4": ps.quantize(np.arange(-9, 23, dtype=np.float32).reshape(2, 16), "nvfp4"),
+    "nf4": ps.quantize(np.arange(-30, 40, dtype=np.float32), "nf4"),
+    "gptq": planar_tensor(
+        "gptq",
+        WORDS,
+        np.float16(WORDS % 7),
+        zero_point=WORDS[:, :1],
+        groups=np.arange(16) % 2,
+        scheme="gptq_int4",
+        bits=4,
+        block=8,
+    ),
+    "ggml": ggml_tensor("Q4_0", bytes(range(50, 68)), (1, 32)),
 }
 
 
 def described(x):
+    if isinstance(x, ps.QuantizedTensor):
+        return repr(x), x.scheme, x.nbytes, x.data.tolist(), x.tolist()
     return (x.to_text(), x.to_proto()) if isinstance(x, ps.Literal) else (type(x), repr(x))
 
 
@@ -45,7 +67,7 @@ def test_round_trips(name):
 def test_stored_pickles_still_open(path):
     """Each file holds EXAMPLES as some release pickled them. Never rewrite one."""
     stored = pickle.loads(path.read_bytes())
-    assert len(stored) >= 9
+    assert len(stored) == {"version1": 9, "version2": 16}[path.stem.split("-")[0]]
     for name, x in stored.items():
         assert described(x) == described(EXAMPLES[name]), name
 

@@ -27,9 +27,7 @@ typedef uint64_t longs2 PS_VECTOR(16);
 PS_INLINE uint32_t u16_at(const u8 *b) { return *(const u16 *)b; }
 PS_INLINE uint32_t u32_at(const u8 *b) { return *(const u32 *)b; }
 PS_INLINE uint64_t u64_at(const u8 *b) { return *(const u64 *)b; }
-PS_INLINE bytes16 join_halves(uint64_t low, uint64_t high) {
-    return (bytes16)(longs2){low, high};
-}
+PS_INLINE bytes16 join_halves(uint64_t low, uint64_t high) { return (bytes16)(longs2){low, high}; }
 
 PS_INLINE float f16_value(uint32_t bits) {
     const uint32_t magnitude = bits & 0x7fff, sign = (bits & 0x8000) << 16;
@@ -251,7 +249,8 @@ GGML_BLOCK(IQ2_XXS) {
         s[i] = odd_multiple(d, rest >> 28);
         EACH_OF(k, 2) {
             const bytes16 signs = even_signs(rest >> 14 * k, rest >> (14 * k + 7));
-            AT16(q + 32 * i + 16 * k) = negated_where(signs, two_vectors(grid, at[2 * k], at[2 * k + 1]));
+            AT16(q + 32 * i + 16 * k) =
+                negated_where(signs, two_vectors(grid, at[2 * k], at[2 * k + 1]));
         }
     }
 }
@@ -286,7 +285,8 @@ GGML_BLOCK(IQ3_XXS) {
         s[i] = odd_multiple(d, rest >> 28);
         EACH_OF(k, 2) {
             const bytes16 signs = even_signs(rest >> 14 * k, rest >> (14 * k + 7));
-            AT16(q + 32 * i + 16 * k) = negated_where(signs, FOUR_VECTORS(grid, b + 2 + 8 * i + 4 * k));
+            AT16(q + 32 * i + 16 * k) =
+                negated_where(signs, FOUR_VECTORS(grid, b + 2 + 8 * i + 4 * k));
         }
     }
 }
@@ -312,8 +312,8 @@ GGML_BLOCK(IQ1_S) {
     }
     EACH_OF(i, 16) {
         const uint32_t high = u16_at(b + 34 + i / 2 * 2) >> i % 2 * 6;
-        AT16(q + 16 * i) = two_vectors(grid, b[2 + 2 * i] | (high & 7) << 8,
-                                       b[3 + 2 * i] | (high >> 3 & 7) << 8);
+        AT16(q + 16 * i) =
+            two_vectors(grid, b[2 + 2 * i] | (high & 7) << 8, b[3 + 2 * i] | (high >> 3 & 7) << 8);
     }
 }
 

@@ -18,14 +18,12 @@ PS_INLINE sliced_table slice_table(const float *table) {
                            zip_low(high[0], high[1], 8), zip_high(high[0], high[1], 8)}};
 }
 
-/* A group of float32s from four vectors of their bytes, which order_for_zip has arranged. */
+/* A group of float32s from four vectors of their bytes, which order_for_two_zips has arranged. */
 PS_INLINE void join_slices(vec x[4], const vec bytes[4]) {
-    const vec low[2] = {order_for_zip(zip_low(bytes[0], bytes[1], 1)),
-                        order_for_zip(zip_high(bytes[0], bytes[1], 1))};
-    const vec high[2] = {order_for_zip(zip_low(bytes[2], bytes[3], 1)),
-                         order_for_zip(zip_high(bytes[2], bytes[3], 1))};
-    EACH(k)
-    x[k] = k % 2 ? zip_high(low[k / 2], high[k / 2], 2) : zip_low(low[k / 2], high[k / 2], 2);
+    const vec low[2] = {zip_low(bytes[0], bytes[1], 1), zip_high(bytes[0], bytes[1], 1)};
+    const vec high[2] = {zip_low(bytes[2], bytes[3], 1), zip_high(bytes[2], bytes[3], 1)};
+    x[0] = zip_low(low[0], high[0], 2), x[1] = zip_high(low[0], high[0], 2);
+    x[2] = zip_low(low[1], high[1], 2), x[3] = zip_high(low[1], high[1], 2);
 }
 
 /* The kinds of code, told apart further by what makes a faster loop. */
@@ -47,10 +45,11 @@ PS_INLINE void load_numbers(vec x[4], code_reading reading, const char *codes,
             x[k] = (vec)PS_CONVERT_LANES((vec_i32)whole, vec_f32);
         }
     } else if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) {
-        const vec indices = order_for_zip(vec_load(codes));
+        const vec indices = order_for_two_zips(vec_load(codes));
         vec bytes[4] = {0};
-        EACH(k)
-        if (k >= 2 || reading == READ_TABLE) bytes[k] = lookup_bytes(sliced->bytes[k], indices);
+        PS_UNROLL for (int k = reading == READ_TABLE ? 0 : 2; k < 4; k++) {
+            bytes[k] = lookup_bytes(sliced->bytes[k], indices);
+        }
         join_slices(x, bytes);
     } else if (reading == READ_FLOAT8 && PS_UNLIKELY(any_special_byte(codes, decoding))) {
         float numbers[GROUP];
@@ -76,13 +75,21 @@ PS_INLINE vec_f32 load_entries(const float *entries, size_t i, bool shared, int 
     return (vec_f32)(shared ? splat(f32_bits(entries[i >> log2_repeat])) : vec_load(entries + i));
 }
 
+PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, bool streams) {
+    static const uint32_t no_noise[GROUP];
+    const int n_vectors = to_bfloat16 ? 2 : 4;
+    if (to_bfloat16) store_bf16((char *)x, x, NULL, NEAREST, no_noise);
+    for (int k = 0; streams && k < n_vectors; k++) vec_stream_pieces(dst + k * VECTOR_BYTES, x[k]);
+    for (int k = 0; !streams && k < n_vectors; k++) vec_store(dst + k * VECTOR_BYTES, x[k]);
+}
+
 /* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. */
-PS_INLINE void scale_groups(const scaling_call *call, code_reading reading, ps_formula formula,
-                            int span, bool to_bfloat16) {
+PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading, ps_formula formula,
+                                 int span, bool to_bfloat16) {
     const scaling_call c = *call;
     const ps_decoding decoding = c.how->decoding;
     const float *table = c.how->table;
-    const bool streams = c.writing.streaming && (uintptr_t)c.dst % VECTOR_BYTES == 0;
+    const bool streams = c.writing.streaming && (uintptr_t)c.dst % 16 == 0;
     sliced_table sliced = {0};
     if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) sliced = slice_table(table);
     for (size_t i = 0; i < c.n; i += GROUP) {
@@ -99,25 +106,18 @@ PS_INLINE void scale_groups(const scaling_call *call, code_reading reading, ps_f
             if (formula == PS_TIMES_FACTOR) value *= offset;
             x[k] = (vec)value;
         }
-        const int n_vectors = to_bfloat16 ? 2 : 4;
-        static const uint32_t no_noise[GROUP];
-        if (to_bfloat16) store_bf16((char *)x, x, NULL, NEAREST, no_noise);
-        char *out = c.dst + i * (size_t)n_vectors;
-        if (streams)
-            EACH(k) { if (k < n_vectors) vec_stream(out + k * VECTOR_BYTES, x[k]); }
-        else
-            EACH(k) { if (k < n_vectors) vec_store(out + k * VECTOR_BYTES, x[k]); }
+        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, streams);
     }
 }
 
 PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_formula formula,
                              bool to_bfloat16) {
     if (c->log2_repeat >= ps_trailing_zeros(GROUP))
-        scale_groups(c, reading, formula, 4, to_bfloat16);
+        dequantize_groups(c, reading, formula, 4, to_bfloat16);
     else if (c->log2_repeat)
-        scale_groups(c, reading, formula, 1, to_bfloat16);
+        dequantize_groups(c, reading, formula, 1, to_bfloat16);
     else
-        scale_groups(c, reading, formula, 0, to_bfloat16);
+        dequantize_groups(c, reading, formula, 0, to_bfloat16);
 }
 
 /* The pairs that some scheme uses. The others take the plain loops. */
@@ -130,7 +130,7 @@ PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_for
 
 #define DEFINE_SCALING_LOOP(reading, formula)                                                      \
     static void scale_##reading##_##formula(const scaling_call *c) {                               \
-        if (c->writing.bfloat16)                                                                        \
+        if (c->writing.bfloat16)                                                                   \
             scale_by_span(c, READ_##reading, PS_##formula, true);                                  \
         else                                                                                       \
             scale_by_span(c, READ_##reading, PS_##formula, false);                                 \
@@ -181,16 +181,18 @@ static void vector_scale_codes(void *restrict dst, ps_writing writing, const voi
 
 /* Looks each index up in every sixteen entries, and keeps the right answer. The lowest bytes of
  * entries that were widened from 16 bits are all zero, and are not looked up. */
-PS_INLINE void gather_groups(float *dst, const sliced_table *tables, size_t n_tables,
-                             const uint8_t *indices, size_t n, int zero_bytes) {
+PS_INLINE void gather_by_slices(float *dst, const sliced_table *tables, size_t n_tables,
+                                const uint8_t *indices, size_t n, int zero_bytes) {
     for (size_t i = 0; i < n; i += GROUP) {
-        const vec_u8 at = (vec_u8)order_for_zip(vec_load(indices + i));
+        const vec_u8 at = (vec_u8)order_for_two_zips(vec_load(indices + i));
         const vec within = (vec)(at & 15);
         vec_u8 rest = at & 0xf0;
         vec bytes[4] = {0}, x[4];
         for (size_t t = 0; t < n_tables; t++, rest -= 16) {
             const vec here = (vec)(rest == 0);
-            EACH(k) if (k >= zero_bytes) bytes[k] |= lookup_bytes(tables[t].bytes[k], within) & here;
+            PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
+                bytes[k] |= lookup_bytes(tables[t].bytes[k], within) & here;
+            }
         }
         join_slices(x, bytes);
         EACH(k) vec_store(dst + i + k * LANES, x[k]);
@@ -206,11 +208,11 @@ static void vector_gather_entries(float *restrict dst, const float *restrict ent
     for (size_t i = 0; i < n_entries; i++) any_bits |= f32_bits(entries[i]);
     for (size_t t = 0; t < n_tables; t++) tables[t] = slice_table(entries + 16 * t);
     if (any_bits & 0xff)
-        gather_groups(dst, tables, n_tables, indices, bulk, 0);
+        gather_by_slices(dst, tables, n_tables, indices, bulk, 0);
     else if (any_bits & 0xff00)
-        gather_groups(dst, tables, n_tables, indices, bulk, 1);
+        gather_by_slices(dst, tables, n_tables, indices, bulk, 1);
     else
-        gather_groups(dst, tables, n_tables, indices, bulk, 2);
+        gather_by_slices(dst, tables, n_tables, indices, bulk, 2);
     inherited.decode.gather(dst + bulk, entries, n_entries, indices + bulk, n - bulk);
 }
 

@@ -48,8 +48,9 @@ typedef enum {
 } ps_ggml_index;
 
 /* Takes `n` of ggml's blocks apart. A type with PS_TIMES_SCALE writes no offsets. */
-typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales, float *restrict offsets,
-                            const uint8_t *restrict blocks, size_t n, const uint8_t *restrict grid);
+typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales,
+                            float *restrict offsets, const uint8_t *restrict blocks, size_t n,
+                            const uint8_t *restrict grid);
 
 typedef struct {
     /* Writes `n` values. Each scale and offset serves `repeat` codes, and the last may serve fewer.
@@ -58,7 +59,8 @@ typedef struct {
                   const float *scales, const float *offsets, size_t n, size_t repeat,
                   const ps_dequantizing *how);
     void (*fence)(void);
-    /* As `scale`, in float64 and to float32. The index is whether the codes are float64, not float32. */
+    /* As `scale`, in float64 and to float32. The index is whether the codes are float64, not
+     * float32. */
     void (*scale_wide[2])(void *restrict dst, const void *restrict codes, const double *scales,
                           const double *zeros, size_t n, size_t repeat, ps_precision precision);
 
