@@ -13,6 +13,17 @@ CODES = {
     **{"float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2", "float8_e8m0fnu": "F8_E8M0"},
     **{"float8_e4m3fnuz": "F8_E4M3FNUZ", "float8_e5m2fnuz": "F8_E5M2FNUZ"},
 }
+# The recipes that a model folder can hold.
+STORED_SCHEMES = [
+    "fp8",
+    "fp8_channel",
+    "fp8_block",
+    "int8_channel",
+    "int4_group",
+    "nvfp4",
+    "mxfp4",
+    "mxfp8",
+]
 
 
 def with_header(header, data=b""):

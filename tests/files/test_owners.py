@@ -4,28 +4,17 @@ import json
 
 import numpy as np
 import pytest
-from checkpoint_files import from_torch, write_model
+from checkpoint_files import STORED_SCHEMES, from_torch, write_model
 from support import need
 
 import pyscalar as ps
-
-# What transformers runs on a CPU.
-SCHEMES = [
-    "fp8",
-    "fp8_channel",
-    "fp8_block",
-    "int8_channel",
-    "int4_group",
-    "nvfp4",
-    "mxfp4",
-    "mxfp8",
-]
 
 
 def assert_equal(t, values):
     np.testing.assert_array_equal(t.dequantize().numpy(), values, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quant_type", "nested", "storage"),
     [("nf4", False, "uint8"), ("nf4", True, "bfloat16"), ("fp4", True, "uint8")],
@@ -50,6 +39,7 @@ def test_bitsandbytes_4bit_with_no_config(tmp_path, quant_type, nested, storage)
         ps.load(write_model(tmp_path, {"a.weight": from_torch(codes)}, settings))
 
 
+@pytest.mark.slow
 def test_bitsandbytes_int8(tmp_path):
     torch, functional = need("torch"), need("bitsandbytes.functional")
     codes, scales, _ = functional.int8_vectorwise_quant(
@@ -122,7 +112,9 @@ def test_compressed_tensors_with_a_scheme_for_each_layer(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("schemes", [*([name] for name in SCHEMES), SCHEMES], ids="+".join)
+@pytest.mark.parametrize(
+    "schemes", [*([name] for name in STORED_SCHEMES), STORED_SCHEMES], ids="+".join
+)
 def test_transformers_reads_a_saved_folder(tmp_path, schemes):
     torch, transformers = need("torch"), need("transformers")
     need("compressed_tensors")

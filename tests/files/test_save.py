@@ -8,7 +8,7 @@ import stat
 
 import numpy as np
 import pytest
-from checkpoint_files import CODES, from_torch, write_model
+from checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
 from support import NAMES, assert_same, need, random_array, run_python
 
 import pyscalar as ps
@@ -18,16 +18,6 @@ from pyscalar._files.saving import pending, safetensors
 A, B = random_array("float32", (4, 6)), random_array("float32", (4, 6), 1)
 WEIGHT = np.random.default_rng(0).normal(size=(130, 256)).astype("bfloat16")
 TARGETS = ["x.safetensors", "x.npz", "Qwen2.5-0.5B"]
-STORED_SCHEMES = [
-    "fp8",
-    "fp8_channel",
-    "fp8_block",
-    "int8_channel",
-    "int4_group",
-    "nvfp4",
-    "mxfp4",
-    "mxfp8",
-]
 
 
 @pytest.fixture(autouse=True)

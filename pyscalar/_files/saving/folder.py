@@ -85,9 +85,10 @@ class FolderWriter:
         metadata: Mapping[str, str],
         max_shard_size: int | str | None,
     ) -> None:
-        if folder.exists() and not folder.is_dir():
+        self.nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not self.nearest.is_dir():
             raise NotADirectoryError(
-                f"{str(folder)!r} is a file, but a path with no known suffix means a model folder"
+                f"{str(self.nearest)!r} is a file, but a path with no known suffix means a folder"
             )
         self.folder = folder
         self.tensors = tensors
@@ -146,8 +147,7 @@ class FolderWriter:
         present = (
             read_json(folder / CONFIG) if config is None and (folder / CONFIG).is_file() else {}
         )
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        with staging.stage_in(nearest) as stage:
+        with staging.stage_in(self.nearest) as stage:
             drafts = stage / "model"
             drafts.mkdir()
             for name, source in files.items():
@@ -161,7 +161,7 @@ class FolderWriter:
                 _write_json(drafts / CONFIG, config)
                 new.insert(0, CONFIG)
 
-            if nearest == folder:
+            if self.nearest == folder:
                 old = [*_old_weights(folder), *(() if keep_settings else settings.SIDE_FILES)]
                 staging.replace_files(stage, drafts, folder, old, new)
             else:

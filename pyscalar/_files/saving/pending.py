@@ -69,11 +69,9 @@ class Existing(Pending):
     """A tensor that needs no work, other than a change of layout."""
 
     def __init__(self, t: Tensor, read: Callable[[], Tensor] | None = None) -> None:
-        self.read = read or (lambda: t)
+        self.read = get = read or (lambda: t)
         scheme = getattr(t, "scheme", None)
-        super().__init__(
-            t.shape, t.dtype, lambda: [self.read()] if scheme else _split(self.read()), scheme
-        )
+        super().__init__(t.shape, t.dtype, lambda: [get()] if scheme else _split(get()), scheme)
 
     def in_place(self) -> Tensor | None:
         t = self.read()

@@ -53,7 +53,8 @@ def check(tensors: Mapping[str, Pending], metadata: Mapping[str, str]) -> None:
         if tensor.dtype.bits == 4 and (not tensor.shape or tensor.shape[-1] % 2):
             raise ValueError(
                 f".safetensors cannot hold {name!r}, of shape {tensor.shape}: "
-                "float4 is written in pairs along the last axis"
+                "float4 is written in pairs along the last axis; "
+                "convert it, with from_literal or as with --dtype float32"
             )
     described = [dict(metadata), {name: tensor.shape for name, tensor in tensors.items()}]
     header_bytes = len(json.dumps(described, ensure_ascii=False).encode())
