@@ -4,7 +4,6 @@ import base64
 import math
 import struct
 import zlib
-from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from .. import _core
 from .._core import Tensor
 from .._tensors.devices import DeviceTensor, MetaTensor
-from .._tensors.indirect import dense
+from .._tensors.indirect import boxes, dense, slices
 from .._tensors.sparse import SparseTensor
 from .text import MOST_FETCHED, flags_of, number_text
 
@@ -111,15 +110,6 @@ def _sample(t: Tensor) -> NDArray[np.float64]:
     return np.abs(wide) if is_complex else wide
 
 
-def _pieces(t: Tensor) -> Iterator[Tensor]:
-    """All the values, as dense Tensors of a bounded size."""
-    axis = next(a for a in range(t.ndim) if math.prod(t.shape[a + 1 :]) <= _PIECE)
-    step = _PIECE // math.prod(t.shape[axis + 1 :])
-    for outer in np.ndindex(t.shape[:axis]):
-        for start in range(0, t.shape[axis], step):
-            yield t[(*outer, slice(start, start + step))]
-
-
 def _count_specials(t: Tensor) -> tuple[int, int] | None:
     """How many elements are NaN and how many are infinite, or None if there are too many."""
     if t.is_quantized:
@@ -131,7 +121,8 @@ def _count_specials(t: Tensor) -> tuple[int, int] | None:
     if distinct.size > most:
         return None
     nans = infinities = 0
-    for piece in _pieces(distinct):
+    for box in boxes(distinct.shape, _PIECE):
+        piece = distinct[slices(box)]
         values = piece.numpy()
         if piece.dtype._part.bits < 32:
             values = _core.astype(values, "complex64" if piece.dtype.kind == "c" else "float32")

@@ -12,6 +12,8 @@ from .._tensors.quantized import QuantizedTensor
 
 __all__ = ["FloatFormat", "bits", "float_format", "nextafter", "spacing", "tf32"]
 
+_MAY_HOLD_LONG_INTEGERS = (list, tuple, int)
+
 
 def float_format(
     exponent_bits: int,
@@ -114,8 +116,8 @@ def round_values(
     if dtype is None:
         like = _core.borrow(x)
         dtype = _core.float32 if like.is_quantized else like.dtype
-        x = x if isinstance(x, list | tuple) else like
-    if isinstance(x, list | tuple | int):
+        x = x if isinstance(x, _MAY_HOLD_LONG_INTEGERS) else like
+    if isinstance(x, _MAY_HOLD_LONG_INTEGERS):
         from .numbers import widened
 
         _core.check_rounding(format, dtype)

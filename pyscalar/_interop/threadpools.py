@@ -12,7 +12,7 @@ from typing import Any
 from .. import _core
 
 
-def _register(threadpoolctl: Any, version: str) -> None:
+def register(threadpoolctl: Any, version: str) -> None:
     if not hasattr(threadpoolctl, "register"):  # before version 3.2
         return
 
@@ -51,7 +51,7 @@ class _Finder:
             def run_and_register(module: ModuleType) -> None:
                 run(module)
                 if module.__name__ == name:  # a zip file's modules share their loader
-                    _register(module, self._version)
+                    register(module, self._version)
 
             spec.loader.exec_module = run_and_register  # type: ignore[method-assign]
         return spec
@@ -59,6 +59,6 @@ class _Finder:
 
 def offer_pool(version: str) -> None:
     if threadpoolctl := sys.modules.get("threadpoolctl"):
-        _register(threadpoolctl, version)
+        register(threadpoolctl, version)
     else:
         sys.meta_path.insert(0, _Finder(version))

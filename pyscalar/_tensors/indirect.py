@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from .._core import (
     CastOptions,
     Tensor,
-    as_tensor,
     borrow,
     convert,
     from_bytes,
@@ -26,6 +28,27 @@ Rounding = Literal[
 ]
 Overflow = Literal["default", "saturate", "raise"]
 Seed = Any  # an integer, a NumPy or torch generator, a JAX key, or None
+
+
+def boxes(shape: Sequence[int], limit: int) -> Iterator[tuple[range, ...]]:
+    """Covers a shape in row-major order with parts of up to `limit` elements, as `_part` takes."""
+    whole = tuple(map(range, shape))
+    if math.prod(shape) <= limit:
+        yield whole
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
+    step = limit // math.prod(shape[axis + 1 :])
+    for outer in itertools.product(*whole[:axis]):
+        singles = [range(i, i + 1) for i in outer]
+        for start in whole[axis][::step]:
+            yield (*singles, whole[axis][start : start + step], *whole[axis + 1 :])
+
+
+def slices(ranges: Sequence[range]) -> tuple[slice, ...]:
+    """The key that picks these ranges of indices."""
+    return tuple(
+        slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in ranges
+    )
 
 
 class IndirectTensor(Tensor):
@@ -51,11 +74,7 @@ class IndirectTensor(Tensor):
 
     def _part(self, ranges: tuple[range, ...]) -> Tensor:
         """The dense values at one range of indices along each axis. The rank stays the same."""
-        key = tuple(
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0)
-            for r in ranges
-        )
-        return as_tensor(self._values().numpy()[(*key, ...)])
+        return self._values()[slices(ranges)]
 
     def _selected(self, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Tensor:
         """The result of indexing: that part, with axes of length 1 dropped or added."""
