@@ -128,10 +128,16 @@ static bool names_operation(ps_scanner s, bool is_quoted) {
     return ps_peek(&s) != '=' && ps_peek(&s) != ',' && ps_peek(&s) != '}';
 }
 
+/* A quick test that most names, such as types and numbers, fail. */
+static bool may_matter(ps_span name) {
+    return memchr(name.at, '.', name.length) || ps_spells(name, "func") ||
+           ps_spells(name, "module");
+}
+
 static ps_status visit_name(finder *f, ps_span name, bool is_quoted) {
     if (f->awaits_name && f->depth == f->function_depth + 1 && ps_spells(name, "sym_name")) {
         visit_symbol_name(f);
-    } else if (names_operation(*f->s, is_quoted)) {
+    } else if (may_matter(name) && names_operation(*f->s, is_quoted)) {
         const constant_operation *operation = constant_operation_named(name);
         if (operation) return visit_constant(f, operation);
         if (is_function(name)) visit_function(f, is_quoted);

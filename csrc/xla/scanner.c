@@ -3,9 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static bool in_word(int c) {
-    return ps_is_digit(c) || (ps_lower(c) >= 'a' && ps_lower(c) <= 'z') || c == '_' || c == '.' ||
-           c == '-' || c == '+' || c == '%' || c == '$';
+/* Letters, digits and $ % + - . _ as a set of bits, since this is asked of every byte. */
+static bool in_word(char c) {
+    static const uint64_t SET[4] = {0x03ff683000000000, 0x07fffffe87fffffe};
+    return SET[(uint8_t)c >> 6] >> (c & 63) & 1;
 }
 
 static bool starts(const ps_scanner *s, const char *text) {

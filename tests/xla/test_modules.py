@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import XLA_NAMES, assert_same, need, random_array, samples
 from wire import field, literal
-from xla_text import HLO, MLIR
+from xla_text import HLO, MLIR, attribute
 
 import pyscalar as ps
 
@@ -97,7 +97,7 @@ def test_control_flow_and_elided_constants():
         module = load(text)
         (name,) = module.metadata["elided"]
         assert len(module) == 3 and name not in module and module.get(name) is None
-        assert flag in module.metadata["hint"]
+        assert flag in module.metadata["hint"] and flag in repr(module)
         with pytest.raises(KeyError, match=flag):
             module[name]
 
@@ -250,3 +250,16 @@ def test_memory_follows_the_text_and_not_the_shapes():
     tracemalloc.stop()
     assert (module["f/a#200"].numpy()[-1, -1], module["f/b#200"].numpy()[-1]) == (1, 7)
     assert peak < 10 * len(text)
+
+
+def test_a_large_file_is_not_needed_after_loading(tmp_path):
+    x = random_array("bfloat16", (700, 1001))
+    text = f"func.func @f() {{ %c = stablehlo.constant {attribute(x)} }}".encode()
+    (path := tmp_path / "module").write_bytes(b"head" + text)
+    with path.open("rb") as file:
+        file.read(4)
+        module = ps.load(file)
+    path.write_bytes(gzip.compress(text, 0))
+    assert_same(module["f/c"], x)
+    with gzip.open(path) as file:
+        assert_same(ps.load(file)["f/c"], x)

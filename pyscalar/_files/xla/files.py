@@ -1,7 +1,7 @@
 """Opens XLA's files by their content. Their names mislead, and none has a magic number."""
 
 import io
-import operator
+import mmap
 import os
 import re
 from typing import BinaryIO
@@ -19,6 +19,7 @@ from .partitions import pick
 Loaded = Literal | Snapshot | Checkpoint
 
 _HEAD_BYTES = 4096
+_MAPPED_FROM_BYTES = 1 << 20
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 # An argument or a result, perhaps inside an iteration, that starts with a shape's element type.
 _RUN_HLO_MODULE = rb"(?:\x0a%b)?[\x12\x1a]%b\x0a%b\x10" % (_VARINT, _VARINT, _VARINT)
@@ -48,7 +49,15 @@ def _load_text(data: memoryview, index: int | None) -> Loaded:
     return _load_text_proto(str(data, "utf-8-sig"), field[1].decode(), index)
 
 
+def _text(file: BinaryIO, size: int) -> memoryview:
+    """Fresh memory costs more than decoding hex does, so a large file is mapped, not copied."""
+    if size < _MAPPED_FROM_BYTES or not isinstance(getattr(file, "raw", None), io.FileIO):
+        return memoryview(file.read())
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[file.tell() :]
+
+
 def _contents(file: BinaryIO, size: int) -> memoryview:
+    """A copy, since the arrays of a proto are views of it."""
     data = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which read faster
     return data[: file.readinto(data)].toreadonly()  # type: ignore[attr-defined]
 
@@ -73,13 +82,8 @@ def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> L
     return pick([Literal._from_tree(proto.read_literal(data))], index)
 
 
-def _load(file: BinaryIO, index: int | None) -> Loaded:
-    if not isinstance(file, io.BufferedIOBase) or not file.seekable():
-        if isinstance(data := file.read(), str):
-            raise TypeError(
-                "load needs a file opened in binary mode; for text, use Literal.from_text"
-            )
-        file = io.BytesIO(data)
+def load(file: BinaryIO, *, index: int | None) -> Loaded:
+    """Reads a seekable file from where it stands. `index` picks among several partitions."""
     start, head = file.tell(), file.read(_HEAD_BYTES)
     size = file.seek(0, os.SEEK_END) - start
     file.seek(start)
@@ -88,17 +92,4 @@ def _load(file: BinaryIO, index: int | None) -> Loaded:
     refuse_foreign(head)
     if re.search(rb"[\x00-\x08\x0e-\x1f]", head):
         return _load_binary(file, head, size, index)
-    return _load_text(_contents(file, size), index)
-
-
-def load(file: str | bytes | os.PathLike[str] | BinaryIO, *, index: int | None = None) -> Loaded:
-    """Read a literal, a snapshot or a module that XLA wrote, from a path or a binary file object.
-
-    The content decides the format: a proto, HLO or MLIR text, or a serialized literal.
-    `index` picks among several partitions. Raises ValueError, with the cause, for anything else.
-    """
-    index = None if index is None else operator.index(index)
-    if hasattr(file, "read"):
-        return _load(file, index)  # type: ignore[arg-type]
-    with open(os.fspath(file), "rb") as opened:
-        return _load(opened, index)
+    return _load_text(_text(file, size), index)

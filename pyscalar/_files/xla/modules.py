@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from ... import _core
 from ..._core import Tensor
@@ -38,7 +38,7 @@ class _Constants(Checkpoint):
         return elision_note(self)
 
 
-def elision_note(checkpoint: Checkpoint) -> str:
+def elision_note(checkpoint: object) -> str:
     """A sentence on the constants that a module left out, or "" if there are none."""
     if not isinstance(checkpoint, _Constants) or not (names := checkpoint.metadata["elided"]):
         return ""
@@ -46,15 +46,11 @@ def elision_note(checkpoint: Checkpoint) -> str:
     return f"The file leaves out the values of {listed}. {checkpoint.metadata['hint']}."
 
 
-def leaves(name: str, tree: Tree) -> Iterator[tuple[str, Tensor]]:
+def _leaves(name: str, tree: Tree) -> list[tuple[str, Tensor]]:
     """The arrays of a tree. A tuple's elements are `name.0`, `name.1` and so on."""
-    pending = [(name, tree)]
-    while pending:
-        name, tree = pending.pop()
-        if isinstance(tree, list):
-            pending += reversed([(f"{name}.{i}", element) for i, element in enumerate(tree)])
-        elif isinstance(tree, tuple):
-            yield name, tree[0]
+    if isinstance(tree, list):
+        return [leaf for i, element in enumerate(tree) for leaf in _leaves(f"{name}.{i}", element)]
+    return [] if isinstance(tree, str) else [(name, tree[0])]
 
 
 def checkpoint_of(constants: Iterable[Constant], language: str) -> Checkpoint:
@@ -76,7 +72,7 @@ def checkpoint_of(constants: Iterable[Constant], language: str) -> Checkpoint:
         if tree is None:
             elided[unique(name)] = None
             continue
-        for leaf_name, values in leaves(name, tree):
+        for leaf_name, values in _leaves(name, tree):
             tensors[unique(leaf_name)] = values
     hint = {"hint": HOW_TO_PRINT[language]} if elided else {}
     return _Constants(tensors, {"elided": list(elided), **hint})

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import assert_same, need
 
+import pyscalar as ps
 from pyscalar.__main__ import main
 
 TUPLE = "(bf16[2,2]{0,1} {{1, 2}, {3, 4}}, token, (f4e2m1fn[2] {1, 2}))"
@@ -83,3 +84,17 @@ def test_a_refusal_writes_nothing(run, tmp_path, text, arguments, message):
         "old.npy": "old",
         "old.safetensors": "old",
     }
+
+
+def test_any_file_that_load_opens(pyscalar):
+    ps.save("in.npz", {"a\n": np.float32([1.5, 2]), "b": np.int8(3)})
+    assert pyscalar("in.npz") == (0, "a\\n: float32[2]\n[1.5, 2.0]\nb: int8[]\n3\n", "")
+    assert pyscalar("in.npz --dtype float16 -o out.npz").status == 0
+    assert_same(ps.load("out.npz")["b"], np.float16(3))
+
+
+def test_a_file_with_the_name_of_a_command(pyscalar, tmp_path):
+    (tmp_path / "show").write_text("s8[] 1")
+    assert pyscalar("show").out == "literal: s8[]\n1\n"
+    assert pyscalar("show --dtype int16").out == "literal: s8[] as int16\n1\n"
+    assert pyscalar("show show").out == "literal  ()  int8  1 B\n1\n"

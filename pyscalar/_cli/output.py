@@ -1,0 +1,85 @@
+"""Results go to standard output; notes, errors and progress to standard error."""
+
+import io
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from .._display.table import printable
+
+# What a command gives: its exit status, and the lines to print.
+Result = tuple[int, Iterable[str]]
+
+# The options that stand for the arguments which `load`'s messages name.
+_OPTIONS = {"raw=True": "--raw", "index=": "--index", "dtype=": "--raw-dtype"}
+
+
+def note(text: str) -> None:
+    print(f"pyscalar: {printable(text)}", file=sys.stderr)
+
+
+def describe_error(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}".removesuffix(": ")
+    if isinstance(error, KeyError) and error.args:
+        return str(error.args[0])
+    if not isinstance(error, OSError | ValueError | TypeError | OverflowError | ImportError):
+        return f"{type(error).__name__}: {error}"
+    options = [option for argument, option in _OPTIONS.items() if argument in str(error)]
+    return f"{error} (here, {options[0]})" if options else str(error)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    for line in lines:
+        try:
+            print(line, flush=True)
+        except OSError as error:
+            # Python would otherwise try again, and complain, as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):  # the reader, such as head, has seen enough
+                return
+            raise
+
+
+def _for_json(x: object) -> object:
+    if isinstance(x, Mapping):
+        return {key: _for_json(value) for key, value in x.items()}
+    if isinstance(x, list | tuple):
+        return [_for_json(value) for value in x]
+    if isinstance(x, complex):
+        return _for_json([x.real, x.imag])
+    return str(x) if isinstance(x, float) and not math.isfinite(x) else x
+
+
+def as_json(report: Mapping[str, object]) -> str:
+    """JSON has no infinity or NaN, so those are strings. A complex number is a pair."""
+    return json.dumps(_for_json(report), indent=2)
+
+
+@contextmanager
+def progress_bar(title: str, n_elements: int) -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with the number of elements newly done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    # Some terminals report no size, and tqdm then draws nothing.
+    columns, rows = os.get_terminal_size(sys.stderr.fileno())
+    with tqdm(
+        desc=title,
+        total=n_elements,
+        unit=" elements",
+        unit_scale=True,
+        leave=False,
+        ncols=(columns or 80) - 1,
+        nrows=rows or 24,
+    ) as bar:
+        yield bar.update

@@ -1,0 +1,155 @@
+"""The command as a shell meets it: help, pipes, terminals and signals."""
+
+import doctest
+import os
+import pty
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, need, run_python
+
+import pyscalar as ps
+from pyscalar._cli import main
+
+COMMAND = [sys.executable, "-m", "pyscalar"]
+
+
+@pytest.mark.parametrize("command", ["", "show", "diff", "convert"])
+def test_help_has_examples_that_parse(pyscalar, command):
+    status, out, _ = pyscalar(f"{command} --help")
+    examples = re.findall(r"^  pyscalar (.*?)(?:   .*)?$", out, re.MULTILINE)
+    assert status == 0 and len(examples) >= 3
+    for name, *arguments in map(shlex.split, examples):
+        main._command_parser(name).parse_args(arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("show", "required: FILE"),
+        ("show missing", "missing: No such file or directory"),
+        ("show junk.bin", "junk.bin: .*give --raw-dtype"),
+        ("show junk.bin --shape 2", "needs --raw-dtype"),
+        ("show junk.bin --raw-dtype int8 --shape 2,-1", "lengths such as 2,3"),
+        ("show .", "no weights|junk.bin"),
+        ("diff junk.bin", "required: EXPECTED"),
+        ("diff - -", "standard input"),
+        ("diff a b --ulps x", "--ulps"),
+    ],
+)
+def test_errors_are_one_line(pyscalar, arguments, message):
+    Path("junk.bin").write_bytes(bytes(7))
+    status, out, err = pyscalar(arguments)
+    assert (status, out) == (2, "") and re.fullmatch(f"pyscalar: .*({message}).*\n", err), err
+
+
+def test_no_arguments(pyscalar):
+    status, out, err = pyscalar("")
+    assert (status, out) == (2, "") and "examples:" in err
+
+
+def test_a_closed_pipe_keeps_the_status_and_says_nothing(pyscalar):
+    np.save("a.npy", [1.0])
+    np.save("b.npy", [2.0])
+    reader, writer = os.pipe()
+    os.close(reader)
+    for arguments, status in [("show a.npy", 0), ("diff a.npy b.npy", 1), ("a.npy", 0)]:
+        done = subprocess.run([*COMMAND, *arguments.split()], stdout=writer, stderr=subprocess.PIPE)
+        assert (done.returncode, done.stderr) == (status, b"")
+    os.close(writer)
+
+
+def test_standard_input_and_a_narrow_encoding(pyscalar):
+    ps.save("a.npz", {"é": np.ones(1)})
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    data = Path("a.npz").read_bytes()
+    assert b"\\xe9" in subprocess.check_output([*COMMAND, "show", "-"], input=data, env=environment)
+
+
+@pytest.mark.parametrize("arguments", ["diff a.npy a.npy", "convert a.npy b.npy --dtype float16"])
+def test_a_terminal_shows_progress(pyscalar, arguments):
+    need("tqdm")
+    np.save("a.npy", np.ones(1000))
+    ours, theirs = pty.openpty()
+    subprocess.run(
+        [*COMMAND, *arguments.split()], stdout=subprocess.PIPE, stderr=theirs, check=True
+    )
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):
+        while piece := os.read(ours, 4096):
+            shown += piece
+    os.close(ours)
+    assert b"0%|" in shown and b"/1.00k" in shown
+    assert pyscalar(arguments).err == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_the_old_output(pyscalar, number):
+    code = """
+        import os, signal, sys
+        from pyscalar._cli.main import main
+        from pyscalar._files import convert
+
+        def boxes(shape, _):
+            yield (range(1),)
+            os.kill(os.getpid(), int(sys.argv[1]))
+            yield (range(1, 2),)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        convert.boxes = boxes
+        sys.exit(main("convert a.npy old.npy --dtype float16".split()))
+    """
+    np.save("a.npy", [1.0, 2.0])
+    np.save("old.npy", [7])
+    done = run_python(code, int(number), check=False)
+    assert np.load("old.npy").tolist() == [7]
+    if number != signal.SIGKILL:
+        assert done.returncode == 128 + number and sorted(os.listdir()) == ["a.npy", "old.npy"]
+        assert done.stderr == ("pyscalar: interrupted\n" if number == signal.SIGINT else "")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux leaves maps out of RLIMIT_DATA")
+def test_a_tensor_larger_than_memory(pyscalar):
+    need("safetensors")
+    code = """
+        import re, resource, safetensors
+        from pyscalar._cli.main import main
+        used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        resource.setrlimit(resource.RLIMIT_DATA, (used + (120 << 20), resource.RLIM_INFINITY))
+        assert main("convert a.npy b.safetensors --dtype bfloat16".split()) == 0
+        assert main("diff b.safetensors a.npy".split()) == 0
+    """
+    np.lib.format.open_memmap("a.npy", "w+", "f2", (70_000_000,))[-1] = 3
+    run_python(code, PYSCALAR_NUM_THREADS="1")
+    assert ps.item(ps.load("b.safetensors")["array"], -1) == 3
+    os.remove("b.safetensors")
+
+
+def test_the_manuals_examples(pyscalar):
+    """Runs the page's Python to make its files, and then each command, whose output must match."""
+    need("safetensors")
+    page = (ROOT / "docs/command-line.md").read_text()
+    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(code, {})
+    sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))
+    commands = re.findall(r"^\$ (.*)\n((?:[^$\n].*\n|\n)*)", sessions, re.MULTILINE)
+    assert len(commands) > 8
+    status = None
+    for command, expected in commands:
+        if command == "echo $?":
+            said = f"{status}\n"
+        else:
+            status, out, err = pyscalar("", *shlex.split(command)[1:])
+            said = err + out
+        assert doctest.OutputChecker().check_output(expected, said, doctest.ELLIPSIS), (
+            command + said
+        )
