@@ -33,11 +33,7 @@ def check_loads(folder, quantized):
     assert any(t.is_quantized for t in ours.values()) == quantized
     for name, t in ours.items():
         assert torch.equal(theirs[name], ps.from_literal(t, "bfloat16").torch()), name
-    # With no option, transformers keeps the weights compressed until the model runs.
-    as_stored = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    tokens = torch.tensor([[1, 2, 3]])
-    with torch.no_grad():
-        assert torch.equal(as_stored(tokens).logits, model(tokens).logits)
+    return model
 
 
 @pytest.mark.parametrize("tied", [False, True])
@@ -58,7 +54,12 @@ def test_a_tiny_model(pyscalar, tied):
     check_loads("model", quantized=False)
     for scheme in SCHEMES[:1] if tied else SCHEMES:
         assert pyscalar(f"convert model {scheme} --scheme {scheme}").status == 0
-        check_loads(scheme, quantized=True)
+        decompressed = check_loads(scheme, quantized=True)
+        # With no option, transformers keeps the weights compressed until the model runs.
+        as_stored = transformers.AutoModelForCausalLM.from_pretrained(scheme)
+        tokens = torch.tensor([[1, 2, 3]])
+        with torch.no_grad():
+            assert torch.equal(as_stored(tokens).logits, decompressed(tokens).logits)
 
 
 @pytest.fixture(scope="module")
