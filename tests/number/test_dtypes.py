@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import oracle
 import pytest
-from support import INTEGERS, NAMES, PARTS, need
+from support import INTEGERS, NAMES, PARTS, need, run_python
 
 import pyscalar as ps
 
@@ -85,3 +85,14 @@ def test_the_frameworks_dtypes(library):
 def test_unknown_dtypes(spec):
     with pytest.raises(TypeError, match="dtype"):
         ps.dtype(spec)
+
+
+def test_a_dtype_that_ml_dtypes_lacks_fails_only_where_numpy_needs_it():
+    run_python("""
+        import ml_dtypes, numpy as np, pytest, pyscalar as ps
+        del ml_dtypes.float8_e3m4
+        t = ps.from_literal(np.ones(2, ml_dtypes.float4_e2m1fn), "float8_e3m4")
+        assert t.tolist() == [1, 1]
+        with pytest.raises(TypeError, match="float8_e3m4: the installed ml_dtypes lacks it"):
+            t.numpy()
+    """)

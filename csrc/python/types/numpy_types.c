@@ -26,6 +26,9 @@ PyArray_Descr *descr_of(const ps_dtype *type) {
     if (known) return known;
     PyObject *module = PyImport_ImportModule("ml_dtypes");
     PyObject *scalar_type = module ? PyObject_GetAttrString(module, type->name) : NULL;
+    if (module && !scalar_type && PyErr_ExceptionMatches(PyExc_AttributeError))
+        PyErr_Format(PyExc_TypeError, "NumPy cannot hold %s: the installed ml_dtypes lacks it",
+                     type->name);
     if (scalar_type && PyArray_DescrConverter(scalar_type, &descr) &&
         !atomic_compare_exchange_strong(&descrs[type->id], &known, descr))
         Py_SETREF(descr, known);
@@ -40,8 +43,9 @@ const ps_dtype *dtype_from_other_descr(PyArray_Descr *descr) {
     const bool builtin = (unsigned)descr->type_num < NPY_NTYPES_LEGACY;
     for (const ps_dtype *t = ps_dtypes; !type && !builtin && t < ps_dtypes + PS_N_DTYPES; t++) {
         PyArray_Descr *candidate = descr_of(t);
-        if (!candidate) return NULL;
-        if (candidate->typeobj != descr->typeobj) continue;
+        if (!candidate && !PyErr_ExceptionMatches(PyExc_TypeError)) return NULL;
+        if (!candidate) PyErr_Clear();
+        if (!candidate || candidate->typeobj != descr->typeobj) continue;
         type = t;
         if (slot < PS_COUNT(user_types)) atomic_store(&user_types[slot], t);
     }
