@@ -13,16 +13,18 @@ from typing import Any
 from .. import _core, _quantize
 from .._core import CastOptions, Tensor
 from .._quantize.recipes import RECIPES
-from .._tensors.indirect import IndirectTensor
+from .._tensors.indirect import IndirectTensor, boxes, slices
 from . import folders, saving
 from .checkpoint import Checkpoint, Entry
 from .json_files import read_json
 from .linear_layers import linear_weights
 from .listing import size_text
 from .saving import Pending, compressed_tensors
-from .saving.pending import Progress, boxes
+from .saving.pending import Progress
 
 SCHEMES = tuple(name for name in RECIPES if name in compressed_tensors.SCHEMES)
+
+PIECE_SIZE = 1 << 21  # elements
 
 _DTYPES = {dtype.name: dtype for dtype in _core.dtypes}
 _MODEL_DTYPES = ("float16", "bfloat16", "float32", "float64")
@@ -46,11 +48,8 @@ def cast_later(name: str, entry: Entry, dtype: _core.dtype, options: CastOptions
 
     def pieces() -> Iterator[Tensor]:
         t = entry.read()
-        for box in boxes(t.shape, max(dtype.itemsize, 4)):
-            if isinstance(t, IndirectTensor):
-                part = t._part(box)
-            else:
-                part = t[tuple(slice(r.start, r.stop) for r in box)]
+        for box in boxes(t.shape, PIECE_SIZE):
+            part = t._part(box) if isinstance(t, IndirectTensor) else t[slices(box)]
             piece = _core.empty(dtype, part.shape)
             try:
                 _core.convert(piece, part, options, t.shape, tuple(r.start for r in box))

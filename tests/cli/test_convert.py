@@ -8,8 +8,8 @@ import pytest
 from support import assert_same, need
 
 import pyscalar as ps
+from pyscalar._files import convert
 from pyscalar._files.linear_layers import linear_weights
-from pyscalar._files.saving import pending
 
 RNG = np.random.default_rng(0)
 TENSORS = {
@@ -93,7 +93,7 @@ def test_from_one_scheme_to_another(pyscalar, model):
     "options", [{"rounding": "stochastic", "seed": 5}, {"overflow": "saturate"}]
 )
 def test_pieces_give_the_bits_of_the_whole(pyscalar, monkeypatch, options):
-    monkeypatch.setattr(pending, "PIECE_BYTES", 64)
+    monkeypatch.setattr(convert, "PIECE_SIZE", 16)
     x = np.asfortranarray(RNG.standard_normal((3, 5, 21)) * 1e5)
     arrays = {"x": x, "scalar": x[0, 0, 0], "empty": x[:0], "same": np.float16([np.inf])}
     np.savez_compressed("in.npz", **arrays)

@@ -92,6 +92,27 @@ class Literal(TensorHolder):
             return self._kind
         return self._tensor, self._order or (), self._shape_proto
 
+    def _outline(self) -> list[Literal | int]:
+        """The leaves in order, with each tuple's length after its elements. A pickle of this is
+        flat, so it needs no more of the C stack however deep the tuples are nested."""
+        if self._elements is None:
+            return [self]
+        inner = [item for element in self._elements for item in element._outline()]
+        return [*inner, len(self._elements)]
+
+    @classmethod
+    def _from_outline(cls, *outline: Literal | int) -> Literal:
+        stack: list[Literal] = []
+        for item in outline:
+            if isinstance(item, Literal):
+                stack.append(item)
+            elif 0 <= item <= len(stack):
+                stack[len(stack) - item :] = [cls._tuple(stack[len(stack) - item :])]
+            else:
+                raise ValueError(f"a tuple literal lacks some of its {item} elements")
+        (literal,) = stack
+        return literal
+
     @classmethod
     def from_array(cls, x: object, minor_to_major: Iterable[int] | None = None) -> Literal:
         """A copy of a tensor-like, laid out in the order `minor_to_major`.

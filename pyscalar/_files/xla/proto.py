@@ -15,7 +15,7 @@ _SHAPE_TAG, _TUPLE_LITERALS_TAG = wire.tag(_SHAPE), wire.tag(_TUPLE_LITERALS)
 _TUPLE_SHAPES = 4  # in a ShapeProto
 
 # Smaller arrays are copied, so that they are aligned and do not keep a large file in memory.
-_IN_PLACE_FROM_BYTES = 1 << 16
+_IN_PLACE_FROM_BYTES = 1 << 12
 
 
 # ---- Reading ----
