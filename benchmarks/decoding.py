@@ -178,7 +178,7 @@ def beside_int8(names: list[str]) -> Iterator[list[object]]:
                 "int8": partial(ps.from_literal, plain, dtype),
             }
             times = interleaved(calls, 5, batch_seconds=0.004, settle=False)
-            row += [duration(times["it"]), f"{times['it'] / times['int8']:.2f}×"]
+            row += [duration(times["it"]), f"{times['it'] / times['int8']:.2f}x"]
         yield row
 
 
@@ -193,8 +193,8 @@ def beside_owners(names: list[str]) -> Iterator[list[object]]:
         np.testing.assert_array_equal(t.dequantize(), theirs())
         times = interleaved({"ours": t.dequantize, "theirs": theirs}, 3)
         gains.append(times["theirs"] / times["ours"])
-        yield [name, *map(duration, times.values()), f"{gains[-1]:.0f}×"]
-    yield ["geometric mean", "", "", f"{geometric_mean(gains):.0f}×"]
+        yield [name, *map(duration, times.values()), f"{gains[-1]:.0f}x"]
+    yield ["geometric mean", "", "", f"{geometric_mean(gains):.0f}x"]
 
 
 def beside_libggml(names: list[str], path: str) -> Iterator[list[object]]:
@@ -212,7 +212,7 @@ def beside_libggml(names: list[str], path: str) -> Iterator[list[object]]:
         assert np.array_equal(t.dequantize(), out)
         calls = {"ours": partial(ps.from_literal, t, out=out), "theirs": theirs}
         times = interleaved(calls, 5, batch_seconds=0.004, settle=False)
-        yield [t.scheme, *map(duration, times.values()), f"{times['theirs'] / times['ours']:.2f}×"]
+        yield [t.scheme, *map(duration, times.values()), f"{times['theirs'] / times['ours']:.2f}x"]
     ps.set_num_threads(threads)
 
 

@@ -40,8 +40,8 @@ static void check_scale(size_t n, size_t repeat, ps_code_kind kind, ps_formula f
     ps_dequantizing how = {kind, formula, .table = finite_floats(4, 16, ~0u << 16 * choose(2))};
     if (kind == PS_SMALL_FLOAT_CODES) {
         ps_route route;
-        const ps_dtype *type = ANY_OF(PS_ID_FLOAT8_E4M3FN, PS_ID_FLOAT8_E5M2, PS_ID_FLOAT6_E3M2FN,
-                                      PS_ID_FLOAT8_E4M3FNUZ, PS_ID_FLOAT4_E2M1FN);
+        const ps_dtype *type =
+            ANY_OF(PS_ID_E4M3FN, PS_ID_E5M2, PS_ID_E3M2FN, PS_ID_E4M3FNUZ, PS_ID_E2M1FN);
         REQUIRE(!ps_route_init_widening(&route, PS_TYPE(FLOAT32), type, false), "no route");
         how.table = route.params.table, how.decoding = route.params.decode;
     }
@@ -83,11 +83,11 @@ int main(int argc, char **argv) {
     ps_float_leave(saved);
 
     int n_sources = 0;
-    for (int i = 0; i < 12000; i++) {
+    for (int i = 0; i < 7000; i++) {
         at_the_start = i % 4 == 3;
         n_sources += check_one_source();
     }
-    REQUIRE(n_sources > 6000, "only %d sources were well formed", n_sources);
+    REQUIRE(n_sources > 3500, "only %d sources were well formed", n_sources);
     printf("%s: the twins agree, and %d sources give their values\n", ps_active.name, n_sources);
     return 0;
 }

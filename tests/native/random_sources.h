@@ -55,7 +55,7 @@ static void make_narrow(const ps_tensor *t) {
 
 static ps_plane new_plane(int ndim, const ptrdiff_t *entries, bool packed, const ps_dtype *type) {
     ps_plane p = {0};
-    ptrdiff_t shape[MOST_AXES];
+    ptrdiff_t shape[MOST_AXES] = {0};
     for (int a = 0; a < ndim; a++) shape[a] = choose(24) == 1 ? 1 : entries[a];
     if (packed && ndim) {
         p.packing = (ps_plane_packing)(1 + choose(ndim > 1 ? PS_N_PLANE_PACKINGS - 1 : 2));
@@ -144,14 +144,14 @@ static void choose_planes(ps_planar *p, ptrdiff_t size, ptrdiff_t *block) {
     p->flat = !plain && choose(8) == 1, p->block = block;
     const int rank = p->flat ? 1 : p->ndim;
     const ptrdiff_t *lengths = p->flat ? &size : p->shape;
-    ptrdiff_t entries[MOST_AXES];
+    ptrdiff_t entries[MOST_AXES] = {0};
     for (int a = 0; a < rank; a++) {
         block[a] = (ptrdiff_t[]){1, PTRDIFF_MAX, 8 << choose(5), 1 + choose(100)}[choose(4)];
         entries[a] = lengths[a] ? (lengths[a] - 1) / block[a] + 1 : 0;
     }
     p->codes = new_plane(rank, lengths, !plain && choose(4),
                          ANY_OF(PS_ID_INT8, PS_ID_UINT8, PS_ID_INT4, PS_ID_INT16, PS_ID_INT32,
-                                PS_ID_FLOAT8_E4M3FN, PS_ID_FLOAT8_E5M2, PS_ID_FLOAT4_E2M1FN));
+                                PS_ID_E4M3FN, PS_ID_E5M2, PS_ID_E2M1FN));
     if (p->codes.packing && choose(3) == 1) p->codes.table = new_table(p->codes.bits);
     if (!plain && rank && choose(6) == 1) {
         entries[rank - 1] = choose(2) ? choose(40) : 200 + choose(100);
@@ -161,7 +161,7 @@ static void choose_planes(ps_planar *p, ptrdiff_t size, ptrdiff_t *block) {
     }
     p->scales = new_plane(rank, entries, false,
                           ANY_OF(PS_ID_FLOAT32, PS_ID_FLOAT16, PS_ID_BFLOAT16, PS_ID_FLOAT64,
-                                 PS_ID_FLOAT8_E8M0FNU, PS_ID_UINT8));
+                                 PS_ID_E8M0FNU, PS_ID_UINT8));
     if (p->scales.stored->dtype == PS_TYPE(UINT8) && choose(2)) p->scales.table = new_table(8);
     p->formula = (ps_formula)choose(4), p->precision = (ps_precision)choose(4);
     if (p->formula)
@@ -203,7 +203,7 @@ static bool check_one_source(void) {
     n_arrays = 0;
     const ps_ggml_type *type = choose(4) == 1 ? &ps_ggml_types[choose(PS_N_GGML_TYPES)] : NULL;
     const int ndim = choose(MOST_AXES + 1);
-    ptrdiff_t shape[MOST_AXES], block[MOST_AXES], size = 1;
+    ptrdiff_t shape[MOST_AXES] = {0}, block[MOST_AXES], size = 1;
     ptrdiff_t room = choose(8) == 1 ? MOST_ELEMENTS : MOST_ELEMENTS / 8;
     for (int a = ndim - 1; a >= 0; a--) {
         const ptrdiff_t n = choose(256);
@@ -227,7 +227,7 @@ static bool check_one_source(void) {
         if (ps_planar_source(&planar, &source)) return false;
     }
 
-    ptrdiff_t start[MOST_AXES], step[MOST_AXES], part[MOST_AXES];
+    ptrdiff_t start[MOST_AXES], step[MOST_AXES], part[MOST_AXES] = {0};
     const bool sliced = choose(2);
     for (int a = 0; a < ndim; a++) {
         start[a] = 0, step[a] = 1, part[a] = shape[a];
