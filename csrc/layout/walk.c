@@ -14,6 +14,9 @@ typedef struct {
 /* The processor does not foresee a transpose's jumps from row to row of a large source. */
 enum { ROWS_AHEAD = 8, PREFETCH_FROM_BYTES = 4 << 20 };
 
+/* Among short axes, elements move one by one, whatever their size. */
+enum { SHORT_AXIS = 16, WORK_ONE_BY_ONE = 16 };
+
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
     for (uintptr_t line = start - start % 64; line < start + n_bytes; line += 64)
@@ -119,5 +122,6 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
         scratch_bytes += p->stage_bytes[side];
         if (p->stage_bytes[side]) work += (size_t)2 << p->log2_size[side];
     }
+    if (p->rank > 2 && p->transposes && p->size[0] < SHORT_AXIS) work += WORK_ONE_BY_ONE;
     return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes, run_tiles, &w);
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._core import Tensor
-from .indirect import IndirectTensor, dense
+from .indirect import IndirectTensor, dense, slices
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -64,8 +64,7 @@ class SparseTensor(IndirectTensor):
             span = _span_of_sorted(indices, outer)
             indices, values = indices[:, span], values[span]
         entries, positions = _entries_within(indices, outer)
-        cuts = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in inner)
-        kept = _core.row_major(_core.as_tensor(values[(entries, *cuts)]))
+        kept = _core.row_major(_core.as_tensor(values[(entries, *slices(inner))]))
         return _from_parts(_core.as_tensor(positions), kept, tuple(map(len, ranges)), False)
 
     def _part(self, ranges: tuple[range, ...]) -> Tensor:

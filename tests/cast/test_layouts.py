@@ -210,3 +210,15 @@ def test_raise_names_the_first_misfit_in_any_layout(view, fresh):
     with pytest.raises(OverflowError, match=r"129.0 at index \(7, 250\)"):
         ps.from_literal(x, "int8", **options)
     assert fresh or (options["out"] == -128).all()
+
+
+@pytest.mark.parametrize("name", ["uint8", "int16", "int32", "int64", "complex128"])
+@pytest.mark.parametrize("shape", [(2,) * 12, (4,) * 6, (3, 5, 3, 4, 7, 3), (70, 8, 8), (999, 4)])
+def test_many_short_axes(name, shape):
+    x = np.arange(np.prod(shape)).astype(name).reshape(shape)
+    for seed in range(4):
+        view = x.transpose(np.random.default_rng(seed).permutation(x.ndim))[
+            ..., :: 1 - seed % 2 * 2
+        ]
+        assert_same(ps.from_literal(view), view.copy())
+        assert_same(ps.from_literal(view, "complex128"), view.astype(complex))

@@ -19,6 +19,10 @@
             gather_##type((type *)dst, src, -1, n);                                                \
         else if (dst_step == size && src_step == 2 * size)                                         \
             gather_##type((type *)dst, src, 2, n);                                                 \
+        else if (dst_step == size && src_step == 3 * size && size <= 4)                            \
+            gather_##type((type *)dst, src, 3, n);                                                 \
+        else if (dst_step == size && src_step == 4 * size && size <= 4)                            \
+            gather_##type((type *)dst, src, 4, n);                                                 \
         else {                                                                                     \
             PS_PRAGMA(GCC unroll 4)                                                                \
             for (ptrdiff_t i = 0; i < n; i++)                                                      \
@@ -45,6 +49,8 @@
             interleave_##type((type *)dst, src, src_pitch, 2, columns);                            \
         else if (rows == 3 && dst_pitch == 3 * size)                                               \
             interleave_##type((type *)dst, src, src_pitch, 3, columns);                            \
+        else if (rows == 4 && dst_pitch == 4 * size)                                               \
+            interleave_##type((type *)dst, src, src_pitch, 4, columns);                            \
         else if (columns == 3 && src_pitch == 3 * size)                                            \
             separate_##type(dst, dst_pitch, (const type *)src, 3, rows);                           \
         else if (rows < columns && rows < 16)                                                      \
