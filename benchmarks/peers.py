@@ -13,6 +13,7 @@ from timing import Call
 import pyscalar as ps
 
 PEERS = ("NumPy", "torch", "JAX")
+NOT_IN_JAX = {"int1", "uint1", "float6_e2m3fn", "float6_e3m2fn", "complex32", "bcomplex32"}
 
 jax.config.update("jax_enable_x64", True)
 # Handing work to another thread costs JAX more than a small conversion does.
@@ -50,9 +51,13 @@ def require_right(result: Any, x: np.ndarray, dtype: str, who: str) -> None:
             raise AssertionError(f"{who} is wrong from {x.dtype} to {dtype}")
 
 
+def _in_torch(dtype: str) -> bool:
+    return hasattr(torch, dtype) and (dtype == "bool" or ps.dtype(dtype).bits >= 8)
+
+
 def _torch_call(x: np.ndarray, dtype: str) -> Call | None:
-    """torch has no float4 cast, and no negative strides."""
-    if not hasattr(torch, dtype) or min(x.strides, default=0) < 0:
+    """torch has no casts for the sub-byte types, and no negative strides."""
+    if not (_in_torch(x.dtype.name) and _in_torch(dtype)) or min(x.strides, default=0) < 0:
         return None
     source = torch.from_dlpack(ps.as_tensor(x).__dlpack__(max_version=(1, 0), copy=False))
     return partial(
@@ -63,14 +68,14 @@ def _torch_call(x: np.ndarray, dtype: str) -> Call | None:
 def _jax_call(x: np.ndarray, dtype: str) -> Call | None:
     """JAX has no views, so it gets the memory as it lies and transposes under jit."""
     order = np.argsort([-stride for stride in x.strides], kind="stable")
-    if not x.transpose(order).flags.c_contiguous:
+    if not x.transpose(order).flags.c_contiguous or {x.dtype.name, dtype} & NOT_IN_JAX:
         return None
     source, back = jax.device_put(x.transpose(order)), np.argsort(order).tolist()
     convert = jax.jit(lambda a: a.transpose(back).astype(dtype).copy())
     return lambda: convert(source).block_until_ready()
 
 
-def contenders(x: np.ndarray, dtype: str) -> dict[str, Call]:
+def offered_calls(x: np.ndarray, dtype: str) -> dict[str, Call]:
     """Calls that each make a fresh row-major `dtype` array from `x`."""
     target = np.dtype(dtype)
     offered = {
@@ -79,7 +84,12 @@ def contenders(x: np.ndarray, dtype: str) -> dict[str, Call]:
         "torch": _torch_call(x, dtype),
         "JAX": _jax_call(x, dtype),
     }
-    calls = {name: call for name, call in offered.items() if call}
+    return {name: call for name, call in offered.items() if call}
+
+
+def contenders(x: np.ndarray, dtype: str) -> dict[str, Call]:
+    """The same, once their results are checked."""
+    calls = offered_calls(x, dtype)
     for name, call in calls.items():
         require_right(call(), x, dtype, name)
     return calls
