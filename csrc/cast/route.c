@@ -40,12 +40,12 @@ static bool encodes_from_f32(const ps_dtype *type) {
            ps_min_exponent(type) - type->mantissa_bits > -126 && ps_max_exponent(type) + 23 < 127;
 }
 
-/* Whether a small float can be read as a float16 times a scale. Its exponent must fit float16's
- * field and the scale float32, and `to` must need no rounding. A format of fewer than 8 bits is not
- * searched for specials, so it must have none, and no code that float16 takes for one. */
-static bool decodes_as_f16(const ps_dtype *type, const ps_dtype *to) {
+/* The exponent must fit float16's field and the scale float32, and `to` must need no rounding. A
+ * format of fewer than 8 bits is not searched for specials, so it must have none, and no code that
+ * float16 takes for one. */
+bool ps_decodes_as_f16(const ps_dtype *type, const ps_dtype *to) {
     const int most_exponent_bits = type->bits == 8 ? 5 : 4;
-    return ps_sign_bit(type) &&
+    return ps_is_small_float(type) && ps_sign_bit(type) &&
            ps_format_exponent_bits(&type->float_format) <= most_exponent_bits &&
            (type->bits == 8 || type->specials == PS_SPECIALS_FINITE) &&
            abs(15 - type->bias) <= 126 && ps_is_float(to) &&
@@ -154,7 +154,7 @@ static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *fro
         return PS_OK;
     }
     if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
-    if (!ps_is_float(from) || !decodes_as_f16(from, to)) {
+    if (!ps_decodes_as_f16(from, to)) {
         add(r, ps_active.lookup[to->log2_size], to->log2_size, HEAVY);
         return PS_OK;
     }

@@ -31,6 +31,10 @@ ps_status ps_route_init(ps_route *route, const ps_dtype *to, bool swap_to, const
 ps_status ps_route_init_widening(ps_route *route, const ps_dtype *to, const ps_dtype *from,
                                  bool swap_from);
 
+/* Whether `type` is a small float that kernels can read into `to` as a float16 times a scale. Only
+ * then does the route between them have a `params.decode`. */
+bool ps_decodes_as_f16(const ps_dtype *type, const ps_dtype *to);
+
 PS_INLINE bool ps_route_is_copy(const ps_route *r) { return !r->n_steps && !r->by_reference; }
 PS_INLINE bool ps_route_is_noisy(const ps_route *r) { return r->noisy_step >= 0; }
 
