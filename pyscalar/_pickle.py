@@ -54,7 +54,7 @@ def _reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
 
 def _reduce_literal(x: Literal) -> _Reduced:
     if x.elements is not None:
-        return _reduced("tuple literal", x.elements)
+        return _reduced("literal outline", *x._outline())
     if x._tensor is None:
         return _reduced("bare literal", x._kind)
     return _reduced("literal", x._physical(), x.shape, x.minor_to_major, x._shape_proto)
@@ -107,7 +107,13 @@ _VERSION_1: dict[str, Callable[..., Any]] = {
 }
 _READERS: dict[int, dict[str, Callable[..., Any]]] = {
     1: _VERSION_1,
-    2: {**_VERSION_1, "float format": _float_format, "planar": _planar, "ggml": _ggml},
+    2: {
+        **_VERSION_1,
+        "float format": _float_format,
+        "planar": _planar,
+        "ggml": _ggml,
+        "literal outline": Literal._from_outline,
+    },
 }
 
 

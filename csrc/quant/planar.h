@@ -17,7 +17,7 @@ typedef struct {
 
     ps_plane codes, scales, offsets;
     ps_formula formula;     /* PS_TIMES_SCALE, if and only if there are no offsets */
-    ps_precision precision; /* PS_MINUS_ZERO's; see the comment on ps_planar_source */
+    ps_precision precision; /* see ps_planar_source */
 
     /* If not NULL, row-major int32s that say which of its row's scales each column takes. One that
      * is out of range takes the last. */

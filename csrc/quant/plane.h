@@ -11,7 +11,7 @@ typedef enum {
     PS_ALONG_ROWS_HIGH_FIRST,    /* two to a byte, the first in the high half */
     PS_DOWN_COLUMNS,             /* a column of words is a string of fields */
     PS_DOWN_COLUMNS_EVENS_FIRST, /* AWQ's: each eight are in the order 0 2 4 6 1 3 5 7 */
-    PS_DOWN_COLUMNS_LESS_ONE,    /* GPTQ's first format; see ps_plane_row */
+    PS_DOWN_COLUMNS_LESS_ONE,    /* GPTQ's first format; each field is stored less one */
     PS_N_PLANE_PACKINGS
 } ps_plane_packing;
 

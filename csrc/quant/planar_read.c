@@ -1,0 +1,153 @@
+/* A tile opens a window on each plane. For each row, the scales and offsets are widened, the codes
+ * are unpacked, and one kernel puts them together. */
+#include "quant/planar_read.h"
+
+enum { FEW_GROUPS = 256 }; /* which a byte can count */
+
+static void open_plane(const planar_source *s, int plane, const ps_tile *tile, size_t first_column,
+                       size_t n_columns, char *scratch) {
+    const plane_reader *r = &s->planes[plane];
+    const int last = s->base.rank - 1, row_axis = s->base.row_axis;
+    const char *matrix = r->plane.stored->data;
+    ptrdiff_t strides[2] = {0, r->strides[last]};
+    size_t first[2] = {0, first_column}, count[2] = {1, n_columns};
+    for (int a = 0; a < last; a++) {
+        const size_t block = plane == CODES ? 1 : (size_t)s->block[a],
+                     at = (size_t)tile->position[a];
+        if (a == row_axis) {
+            strides[0] = r->strides[a], first[0] = at / block;
+            count[0] = (at + tile->n_rows - 1) / block + 1 - first[0];
+        } else {
+            matrix += (ptrdiff_t)(at / block) * r->strides[a];
+        }
+    }
+    ((open_tile_state *)scratch)->windows[plane] =
+        ps_open_window(&r->plane, matrix, strides, first, count, scratch + r->stage);
+}
+
+/* As bytes where there are few enough groups, and otherwise as they are. */
+static void read_groups(const planar_source *s, size_t column, size_t n, char *restrict indices) {
+    typedef uint32_t stored_index PS_LOOSE;
+    const stored_index *groups = (const stored_index *)s->planar.groups->data + column;
+    const uint32_t last = (uint32_t)s->period - 1;
+    if (s->period <= FEW_GROUPS)
+        for (size_t i = 0; i < n; i++) ((uint8_t *)indices)[i] = (uint8_t)PS_MIN(groups[i], last);
+    else
+        for (size_t i = 0; i < n; i++) ((uint32_t *)indices)[i] = PS_MIN(groups[i], last);
+}
+
+static void gather(const planar_source *s, float *dst, const float *entries, const char *indices,
+                   size_t n) {
+    if (s->period <= FEW_GROUPS)
+        ps_active.decode.gather(dst, entries, s->period, (const uint8_t *)indices, n);
+    else
+        for (size_t i = 0; i < n; i++) dst[i] = entries[((const uint32_t *)indices)[i]];
+}
+
+void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch) {
+    const planar_source *s = (const planar_source *)source;
+    const size_t column = (size_t)tile->position[source->rank - 1];
+    const size_t block = (size_t)s->block[source->rank - 1];
+    const size_t first = s->period ? 0 : column / block;
+    const size_t last = s->period ? s->period - 1 : (column + tile->n_columns - 1) / block;
+    ((open_tile_state *)scratch)->widened_row = SIZE_MAX;
+    open_plane(s, CODES, tile, column, tile->n_columns, scratch);
+    open_plane(s, SCALES, tile, first, last + 1 - first, scratch);
+    if (is_present(s, OFFSETS)) open_plane(s, OFFSETS, tile, first, last + 1 - first, scratch);
+    if (is_present(s, OUTER)) {
+        const size_t outer = (size_t)s->planar.outer_block;
+        open_plane(s, OUTER, tile, first / outer, last / outer + 1 - first / outer, scratch);
+    }
+    if (s->planar.groups) read_groups(s, column, tile->n_columns, scratch + s->indices);
+}
+
+/* A row of a plane's window, widened into the scratch. */
+static char *widen_row(const planar_source *s, int plane, size_t row, char *scratch) {
+    const plane_reader *r = &s->planes[plane];
+    const ps_window *w = &((open_tile_state *)scratch)->windows[plane];
+    const void *entries = ps_plane_row(&r->plane, w, row, (uint8_t *)scratch + r->unpacked);
+    char *widened = scratch + r->widened;
+    if (r->plane.table)
+        ps_active.lookup[2](widened, entries, w->n_columns, &(ps_params){.table = r->table}, NULL);
+    else
+        ps_route_run(&r->widen, widened, entries, w->n_columns, 0);
+    return widened;
+}
+
+static void apply_outer_scales(const planar_source *s, float *scales, size_t row, char *scratch) {
+    const ps_window *w = &((open_tile_state *)scratch)->windows[SCALES];
+    const float *outer = (const float *)widen_row(s, OUTER, row, scratch);
+    const size_t repeat = (size_t)s->planar.outer_block;
+    const float bias = s->planar.outer_bias;
+    for (size_t done = 0, n; done < w->n_columns; done += n) {
+        const float factor = *outer++;
+        float *x = scales + done;
+        n = PS_MIN(w->n_columns - done, repeat - (w->first_column + done) % repeat);
+        if (s->planar.outer_divides)
+            for (size_t i = 0; i < n; i++) x[i] /= factor;
+        else
+            for (size_t i = 0; i < n; i++) x[i] = x[i] * factor + bias;
+    }
+}
+
+/* The scales or offsets for a row of the tile, starting with its first column's. */
+static const char *entries_for_row(const planar_source *s, int plane, const ps_tile *tile,
+                                   size_t row, char *scratch) {
+    char *entries = widen_row(s, plane, row, scratch);
+    if (plane == SCALES && is_present(s, OUTER))
+        apply_outer_scales(s, (float *)entries, row, scratch);
+    if (s->planar.groups) {
+        char *gathered = scratch + s->planes[plane].gathered;
+        gather(s, (float *)gathered, (const float *)entries, scratch + s->indices, tile->n_columns);
+        return gathered;
+    }
+    if (!s->period) return entries;
+    const size_t size = s->wide ? sizeof(double) : sizeof(float);
+    const size_t block = (size_t)s->block[s->base.rank - 1];
+    const size_t start = (size_t)tile->position[s->base.rank - 1] % (s->period * block);
+    const size_t needed = (start + tile->n_columns - 1) / block + 1;
+    for (size_t have = s->period; have < needed; have *= 2)
+        memcpy(entries + have * size, entries, PS_MIN(have, needed - have) * size);
+    return entries + start / block * size;
+}
+
+void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, void *dst,
+                    ps_writing writing, char *scratch) {
+    const planar_source *s = (const planar_source *)source;
+    open_tile_state *state = (open_tile_state *)scratch;
+    size_t scale_row = 0;
+    if (source->row_axis >= 0) {
+        row += (size_t)tile->position[source->row_axis];
+        scale_row = row / (size_t)s->block[source->row_axis];
+    }
+    if (scale_row != state->widened_row) {
+        state->scales = entries_for_row(s, SCALES, tile, scale_row, scratch);
+        if (!is_present(s, OFFSETS))
+            state->offsets = state->scales; /* which are not read */
+        else if (state->widened_row == SIZE_MAX || s->planar.offsets.stored->size > 1 ||
+                 s->planar.offsets.packing)
+            state->offsets = entries_for_row(s, OFFSETS, tile, scale_row, scratch);
+        state->widened_row = scale_row;
+    }
+
+    const plane_reader *r = &s->planes[CODES];
+    const char *codes =
+        ps_route_is_copy(&r->widen)
+            ? ps_plane_row(&r->plane, &state->windows[CODES], row, (uint8_t *)scratch + r->unpacked)
+            : widen_row(s, CODES, row, scratch);
+    const size_t column = (size_t)tile->position[source->rank - 1];
+    const size_t repeat = (size_t)s->block[source->rank - 1];
+    /* The second run, if there is one, starts with the second scale. */
+    for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j++) {
+        char *out = (char *)dst + done * ps_written_size(writing);
+        const char *in = codes + (done << r->widen.to->log2_size);
+        n = ps_aligned_run(column + done, tile->n_columns - done, repeat);
+        if (s->wide)
+            ps_active.decode.scale_wide[r->widen.to == PS_TYPE(FLOAT64)](
+                out, in, (const double *)state->scales + j, (const double *)state->offsets + j, n,
+                repeat, s->planar.precision);
+        else
+            ps_active.decode.scale(out, writing, in, (const float *)state->scales + j,
+                                   (const float *)state->offsets + j, n, repeat, &s->how);
+    }
+}
