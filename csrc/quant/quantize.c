@@ -18,8 +18,8 @@ typedef struct {
     ps_patches patches;
     /* To the codes: from scaled values, from those in bfloat16, and from whole numbers. */
     ps_route narrow, narrow_bf16, narrow_whole;
-    ps_route round, widen_bf16; /* from float32 to int32, and from bfloat16 to float32 */
-    _Atomic uint32_t *keys[2];  /* of all groups, where they span patches */
+    ps_route round;            /* from float32 to int32 */
+    _Atomic uint32_t *keys[2]; /* of all groups, where they span patches */
 } job;
 
 /* A thread's memory for one patch. */
@@ -233,6 +233,10 @@ static void store_shared_scales(const void *context, size_t begin, size_t end, c
 
 /* ---- Codes ---- */
 
+static bool adds_first(const ps_quantizing_request *r) {
+    return reads_zeros(r) && ps_is_float(r->zero_point->dtype);
+}
+
 /* PS_DIVIDE_STICKY for float64. The divisors are powers of two. */
 static void divide_wide(double *dst, const ps_patch_stretch *s, const float *divisors) {
     for (size_t g = 0, i = 0; g < s->count; g++) {
@@ -252,49 +256,68 @@ static void round_whole(const job *j, float *values, int32_t *spare, size_t n, s
         values[i] = fabsf(values[i]) >= 0x1p23f ? values[i] : (float)spare[i];
 }
 
+/* From the scaled float32 values. */
 static void write_integers(const job *j, workspace *w, const ps_patch_stretch *s, char *dst) {
-    const ps_quantizing_request *r = j->request;
-    const bool adds_first = reads_zeros(r) && ps_is_float(r->zero_point->dtype);
     const size_t n = s->count * s->repeat;
-    const float *zeros = w->groups.zeros + s->group;
     float *values = (float *)w->scaled;
     const ps_route *narrow = &j->narrow_whole;
-    ps_shift shift = adds_first ? PS_ADD_THEN_ROUND : PS_ROUND_THEN_ADD;
-    if (!j->context.nearest_even && adds_first)
+    ps_shift shift = adds_first(j->request) ? PS_ADD_THEN_ROUND : PS_ROUND_THEN_ADD;
+    if (!j->context.nearest_even && adds_first(j->request))
         shift = PS_ADD_ONLY, narrow = &j->narrow;
     else if (!j->context.nearest_even)
         round_whole(j, values, (int32_t *)w->spare, n, s->index);
-    ps_active.encode.shift(values, zeros, s->count, s->repeat, shift);
+    ps_active.encode.shift(values, w->groups.zeros + s->group, s->count, s->repeat, shift);
     ps_route_run(narrow, dst, w->scaled, n, s->index);
 }
 
-static void encode_stretch(const job *j, workspace *w, const ps_patch_stretch *s, char *dst) {
+/* Leaves the values in `w->scaled`, and returns whether they are bfloat16. */
+static bool scale_stretch(const job *j, workspace *w, const ps_patch_stretch *s) {
     const ps_groups *g = &w->groups;
     const float *factors = g->factors + s->group;
-    const size_t n = s->count * s->repeat;
     const bool is_bf16 = j->context.values == PS_TYPE(BFLOAT16);
-    const bool is_integer = ps_is_integer(j->request->dtype);
-    if (j->context.values == PS_TYPE(FLOAT64)) {
+    if (j->context.values == PS_TYPE(FLOAT64))
         divide_wide((double *)w->scaled, s, factors);
-        ps_route_run(&j->narrow, dst, w->scaled, n, s->index);
-        return;
-    }
-    if (is_bf16 && g->in_bf16) {
-        ps_active.encode.scale_in_bf16(w->spare, s->values, factors, s->count, s->repeat,
+    else if (is_bf16 && g->in_bf16)
+        ps_active.encode.scale_in_bf16(w->scaled, s->values, factors, s->count, s->repeat,
                                        g->bf16_zero);
-        if (!is_integer) {
-            ps_route_run(&j->narrow_bf16, dst, w->spare, n, 0);
-            return;
-        }
-        ps_route_run(&j->widen_bf16, w->scaled, w->spare, n, 0);
-    } else {
+    else
         ps_active.encode.scale[is_bf16]((float *)w->scaled, s->values, factors, s->count, s->repeat,
                                         g->formula);
+    return is_bf16 && g->in_bf16;
+}
+
+/* The kernel multiplies, so values that need more than that are scaled first, and then by 1. */
+static void encode_bytes(const job *j, workspace *w, const ps_patch_stretch *s, uint8_t *dst) {
+    const ps_groups *g = &w->groups;
+    const float *factors = g->factors + s->group;
+    const char *values = s->values;
+    bool is_bf16 = j->context.values == PS_TYPE(BFLOAT16);
+    if (g->formula != PS_MULTIPLY || g->in_bf16) {
+        float *ones = (float *)w->spare;
+        for (size_t i = 0; i < s->count; i++) ones[i] = 1;
+        is_bf16 = scale_stretch(j, w, s), values = w->scaled, factors = ones;
     }
-    if (is_integer)
+    ps_active.encode.multiply_to_bytes[is_bf16](dst, values, factors, g->zeros + s->group, s->count,
+                                                s->repeat, &j->context.range);
+}
+
+static void encode_stretch(const job *j, workspace *w, const ps_patch_stretch *s, char *dst) {
+    const ps_rule_context *c = &j->context;
+    const ps_dtype *type = j->request->dtype;
+    const bool is_integer = ps_is_integer(type) && c->values != PS_TYPE(FLOAT64);
+    if (c->nearest_even && is_integer && type->bits <= 8 && !adds_first(j->request)) {
+        encode_bytes(j, w, s, (uint8_t *)dst);
+    } else if (c->nearest_even && type == PS_TYPE(E2M1FN) &&
+               w->groups.formula == PS_DIVIDE_IN_F32) {
+        ps_active.encode.divide_to_e2m1[c->values == PS_TYPE(BFLOAT16)](
+            (uint8_t *)dst, s->values, w->groups.factors + s->group, s->count, s->repeat);
+    } else if (scale_stretch(j, w, s)) {
+        ps_route_run(&j->narrow_bf16, dst, w->scaled, s->count * s->repeat, s->index);
+    } else if (is_integer) {
         write_integers(j, w, s, dst);
-    else
-        ps_route_run(&j->narrow, dst, w->scaled, n, s->index);
+    } else {
+        ps_route_run(&j->narrow, dst, w->scaled, s->count * s->repeat, s->index);
+    }
 }
 
 /* Packs a patch's codes, a run of consecutive indices at a time. */
@@ -387,10 +410,8 @@ static ps_status init_routes(job *j) {
     const ps_rounding rounding = j->context.nearest_even ? PS_NEAREST_EVEN : r->cast.rounding;
     const ps_cast cast = {rounding, PS_SATURATE, r->cast.seed};
     PS_TRY(ps_route_init(&j->narrow, r->dtype, false, scaled, false, &cast));
-    if (!ps_is_integer(r->dtype))
-        return ps_route_init(&j->narrow_bf16, r->dtype, false, bf16, false, &cast);
+    PS_TRY(ps_route_init(&j->narrow_bf16, r->dtype, false, bf16, false, &cast));
     PS_TRY(ps_route_init(&j->round, PS_TYPE(INT32), false, single, false, &cast));
-    PS_TRY(ps_route_init_widening(&j->widen_bf16, single, bf16, false));
     return ps_route_init(&j->narrow_whole, r->dtype, false, single, false, PS_PLAIN_CAST);
 }
 

@@ -22,9 +22,8 @@ static const ggml_type ggml_types[] = {
 
 /* A thread's memory for one stretch. */
 typedef struct {
-    _Alignas(64) float scaled[PS_MAX_STRETCH];
-    uint8_t codes[PS_MAX_STRETCH];
-    uint32_t keys[2][MAX_BLOCKS];
+    _Alignas(64) uint8_t codes[PS_MAX_STRETCH];
+    uint32_t keys[2][MAX_BLOCKS], fifth_bits[MAX_BLOCKS];
     float scales[MAX_BLOCKS], origins[MAX_BLOCKS], factors[MAX_BLOCKS];
     uint16_t half_scales[MAX_BLOCKS], half_origins[MAX_BLOCKS];
 } buffers;
@@ -41,7 +40,7 @@ struct job {
     const ggml_type *type;
     ps_route to_half;
     char *scales;
-    float bounds[15]; /* between the table's values */
+    ps_bounds bounds; /* between the table's values */
 };
 
 static void find_keys(const job *j, uint32_t *keys, const char *values, size_t count, size_t repeat,
@@ -56,33 +55,30 @@ static size_t block_bytes(const ggml_type *type) {
     return (size_t)(2 + 2 * type->has_minimum + type->bits * GGML_BLOCK / 8);
 }
 
-/* The first value of a block that has this magnitude, or NaN. */
-static float first_of_magnitude(const job *j, const char *values, size_t block, float magnitude) {
+/* Whether the first value of a block that has this key, or whose negative has, is negative. */
+static bool first_is_negative(const job *j, const char *values, size_t block, uint32_t key) {
     for (size_t i = block * GGML_BLOCK; i < (block + 1) * GGML_BLOCK; i++) {
         const uint32_t bits = (uint32_t)(j->is_bf16 ? ps_load_bits(values + 2 * i, 1) << 16
                                                     : ps_load_bits(values + 4 * i, 2));
-        if (ps_value_of_key(ps_key_of(bits, PS_MAGNITUDE), PS_MAGNITUDE) == magnitude)
-            return bits >> 31 ? -magnitude : magnitude;
+        if (ps_key_of(bits & INT32_MAX, PS_HIGHEST) == key) return bits >> 31;
     }
-    return NAN;
+    return false;
 }
 
-/* The value of the largest magnitude gets the lowest code, whatever its sign. */
+/* The first value of the largest magnitude gets the lowest code, whatever its sign. A value's key
+ * as the lowest is that of its negative as the highest. */
 static void choose_signed_scales(const job *j, buffers *b, const char *values, size_t count) {
-    const float step = -1.0f / (float)(1 << (j->type->bits - 1));
-    int undecided = 0;
+    const float step = 1.0f / (float)(1 << (j->type->bits - 1));
     for (size_t i = 0; i < count; i++) {
-        const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
-        const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
-        b->scales[i] = (high > -low ? high : low) * step, b->origins[i] = 0;
-        undecided |= !islessgreater(high, -low);
+        const uint32_t high = b->keys[0][i], low = b->keys[1][i];
+        b->scales[i] =
+            ps_value_of_key(PS_MAX(high, low), PS_HIGHEST) * (low >= high ? step : -step);
+        b->origins[i] = 0;
     }
-    for (size_t i = 0; undecided && i < count; i++) {
-        const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
-        const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
-        if (isunordered(high, low)) b->scales[i] = NAN;
-        if (high == -low) b->scales[i] = first_of_magnitude(j, values, i, fabsf(high)) * step;
-    }
+    for (size_t i = 0; i < count; i++)
+        if (PS_UNLIKELY(b->keys[0][i] == b->keys[1][i]) &&
+            !first_is_negative(j, values, i, b->keys[0][i]))
+            b->scales[i] = -b->scales[i];
 }
 
 static void choose_ranges(const job *j, buffers *b, size_t count) {
@@ -104,16 +100,6 @@ static void invert_scales(buffers *b, size_t count) {
     }
 }
 
-/* The bit of value 16 in each of 32 codes, the first lowest. */
-static uint32_t fifth_bits(const uint8_t *codes) {
-    uint32_t bits = 0;
-    for (int k = 0; k < 4; k++) {
-        const uint64_t ones = ps_load_bits(codes + 8 * k, 3) >> 4 & 0x0101010101010101;
-        bits |= (uint32_t)(ones * 0x0102040810204080 >> 56) << 8 * k;
-    }
-    return bits;
-}
-
 /* The first half of a block takes the low nibbles. */
 static void pack_halves(uint8_t *restrict dst, const uint8_t *restrict codes) {
     for (int k = 0; k < 16; k++) dst[k] = (uint8_t)((codes[k] & 15) | codes[k + 16] << 4);
@@ -125,7 +111,7 @@ static void write_blocks(ggml_type type, uint8_t *dst, const buffers *b, size_t 
         uint8_t *rest = dst + 2 + 2 * type.has_minimum;
         ps_store_bits(dst, 1, b->half_scales[i]);
         if (type.has_minimum) ps_store_bits(dst + 2, 1, b->half_origins[i]);
-        if (type.bits == 5) ps_store_bits(rest, 2, fifth_bits(codes)), rest += 4;
+        if (type.bits == 5) ps_store_bits(rest, 2, b->fifth_bits[i]), rest += 4;
         if (type.bits == 8)
             memcpy(rest, codes, GGML_BLOCK);
         else
@@ -143,7 +129,8 @@ static void encode_ggml(const job *j, buffers *b, const char *values, size_t n, 
         invert_scales(b, count);
         ps_active.encode.round_blocks[j->is_bf16](b->codes, values, b->factors, count);
     } else {
-        const float top = (float)((1 << type->bits) - 1);
+        const uint8_t top = (uint8_t)((1 << type->bits) - 1);
+        const float zero = type->has_minimum ? 0 : (float)(1 << (type->bits - 1));
         find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_HIGHEST);
         find_keys(j, b->keys[1], values, count, GGML_BLOCK, PS_LOWEST);
         if (type->has_minimum)
@@ -151,9 +138,8 @@ static void encode_ggml(const job *j, buffers *b, const char *values, size_t n, 
         else
             choose_signed_scales(j, b, values, count);
         invert_scales(b, count);
-        ps_active.encode.truncate_blocks[j->is_bf16](b->codes, values, b->factors, b->origins,
-                                                     count, type->has_minimum ? 0.5f : top / 2 + 1,
-                                                     top);
+        ps_active.encode.truncate_blocks[j->is_bf16](b->codes, b->fifth_bits, values, b->factors,
+                                                     b->origins, count, zero + 0.5f, top);
     }
     ps_route_run(&j->to_half, (char *)b->half_scales, (char *)b->scales, count, 0);
     if (type->has_minimum)
@@ -163,33 +149,50 @@ static void encode_ggml(const job *j, buffers *b, const char *values, size_t n, 
 
 /* ---- A table of values ---- */
 
+static void pack_high_first(uint8_t *dst, const uint8_t *codes, size_t n_pairs) {
+    ps_pack(dst, codes, 2 * n_pairs, 4);
+    for (size_t i = 0; i < n_pairs; i++) dst[i] = (uint8_t)(dst[i] << 4 | dst[i] >> 4);
+}
+
 /* A short last block is divided by its scale, where the others are multiplied by the inverse, and
  * an odd one is padded with a zero. */
 static void encode_by_table(const job *j, buffers *b, const char *values, size_t n, size_t index) {
     const float least = 1e-38f;
-    const size_t count = n / TABLE_BLOCK, whole = count * TABLE_BLOCK, padded = n + n % 2;
+    const size_t count = n / TABLE_BLOCK, whole = count * TABLE_BLOCK;
     find_keys(j, b->keys[0], values, count, TABLE_BLOCK, PS_MAGNITUDE);
     for (size_t i = 0; i < count; i++) {
         b->scales[i] = ps_value_of_key(b->keys[0][i], PS_MAGNITUDE);
         b->factors[i] = 1 / (b->scales[i] < least ? least : b->scales[i]);
     }
-    ps_active.encode.scale[j->is_bf16](b->scaled, values, b->factors, count, TABLE_BLOCK,
-                                       PS_MULTIPLY);
+    ps_active.encode.count_bounds[j->is_bf16](b->codes, values, b->factors, count, TABLE_BLOCK,
+                                              &j->bounds);
     if (whole < n) {
         const char *rest = values + whole * (j->is_bf16 ? 2 : 4);
         find_keys(j, b->keys[0], rest, 1, n - whole, PS_MAGNITUDE);
-        const float largest = ps_value_of_key(b->keys[0][0], PS_MAGNITUDE);
+        const float largest = ps_value_of_key(b->keys[0][0], PS_MAGNITUDE), one = 1;
+        float scaled[TABLE_BLOCK] = {0};
         b->scales[count] = largest < least ? least : largest;
-        ps_active.encode.scale[j->is_bf16](b->scaled + whole, rest, b->scales + count, 1, n - whole,
+        ps_active.encode.scale[j->is_bf16](scaled, rest, b->scales + count, 1, n - whole,
                                            PS_DIVIDE);
-        b->scaled[n] = 0;
+        ps_active.encode.count_bounds[false](b->codes + whole, scaled, &one, 1, TABLE_BLOCK,
+                                             &j->bounds);
     }
     memcpy(j->scales + index / TABLE_BLOCK * sizeof(float), b->scales,
            (count + (whole < n)) * sizeof(float));
-    ps_active.encode.count_bounds(b->codes, b->scaled, padded, j->bounds);
-    uint8_t *restrict dst = j->dst + index / 2;
-    for (size_t i = 0; i < padded / 2; i++)
-        dst[i] = (uint8_t)(b->codes[2 * i] << 4 | b->codes[2 * i + 1]);
+    pack_high_first(j->dst + index / 2, b->codes, (n + 1) / 2);
+}
+
+bool ps_bounds_init(ps_bounds *b, const float values[16]) {
+    bool apart = values[0] >= -1 && values[15] <= 1;
+    *b = (ps_bounds){0};
+    for (int k = 0; k < 15; k++) {
+        b->bounds[k] = (values[k] + values[k + 1]) / 2;
+        apart &= values[k + 1] - values[k] > 1.0f / 15;
+        for (int byte = 0; byte < 4; byte++) b->bytes[byte][k] = ((uint8_t *)&b->bounds[k])[byte];
+        for (int cell = 0; k < 14 && cell < 32; cell++)
+            b->below[cell] += b->bounds[k] < (float)cell / 16 - 1 - 0x1p-10f;
+    }
+    return apart;
 }
 
 /* ---- Reading ---- */
@@ -276,7 +279,8 @@ ps_status ps_quantize_by_table(const ps_tensor *codes, const ps_tensor *scale, c
     job j = {.encode = encode_by_table, .dst = (uint8_t *)codes->data, .scales = scale->data};
     const ps_float_state saved = ps_float_enter();
     memcpy(values, table->data, sizeof values);
-    for (size_t i = 0; i < PS_COUNT(j.bounds); i++) j.bounds[i] = (values[i] + values[i + 1]) / 2;
+    const bool usable = ps_bounds_init(&j.bounds, values);
     ps_float_leave(saved);
+    if (!usable) return ps_fail(PS_VALUE_ERROR, "the table's values are too close, or too large");
     return encode_blocks(&j, src, TABLE_BLOCK);
 }

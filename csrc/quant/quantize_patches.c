@@ -4,11 +4,13 @@
 
 enum {
     MAX_PATCH = 1 << 16, /* elements; a patch is read twice, and the L2 cache holds it meanwhile */
-    MIN_PATCH = 4096,
+    MIN_PATCH = 8192,
     MIN_ROW = 128,    /* with fewer, calling the kernels costs more than transposing */
     MIN_REPEAT = 16,  /* shorter groups along a row do not fill a vector */
     SIDE = 256,       /* how far a patch first reaches along each axis that is fastest somewhere */
     SHARED_ROWS = 32, /* rows that use a scale, so that preparing it pays off */
+    SLAB = 32,
+    FAR_BYTES = 1024, /* see copy_to_stage */
     CACHE_LINE = 64,
 };
 
@@ -84,7 +86,7 @@ static void choose_extents(ps_patches *p) {
     p->splits_groups = least > MAX_PATCH;
     for (int a = 0; a < p->rank; a++) p->extent[a] = p->splits_groups ? 1 : p->group[a];
 
-    grow(p, row, SIDE);
+    grow(p, row, row == fastest_axis(p, MIN_ROW) ? SIDE : 4 * SIDE);
     grow(p, 0, SIDE);
     grow(p, fastest_axis(p, 2), SIDE);
     for (int a = 0; a < p->rank && p->group[row] < MIN_REPEAT; a++)
@@ -155,6 +157,30 @@ static void add_axis(ps_patch *patch, int a) {
     patch->first_scale += (size_t)(first_group * p->scale_step[a]);
 }
 
+static void prefetch(const char *data, ptrdiff_t ahead, size_t n_bytes) {
+    const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
+    for (uintptr_t line = start - start % CACHE_LINE; line < start + n_bytes; line += CACHE_LINE)
+        PS_PREFETCH((const void *)line);
+}
+
+/* Where the source's own rows lie far apart, a few are taken at a time while later ones are on
+ * their way, since the processor does not foresee the jumps. */
+static void copy_to_stage(const ps_patch *patch, char *stage) {
+    const ps_patches *p = patch->patches;
+    const int row = p->row_axis, across = fastest_axis(p, 2), log2_size = p->src->dtype->log2_size;
+    const ptrdiff_t length = patch->extent[row], step = p->src_step[row];
+    const bool jumps = p->src_step[across] == 1 << log2_size && slowness(p, row) >= FAR_BYTES;
+    ptrdiff_t extent[PS_MAX_RANK];
+    memcpy(extent, patch->extent, (size_t)p->rank * sizeof *extent);
+    for (ptrdiff_t at = 0; at < length; at += extent[row]) {
+        if (jumps) extent[row] = PS_MIN(SLAB, length - at);
+        for (ptrdiff_t r = at + SLAB; jumps && r < at + 2 * SLAB; r++)
+            prefetch(patch->data, r * step, (size_t)extent[across] << log2_size);
+        ps_copy_box(stage + (at << log2_size), patch->data_step, patch->data + at * step,
+                    p->src_step, extent, p->rank, log2_size);
+    }
+}
+
 ps_patch *ps_open_patch(const ps_patches *p, size_t number, char *memory) {
     ps_patch *patch = (ps_patch *)memory;
     const ptrdiff_t next = locate(p, number + 1, patch->first);
@@ -176,8 +202,7 @@ ps_patch *ps_open_patch(const ps_patches *p, size_t number, char *memory) {
         patch->data_step[a] = is_staged(p) ? patch->element_step[a] << log2_size : p->src_step[a];
     if (is_staged(p)) {
         char *stage = patch->widened + widened_bytes(p);
-        ps_copy_box(stage, patch->data_step, patch->data, p->src_step, patch->extent, p->rank,
-                    log2_size);
+        copy_to_stage(patch, stage);
         patch->data = stage;
     }
     return patch;
@@ -199,12 +224,6 @@ static void begin_row(ps_patch *patch) {
     if (ps_route_is_copy(&p->widen) || patch->widened_row == patch->row) return;
     ps_route_run(&p->widen, patch->widened, patch->row_data, (size_t)patch->extent[p->row_axis], 0);
     patch->widened_row = patch->row;
-}
-
-static void prefetch(const char *data, ptrdiff_t ahead, size_t n_bytes) {
-    const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
-    for (uintptr_t line = start; line < start + n_bytes; line += CACHE_LINE)
-        PS_PREFETCH((const void *)line);
 }
 
 bool ps_next_stretch(ps_patch *patch, bool looks_ahead, ps_patch_stretch *s) {

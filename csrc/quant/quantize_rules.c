@@ -13,8 +13,6 @@ static float power_of_two(int exponent) {
     return ps_value_of_key((uint32_t)(exponent + 127) << 23, PS_MAGNITUDE);
 }
 
-static float min_code(const ps_dtype *integer) { return -(float)ps_sign_bit(integer); }
-
 static void fill_zeros(const ps_rule_context *c, ps_groups *g, float zero) {
     if (!ps_is_integer(c->request->dtype)) return;
     for (size_t i = 0; i < g->n; i++) g->zeros[i] = zero;
@@ -53,7 +51,7 @@ static void choose_given(const ps_rule_context *c, ps_groups *g) {
 }
 
 static void choose_symmetric(const ps_rule_context *c, ps_groups *g) {
-    const float max_code = c->max_code;
+    const float max_code = c->range.high;
     for (size_t i = 0; i < g->n; i++) g->factors[i] = largest_of(g, i) / max_code;
     ps_route_run(&c->to_scale, g->stored_scales, (char *)g->factors, g->n, 0);
     read_zeros(c, g);
@@ -61,7 +59,7 @@ static void choose_symmetric(const ps_rule_context *c, ps_groups *g) {
 }
 
 static void choose_asymmetric(const ps_rule_context *c, ps_groups *g) {
-    const float least = min_code(c->request->dtype), steps = c->max_code - least;
+    const float least = c->range.low, steps = c->range.high - least;
     for (size_t i = 0; i < g->n; i++) {
         const float highest = ps_value_of_key(g->keys[0][i], PS_HIGHEST);
         const float lowest = ps_value_of_key(g->keys[1][i], PS_LOWEST);
@@ -124,7 +122,7 @@ static void choose_mx(const ps_rule_context *c, ps_groups *g, uint32_t carry) {
     const float unit = is_integer ? power_of_two(fraction_bits(element)) : 1;
     if (c->nearest_even && !wide && (!is_integer || all_between(factors, n, 0, FLT_MAX / unit))) {
         for (size_t i = 0; is_integer && i < n; i++) factors[i] *= unit;
-        g->in_bf16 = all_finite, g->bf16_zero = -0.0f;
+        g->in_bf16 = all_finite && !is_integer, g->bf16_zero = -0.0f;
     } else {
         for (size_t i = 0; i < n; i++) factors[i] = 1 / factors[i] / unit;
         g->formula = PS_DIVIDE_STICKY;
@@ -170,7 +168,7 @@ static void store_nonzero_scales(const ps_rule_context *c, ps_groups *g, float l
 /* Unsigned codes stand for signed ones, offset by half their range. */
 static void choose_compressed_tensors(const ps_rule_context *c, ps_groups *g) {
     const ps_dtype *type = c->request->dtype;
-    const float reach = ps_is_float(type) ? c->max_code : (c->max_code - min_code(type)) / 2;
+    const float reach = ps_is_float(type) ? c->range.high : (c->range.high - c->range.low) / 2;
     for (size_t i = 0; i < g->n; i++) g->factors[i] = largest_of(g, i) / reach;
     store_nonzero_scales(c, g, power_of_two(-c->model->mantissa_bits));
     fill_zeros(c, g, type->kind == 'u' ? reach + 0.5f : 0);
@@ -192,13 +190,13 @@ static float choose_nvfp4_global(const ps_rule_context *c, float largest) {
     const float tiny = power_of_two(ps_min_exponent(c->model));
     float scale = 1 / (largest < tiny ? tiny : largest), spare;
     round_to_model(c, &scale, &spare, 1);
-    scale *= 448 * c->max_code;
+    scale *= 448 * c->range.high;
     round_to_model(c, &scale, &spare, 1);
     return isfinite(scale) ? scale : 1;
 }
 
 static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
-    const float max_code = c->max_code, global = c->global_scale;
+    const float max_code = c->range.high, global = c->global_scale;
     float *factors = g->factors;
     for (size_t i = 0; i < g->n; i++) factors[i] = largest_of(g, i) / max_code;
     round_to_model(c, factors, g->spare, g->n);
@@ -246,8 +244,10 @@ ps_status ps_rule_context_init(ps_rule_context *c, const ps_quantizing_request *
     c->nearest_even =
         request->cast.rounding == PS_NEAREST_EVEN || request->cast.rounding == PS_NATURAL_ROUNDING;
     c->global_scale = 1;
+    c->range.low = -(float)ps_sign_bit(request->dtype);
+    c->range.mask = (uint32_t)ps_value_mask(request->dtype);
     const uint64_t max_code = ps_max_code(request->dtype);
-    ps_cast_element(single, &c->max_code, request->dtype, &max_code, PS_PLAIN_CAST, 0);
+    ps_cast_element(single, &c->range.high, request->dtype, &max_code, PS_PLAIN_CAST, 0);
     PS_TRY(init_both_ways(&c->to_model, &c->from_model, c->model, PS_OVERFLOW_DEFAULT));
     PS_TRY(init_both_ways(&c->to_scale, &c->from_scale, scale,
                           ps_is_small_float(scale) ? PS_SATURATE : PS_OVERFLOW_DEFAULT));

@@ -12,7 +12,8 @@ typedef struct {
     const ps_dtype *values; /* as the kernels read them: bfloat16, float32 or float64 */
     const ps_dtype *model;  /* the source's dtype if it is a 16-bit float, and otherwise float32 */
     bool nearest_even;
-    float max_code, global_scale;
+    ps_code_range range; /* of any dtype; a float's has only `high` */
+    float global_scale;
     /* Between float32 and each of these. */
     ps_route to_model, from_model, to_scale, from_scale, to_zero, from_zero;
 } ps_rule_context;
@@ -24,7 +25,7 @@ typedef struct {
     char *stored_scales, *stored_zeros; /* in their own dtypes */
     float *factors, *zeros, *spare;     /* `zeros` is for integer codes only */
     ps_scaling_formula formula;
-    bool in_bf16;    /* scale_in_bf16 gives the same codes as the formula, PS_MULTIPLY */
+    bool in_bf16;    /* PS_MULTIPLY, but bfloat16 values go through scale_in_bf16 */
     float bf16_zero; /* its last argument */
 } ps_groups;
 

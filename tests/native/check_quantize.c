@@ -13,6 +13,7 @@ static char wanted[4 * MAX_VALUES];
 /* Mostly values of a usual size, and some of any bits. */
 static uint32_t random_float(bool finite) {
     const uint32_t bits = (uint32_t)random_bits();
+    if (random_below(2)) return (bits & 0x83e00000) | 0x3c000000; /* these make ties */
     if (random_below(16)) return (bits & 0x83ffffff) | 0x3c000000;
     if (finite) return bits & 0xbfffffff;
     return random_below(4) ? bits : bits & 0x80000000 ? (bits | 0x7f800000) & 0xff800000 : 0;
@@ -50,16 +51,25 @@ static void check_kernels(size_t count, size_t repeat, bool is_bf16) {
         REQUIRE_TWINS(4 * n, scale[is_bf16](dst, x, f, count, repeat, formula));
     for (ps_shift shift = PS_ROUND_THEN_ADD; !is_bf16 && shift <= PS_ADD_ONLY; shift++)
         REQUIRE_TWINS(4 * n, shift(dst, f, count, repeat, shift));
-    if (!is_bf16) {
-        float bounds[15];
-        for (int k = 0; k < 15; k++) bounds[k] = (float)(k - 7) / 8;
-        REQUIRE_TWINS(n, count_bounds(dst, (const float *)x, n, bounds));
-    }
+    static const ps_code_range ranges[] = {{-8, 7, 15}, {0, 255, 255}, {-128, 127, 255}};
+    float zeros[MAX_COUNT], large[MAX_COUNT], values[16];
+    for (size_t j = 0; j < count; j++) zeros[j] = (float)random_below(8), large[j] = 256 * f[j];
+    for (size_t r = 0; r < PS_COUNT(ranges); r++)
+        REQUIRE_TWINS(n,
+                      multiply_to_bytes[is_bf16](dst, x, large, zeros, count, repeat, &ranges[r]));
+    REQUIRE_TWINS(n, divide_to_e2m1[is_bf16](dst, x, f, count, repeat));
+    ps_bounds bounds;
+    for (int k = 0; k < 16; k++) values[k] = (float)(k - 8) / 8 + (float)random_below(4) / 64;
+    REQUIRE(ps_bounds_init(&bounds, values), "the table is refused");
+    REQUIRE_TWINS(n, count_bounds[is_bf16](dst, x, f, count, repeat, &bounds));
     x = random_values(source, n, is_bf16, true);
     if (is_bf16) REQUIRE_TWINS(2 * n, scale_in_bf16(dst, x, f, count, repeat, -0.0f));
     if (repeat != 32) return;
     REQUIRE_TWINS(n, round_blocks[is_bf16](dst, x, f, count));
-    REQUIRE_TWINS(n, truncate_blocks[is_bf16](dst, x, f, f, count, 16.5f, 31));
+    uint32_t bits[MAX_COUNT];
+    uint8_t codes[32 * MAX_COUNT];
+    REQUIRE_TWINS(n, truncate_blocks[is_bf16](dst, bits, x, f, f, count, 16.5f, 17));
+    REQUIRE_TWINS(4 * count, truncate_blocks[is_bf16](codes, dst, x, f, f, count, 16.5f, 31));
 }
 
 static ps_tensor vector_at_end(fenced memory, const ps_dtype *type, ptrdiff_t *dims, size_t n) {

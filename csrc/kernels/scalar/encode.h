@@ -6,13 +6,6 @@
     do {                                                                                           \
         if (repeat == 1)                                                                           \
             PS_UNROLL_VECTORIZED for (size_t i = 0, j = 0; i < count; i++, j++) statement;         \
-        else if (repeat == 16)                                                                     \
-            for (size_t j = 0; j < count; j++) {                                                   \
-                PS_PRAGMA(GCC unroll 2) for (size_t k = 0; k < 16; k++) {                          \
-                    const size_t i = 16 * j + k;                                                   \
-                    statement;                                                                     \
-                }                                                                                  \
-            }                                                                                      \
         else                                                                                       \
             for (size_t j = 0, i = 0, end = repeat; j < count; j++, end += repeat) {               \
                 while (i + 32 <= end)                                                              \
@@ -116,23 +109,42 @@ static void shift_groups(float *restrict values, const float *restrict zeros, si
 
 /* ---- Codes ---- */
 
-PS_INLINE uint8_t truncated_code(float y, float top) {
-    y = zero_for_nan(y);
-    return (uint8_t)(int32_t)(y < top ? y : top);
+PS_INLINE uint8_t byte_code(float y, float zero, ps_code_range range) {
+    y = rintf(zero_for_nan(y)) + zero;
+    y = y > range.low ? y : range.low;
+    return (uint8_t)((uint32_t)(int32_t)(y < range.high ? y : range.high) & range.mask);
 }
 
-/* With a whole half, the sum for the float just below one half would round up to 1. */
-PS_INLINE uint8_t nearest_code(float y) {
-    return (uint8_t)(int32_t)zero_for_nan(y + copysignf(0x1.fffffep-2f, y));
+/* A tie goes to the even code. */
+PS_INLINE uint8_t e2m1_code(float y) {
+    const float a = fabsf(y);
+    return (uint8_t)((a > 0.25f) + (a >= 0.75f) + (a > 1.25f) + (a >= 1.75f) + (a > 2.5f) +
+                     (a >= 3.5f) + (a > 5) + 8 * (y < 0));
 }
 
-static void count_bounds_below(uint8_t *restrict dst, const float *restrict src, size_t n,
-                               const float *restrict bounds) {
-    for (size_t i = 0; i < n; i++) {
-        int32_t below = 15;
-        PS_UNROLL for (int k = 0; k < 15; k++) below -= src[i] <= bounds[k];
-        dst[i] = (uint8_t)below;
+PS_INLINE uint8_t bounds_below(float y, const ps_bounds *b) {
+    int32_t below = 15;
+    PS_UNROLL for (int k = 0; k < 15; k++) below -= y <= b->bounds[k];
+    return (uint8_t)below;
+}
+
+PS_INLINE void truncate_block(uint8_t *restrict dst, uint32_t *restrict fifth_bits,
+                              const void *restrict src, float factor, float origin, float offset,
+                              uint8_t top, bool is_bf16) {
+    for (size_t i = 0; i < 32; i++) {
+        const float y = zero_for_nan((unscaled_value(src, i, is_bf16) - origin) * factor + offset);
+        dst[i] = (uint8_t)PS_MIN((int32_t)y, top);
     }
+    uint32_t bits = 0;
+    for (int k = 0; k < 4; k++) {
+        const uint64_t ones = ((const u64 *)dst)[k] >> 4 & 0x0101010101010101;
+        bits |= (uint32_t)(ones * 0x0102040810204080 >> 56) << 8 * k;
+    }
+    *fifth_bits = bits;
+}
+
+PS_INLINE uint8_t nearest_away_code(float y) {
+    return (uint8_t)(int32_t)zero_for_nan(y + copysignf(PS_ALMOST_HALF, y));
 }
 
 #define DEFINE_ENCODING(name, is_bf16)                                                             \
@@ -147,19 +159,40 @@ static void count_bounds_below(uint8_t *restrict dst, const float *restrict src,
                                     ps_scaling_formula formula) {                                  \
         scale_groups(dst, src, factors, count, repeat, formula, is_bf16);                          \
     }                                                                                              \
-    static void truncate_blocks_##name(                                                            \
+    static void multiply_to_bytes_##name(                                                          \
         uint8_t *restrict dst, const void *restrict src, const float *restrict factors,            \
-        const float *restrict origins, size_t count, float offset, float top) {                    \
-        for (size_t j = 0, i = 0; j < count; j++)                                                  \
-            for (size_t k = 0; k < 32; k++, i++)                                                   \
-                dst[i] = truncated_code(                                                           \
-                    (unscaled_value(src, i, is_bf16) - origins[j]) * factors[j] + offset, top);    \
+        const float *restrict zeros, size_t count, size_t repeat, const ps_code_range *range) {    \
+        const ps_code_range r = *range;                                                            \
+        FOR_EACH_IN_GROUPS(                                                                        \
+            dst[i] = byte_code(unscaled_value(src, i, is_bf16) * factors[j], zeros[j], r));        \
+    }                                                                                              \
+    static void divide_to_e2m1_##name(uint8_t *restrict dst, const void *restrict src,             \
+                                      const float *restrict factors, size_t count,                 \
+                                      size_t repeat) {                                             \
+        FOR_EACH_IN_GROUPS(dst[i] = e2m1_code(unscaled_value(src, i, is_bf16) / factors[j]));      \
+    }                                                                                              \
+    static void count_bounds_##name(uint8_t *restrict dst, const void *restrict src,               \
+                                    const float *restrict factors, size_t count, size_t repeat,    \
+                                    const ps_bounds *bounds) {                                     \
+        const ps_bounds b = *bounds;                                                               \
+        for (size_t j = 0; j < count; j++)                                                         \
+            for (size_t i = j * repeat; i < (j + 1) * repeat; i++)                                 \
+                dst[i] = bounds_below(unscaled_value(src, i, is_bf16) * factors[j], &b);           \
+    }                                                                                              \
+    static void truncate_blocks_##name(uint8_t *restrict dst, uint32_t *restrict fifth_bits,       \
+                                       const void *restrict src, const float *restrict factors,    \
+                                       const float *restrict origins, size_t count, float offset,  \
+                                       uint8_t top) {                                              \
+        for (size_t j = 0; j < count; j++)                                                         \
+            truncate_block(dst + 32 * j, fifth_bits + j,                                           \
+                           (const char *)src + j * (is_bf16 ? 64 : 128), factors[j], origins[j],   \
+                           offset, top, is_bf16);                                                  \
     }                                                                                              \
     static void round_blocks_##name(uint8_t *restrict dst, const void *restrict src,               \
                                     const float *restrict factors, size_t count) {                 \
         for (size_t j = 0, i = 0; j < count; j++)                                                  \
             for (size_t k = 0; k < 32; k++, i++)                                                   \
-                dst[i] = nearest_code(unscaled_value(src, i, is_bf16) * factors[j]);               \
+                dst[i] = nearest_away_code(unscaled_value(src, i, is_bf16) * factors[j]);          \
     }
 DEFINE_ENCODING(f32, false)
 DEFINE_ENCODING(bf16, true)
@@ -168,10 +201,12 @@ static void install_encode(ps_kernels *table) {
     table->encode = (ps_encode_kernels){
         .raise_keys = {raise_keys_f32, raise_keys_bf16},
         .scale = {scale_groups_f32, scale_groups_bf16},
-        .scale_in_bf16 = scale_groups_in_bf16,
         .shift = shift_groups,
+        .scale_in_bf16 = scale_groups_in_bf16,
+        .multiply_to_bytes = {multiply_to_bytes_f32, multiply_to_bytes_bf16},
+        .divide_to_e2m1 = {divide_to_e2m1_f32, divide_to_e2m1_bf16},
+        .count_bounds = {count_bounds_f32, count_bounds_bf16},
         .truncate_blocks = {truncate_blocks_f32, truncate_blocks_bf16},
         .round_blocks = {round_blocks_f32, round_blocks_bf16},
-        .count_bounds = count_bounds_below,
     };
 }

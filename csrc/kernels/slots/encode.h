@@ -37,32 +37,62 @@ typedef enum {
     PS_DIVIDE_IN_BF16,
 } ps_scaling_formula;
 
+/* The float below one half. With a whole half, the sum for this very float would round up to 1. */
+#define PS_ALMOST_HALF 0x1.fffffep-2f
+
 /* How a scaled value y meets its group's zero point z. A NaN counts as 0. */
 typedef enum { PS_ROUND_THEN_ADD, PS_ADD_THEN_ROUND, PS_ADD_ONLY } ps_shift;
+
+/* The codes of an integer dtype of 8 bits or fewer, and the bits that they take. */
+typedef struct {
+    float low, high;
+    uint32_t mask;
+} ps_code_range;
+
+/* 15 ascending numbers between -1 and 1, each more than 1/15 above the last. So a sixteenth of
+ * that range, even with a margin, holds one of them at most. */
+typedef struct {
+    float bounds[15];
+    uint8_t below[32];    /* how many lie below each sixteenth's margin, but at most 14 */
+    uint8_t bytes[4][16]; /* each byte of each bound */
+} ps_bounds;
 
 typedef struct {
     /* Raises each of `keys` to the largest key of its group. */
     void (*raise_keys[2])(uint32_t *restrict keys, const void *restrict src, size_t count,
                           size_t repeat, ps_key key);
+
+    /* The steps toward any code, in any rounding mode. A route takes the last. */
     void (*scale[2])(float *restrict dst, const void *restrict src, const float *restrict factors,
                      size_t count, size_t repeat, ps_scaling_formula formula);
-    /* x * f + zero, from bfloat16 to bfloat16 with ties away from zero. `zero` is 0.0 or -0.0.
-     * No value or factor may be an infinity or NaN. */
-    void (*scale_in_bf16)(void *restrict dst, const void *restrict src,
-                          const float *restrict factors, size_t count, size_t repeat, float zero);
     void (*shift)(float *restrict values, const float *restrict zeros, size_t count, size_t repeat,
                   ps_shift shift);
+    /* x * f + zero, from bfloat16 to bfloat16 with ties away from zero. `zero` is -0.0, or 0.0 if
+     * no product underflows. No value or factor may be an infinity or NaN. */
+    void (*scale_in_bf16)(void *restrict dst, const void *restrict src,
+                          const float *restrict factors, size_t count, size_t repeat, float zero);
 
-    /* These take ggml's blocks of 32. They give 0 for a NaN.
-     * min(trunc((x - origin) * f + offset), top), which must not be negative. */
-    void (*truncate_blocks[2])(uint8_t *restrict dst, const void *restrict src,
-                               const float *restrict factors, const float *restrict origins,
-                               size_t count, float offset, float top);
-    /* x * f to the nearest integer, with ties away from zero. It must fit an int8. */
+    /* All steps at once, for the usual codes, to nearest.
+     * PS_MULTIPLY and PS_ROUND_THEN_ADD, clamped; the zero points are codes. */
+    void (*multiply_to_bytes[2])(uint8_t *restrict dst, const void *restrict src,
+                                 const float *restrict factors, const float *restrict zeros,
+                                 size_t count, size_t repeat, const ps_code_range *range);
+    /* PS_DIVIDE_IN_F32, saturated to float4_e2m1fn. */
+    void (*divide_to_e2m1[2])(uint8_t *restrict dst, const void *restrict src,
+                              const float *restrict factors, size_t count, size_t repeat);
+    /* How many of the bounds lie below x * f; all of them for a NaN. */
+    void (*count_bounds[2])(uint8_t *restrict dst, const void *restrict src,
+                            const float *restrict factors, size_t count, size_t repeat,
+                            const ps_bounds *bounds);
+
+    /* These take ggml's blocks of 32, and give 0 for a NaN. Any other result must fit an int8.
+     * min(trunc((x - origin) * f + offset), top), which must not be negative. Bit 4 of each code
+     * also goes to `fifth_bits`, the first lowest. */
+    void (*truncate_blocks[2])(uint8_t *restrict dst, uint32_t *restrict fifth_bits,
+                               const void *restrict src, const float *restrict factors,
+                               const float *restrict origins, size_t count, float offset,
+                               uint8_t top);
+    /* x * f to the nearest integer, with ties away from zero. */
     void (*round_blocks[2])(uint8_t *restrict dst, const void *restrict src,
                             const float *restrict factors, size_t count);
-
-    /* How many of 15 ascending bounds lie below each value; all of them for a NaN. */
-    void (*count_bounds)(uint8_t *restrict dst, const float *restrict src, size_t n,
-                         const float *restrict bounds);
 } ps_encode_kernels;
