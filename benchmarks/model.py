@@ -2,10 +2,13 @@
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from safetensors.numpy import load_file
 
-NAME = "distilbert/distilgpt2"
+import pyscalar as ps
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def load_weights() -> dict[str, np.ndarray]:
-    return load_file(hf_hub_download(NAME, "model.safetensors"))
+    """By name, in bfloat16."""
+    checkpoint = ps.load(hf_hub_download(NAME, "model.safetensors"))
+    return {name: tensor.numpy() for name, tensor in checkpoint.items()}

@@ -1,5 +1,6 @@
-"""Print the error that each format leaves in the weights of a real model."""
+"""Print the error that each recipe leaves in the linear layers of a real model."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -9,40 +10,48 @@ from timing import print_table
 
 import pyscalar as ps
 
-MX = ("float8_e4m3fn", "float8_e5m2", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn")
+Quantizer = Callable[[np.ndarray], ps.QuantizedTensor]
 
 
-def formats() -> Iterator[tuple[str, float, Callable[[np.ndarray], ps.Tensor]]]:
-    for dtype in ps.dtypes:
-        if dtype.kind == "f" and dtype.bits <= 16 and dtype.min < 0:
-            yield dtype.name, dtype.bits, partial(ps.from_literal, dtype=dtype, overflow="saturate")
-    for name in MX:
-        for rule in ("floor", "rceil"):
+def quantizers() -> Iterator[tuple[str, Quantizer]]:
+    for name in ps.schemes:
+        yield f"`{name}`", partial(ps.quantize, dtype=name)
+    for name, element in (("mxfp8", "float8_e4m3fn"), ("mxfp4", "float4_e2m1fn")):
+        for rule in ("rceil", "even"):
             yield (
-                f"MX {name}, {rule}",
-                ps.dtype(name).bits + 8 / 32,
-                partial(ps.quantize_mx, dtype=name, scale_rule=rule),
+                f"`{name}`, `{rule}` scales",
+                partial(ps.quantize_mx, dtype=element, scale_rule=rule),
             )
 
 
-def rows(weights: list[np.ndarray]) -> Iterator[list[object]]:
-    power = sum(np.square(x, dtype=np.float64).sum() for x in weights)
-    for name, bits, convert in formats():
-        noise = worst = flushed = 0.0
-        for x in weights:
-            kept = ps.from_literal(convert(x), "float64").numpy()
-            flushed += np.count_nonzero(x) - np.count_nonzero(kept)
-            error = np.abs(kept - x)
-            noise, worst = noise + np.vdot(error, error), max(worst, error.max())
-        share = flushed / sum(x.size for x in weights)
-        yield [name, f"{bits:g}", f"{np.sqrt(noise / power):.2%}", f"{worst:.3g}", f"{share:.2%}"]
+def measure(quantize: Quantizer, weights: list[np.ndarray]) -> tuple[float, float, float, float]:
+    """Bits per weight, the error of the median layer and of the worst, and the share lost."""
+    n_bytes, comparisons = 0, []
+    for x in weights:
+        q = quantize(x)
+        n_bytes += q.nbytes
+        comparisons.append(ps.compare(q, x))
+    size, errors = sum(x.size for x in weights), [c.relative_rms for c in comparisons]
+    lost = sum(c.became_zero for c in comparisons)
+    return 8 * n_bytes / size, statistics.median(errors), max(errors), lost / size
 
 
 def main() -> None:
-    # The attention masks are stored beside the weights, but are not learned.
-    weights = [x for name, x in load_weights().items() if not name.endswith(".attn.bias")]
-    header = ["format", "bits a value", "relative RMS error", "largest error", "became zero"]
-    print_table(f"{NAME}: {sum(x.size for x in weights):,} weights", header, rows(weights))
+    weights = [x for name, x in load_weights().items() if name.endswith("_proj.weight")]
+    figures = {name: measure(quantize, weights) for name, quantize in quantizers()}
+    rows = (
+        [name, f"{bits:.2f}", *(f"{share:.2%}" for share in shares)]
+        for name, (bits, *shares) in sorted(figures.items(), key=lambda item: item[1][1])
+    )
+    header = [
+        "recipe",
+        "bits per weight",
+        "error in the median layer",
+        "in the worst",
+        "became zero",
+    ]
+    title = f"{NAME}: {sum(x.size for x in weights):,} weights in {len(weights)} linear layers"
+    print_table(title, header, rows)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import pyscalar as ps
 
 
 def rows(stored: list[np.ndarray]) -> Iterator[list[object]]:
-    for dtype in ("bfloat16", "float16", "float8_e4m3fn"):
+    for dtype in ("float32", "float16", "float8_e4m3fn"):
         for label, tensors in (("as stored", stored), ("transposed", [x.T for x in stored])):
             for x in tensors:
                 if ps.from_literal(x, dtype).tobytes() != x.astype(dtype, order="C").tobytes():
