@@ -75,9 +75,9 @@ PS_INLINE float scaled_by(float x, float f, ps_scaling_formula formula) {
                                scaled_by(unscaled_value(src, i, is_bf16), factors[j], formula));   \
         break
 
-PS_INLINE void scale_groups(float *restrict dst, const void *restrict src,
-                            const float *restrict factors, size_t count, size_t repeat,
-                            ps_scaling_formula formula, bool is_bf16) {
+PS_INLINE void scale_by_formula(float *restrict dst, const void *restrict src,
+                                const float *restrict factors, size_t count, size_t repeat,
+                                ps_scaling_formula formula, bool is_bf16) {
     switch (formula) {
         SCALE_BY(PS_MULTIPLY);
         SCALE_BY(PS_DIVIDE);
@@ -157,7 +157,7 @@ PS_INLINE uint8_t nearest_away_code(float y) {
     static void scale_groups_##name(float *restrict dst, const void *restrict src,                 \
                                     const float *restrict factors, size_t count, size_t repeat,    \
                                     ps_scaling_formula formula) {                                  \
-        scale_groups(dst, src, factors, count, repeat, formula, is_bf16);                          \
+        scale_by_formula(dst, src, factors, count, repeat, formula, is_bf16);                      \
     }                                                                                              \
     static void multiply_to_bytes_##name(                                                          \
         uint8_t *restrict dst, const void *restrict src, const float *restrict factors,            \

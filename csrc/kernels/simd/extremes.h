@@ -68,10 +68,9 @@ PS_INLINE size_t raise_keys_of_long_groups(uint32_t *keys, const char *src, size
         vec largest[LANES];
         for (size_t g = 0; g < LANES; g++) {
             vec most[4] = {{0}};
-            for (size_t v = 0; g < n && v < n_vectors; v += 4, src += 4 * VECTOR_BYTES)
-                EACH(k)
-                most[k] =
-                    larger_keys(most[k], load_keys(src + k * VECTOR_BYTES, key, is_bf16), is_bf16);
+            for (size_t v = 0; g < n && v < n_vectors; v += 4, src += 4 * VECTOR_BYTES) EACH(k)
+            most[k] =
+                larger_keys(most[k], load_keys(src + k * VECTOR_BYTES, key, is_bf16), is_bf16);
             largest[g] = larger_keys(larger_keys(most[0], most[1], is_bf16),
                                      larger_keys(most[2], most[3], is_bf16), is_bf16);
         }
