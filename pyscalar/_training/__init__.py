@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 
 from .. import _core
+from .._formats import round_values
 from .._tensors.indirect import Overflow, Rounding, Seed
 
 __all__ = ["fake_quantize", "round_to"]
@@ -90,6 +91,8 @@ def round_to(
     inside torch.compile, make_fx, jax.jit and jax.vmap. Raises TypeError if `dtype` cannot hold
     every value of `format`.
     """
+    if type(x) is np.ndarray and (seed is None or type(seed) is int):  # nothing to look up or trace
+        return round_values(x, format, dtype, _core.CastOptions(rounding, overflow, seed)).numpy()
     options = {"dtype": dtype, "rounding": rounding, "overflow": overflow, "seed": seed}
     return _call("round_to", x, {"format": format, **options})
 

@@ -1,11 +1,12 @@
 """What torch.compile needs to be told about this package. _hooks calls `prepare` once it loads."""
 
 import ctypes
+import operator
 import pkgutil
 from pathlib import Path
 from typing import Any
 
-from .. import _core
+from .. import _core, _formats
 from .._core import FloatFormat
 
 # torch.compile cannot hand a C object to an operator, or in some releases even read its
@@ -20,25 +21,39 @@ def hold(address: int) -> int:
     return address
 
 
+def spell_format(format: FloatFormat) -> str:
+    """Its five arguments. operator.index makes a symbolic integer a constant."""
+    numbers = [operator.index(n) for n in (format.exponent_bits, format.mantissa_bits, format.bias)]
+    return " ".join([f"{fact}" for fact in (*numbers, format.specials, format.subnormals)])
+
+
 def spell(spec: object) -> str:
-    """A float format as its five arguments, and a dtype as its name."""
-    if not isinstance(spec, FloatFormat):
-        return _core.dtype(spec).name
-    facts = (spec.exponent_bits, spec.mantissa_bits, spec.bias, spec.specials, int(spec.subnormals))
-    return " ".join(map(str, facts))
+    return spell_format(spec) if isinstance(spec, FloatFormat) else _core.dtype(spec).name
 
 
 def spell_held(address: int) -> str:
     return spell(held[hold(address)])
 
 
+def make_format(*bits: int, **options: Any) -> FloatFormat:
+    return _formats.float_format(*bits, **options)
+
+
+def _traceable_float_format(*bits: int, **options: Any) -> FloatFormat:
+    return make_format(*bits, **options)
+
+
 def prepare(traceable_astype: Any) -> None:
     import torch
     from torch._dynamo import trace_rules
 
-    torch.compiler.substitute_in_graph(_core.astype, skip_signature_check=True)(traceable_astype)
-    for function in (hold, spell, spell_held):
-        torch.compiler.assume_constant_result(function)
+    for function, stand_in in [
+        (_core.astype, traceable_astype),
+        (_formats.float_format, _traceable_float_format),
+    ]:
+        torch.compiler.substitute_in_graph(function, skip_signature_check=True)(stand_in)
+    for constant in (hold, spell, spell_held, make_format):
+        torch.compiler.assume_constant_result(constant)
 
     # The rest must run as it is written. Traced, its NumPy calls would be turned into torch's.
     for module in pkgutil.iter_modules([str(Path(__file__).parent.parent)]):

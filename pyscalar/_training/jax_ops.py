@@ -38,7 +38,9 @@ def _to_words(x: Any) -> Any:
 
 def _from_words(words: Any, dtype: Any) -> Any:
     if dtype == np.complex128:
-        return jax.lax.complex(*(_from_words(p, np.float64) for p in jnp.split(words, 2, axis=-1)))
+        return jax.lax.complex(
+            *(_from_words(p, np.dtype(float)) for p in jnp.split(words, 2, axis=-1))
+        )
     if dtype.name == "float4_e2m1fn":
         return jax.lax.bitcast_convert_type(words.astype(jnp.uint4), dtype)
     return jax.lax.bitcast_convert_type(words, dtype) if _is_wide(dtype) else words.astype(dtype)
@@ -90,6 +92,12 @@ def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     return arrays, {key: value for key, value in options.items() if key not in arrays}
 
 
+@jax.jit  # type: ignore[untyped-decorator]
+def _varying_as(x: Any, result: Any) -> Any:
+    """Compiles to nothing, but tells shard_map that `result` differs between devices as `x` does."""
+    return jnp.where(jax.lax.full_like(x, True, bool, shape=()), result, result)
+
+
 def _call_back(name: str, dtype: Any, fixed: dict[str, Any], x: Any, arrays: dict[str, Any]) -> Any:
     dtypes = {key: value.dtype for key, value in {"x": x, **arrays}.items()}
 
@@ -107,13 +115,14 @@ def _call_back(name: str, dtype: Any, fixed: dict[str, Any], x: Any, arrays: dic
         and fixed["overflow"] != "raise"
     )
     with adapter.enable_x64(True):
+        inputs = {key: _to_words(value) for key, value in {"x": x, **arrays}.items()}
         words = jax.pure_callback(
             on_host,
             _words_like(x.shape, dtype),
-            {key: _to_words(value) for key, value in {"x": x, **arrays}.items()},
+            inputs,
             vmap_method="expand_dims" if batches else "sequential",
         )
-        return _from_words(words, dtype)
+        return _from_words(_varying_as(inputs["x"], words), dtype)
 
 
 def call(name: str, x: Any, options: dict[str, Any]) -> Any:

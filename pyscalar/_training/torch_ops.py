@@ -18,6 +18,8 @@ from .._interop.libraries import torch as adapter
 from .._interop.seeds import seed_from
 from . import dynamo, operations
 
+# Then it guards on what a format is, and not on which object it is.
+_COMPILER_READS_ATTRIBUTES = torch.__version__ >= "2.10"
 _DTYPE_OPTIONS = ("dtype", "format", "scheme")
 
 # ---- An operator takes tensors and a string, so the options are split into those ----
@@ -29,6 +31,8 @@ def _spelled(spec: Any) -> str | None:
         return spec
     if isinstance(spec, torch.dtype):
         return f"{spec}"
+    if _COMPILER_READS_ATTRIBUTES and isinstance(spec, FloatFormat):
+        return dynamo.spell_format(spec)
     if torch.compiler.is_compiling() and isinstance(spec, (_core.dtype, FloatFormat)):
         return dynamo.spell_held(id(spec))
     return dynamo.spell(spec)
@@ -37,7 +41,7 @@ def _spelled(spec: Any) -> str | None:
 def _from_spelling(spelling: str | None) -> Any:
     match (spelling or "").split():
         case [exponent, mantissa, bias, specials, subnormals]:
-            options: Any = {"specials": specials, "subnormals": subnormals == "1"}
+            options: Any = {"specials": specials, "subnormals": subnormals == "True"}
             return FloatFormat(int(exponent), int(mantissa), bias=int(bias), **options)
         case [name] if name.startswith("torch."):
             return getattr(torch, name.removeprefix("torch."))
@@ -49,7 +53,7 @@ def _literal(value: Any) -> str:
     if isinstance(value, (tuple, list)):
         return "(" + "".join([_literal(part) + ", " for part in value]) + ")"
     if isinstance(value, str):
-        return f"{value!r}"
+        return f"'{value}'"
     if value is None or isinstance(value, bool):
         return f"{value}"
     return f"{operator.index(value)}"  # makes a symbolic integer a constant
@@ -212,7 +216,7 @@ def call(name: str, x: Any, options: dict[str, Any]) -> Any:
     x = adapter.unwrapped(x)
     if torch._C._are_functorch_transforms_active():
         result, differentiated = _call_operator(name, x.detach(), options), True
-    elif adapter.count_modes() or torch.jit.is_tracing():
+    elif adapter.is_tracing() or torch._C._len_torch_dispatch_stack() or torch.jit.is_tracing():
         return _call_operator(name, x, options)
     else:
         result = operations.run(name, x, options)

@@ -36,6 +36,7 @@ def test_jit_and_vmap_give_the_bits_from_outside(call):
     assert_same(jax.jit(jax.vmap(call, in_axes=1))(X.T), each)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DTYPES)
 def test_every_dtype_crosses_a_compiled_program_whole(name):
     x = random_array(name, (3, 5))
@@ -56,6 +57,17 @@ def test_the_gradient_passes_straight_through(call):
     for gradient in (jax.grad(loss), jax.jit(jax.grad(loss)), jax.grad(jax.jit(loss))):
         assert_same(gradient(X), weights)
     assert (jax.jvp(call, (X,), (jnp.ones_like(X),))[1] == 1).all()
+
+
+@pytest.mark.skipif(not hasattr(jax, "shard_map"), reason="before JAX 0.6.1")
+def test_shard_map():
+    rows, mesh = (
+        jax.sharding.PartitionSpec("rows"),
+        jax.sharding.Mesh(jax.devices("cpu"), ("rows",)),
+    )
+    call = jax.shard_map(CALLS["tf32"], mesh=mesh, in_specs=rows, out_specs=rows)
+    assert_same(jax.jit(call)(X), CALLS["tf32"](X))
+    assert (jax.jit(jax.grad(lambda x: call(x).sum()))(X) == 1).all()
 
 
 def test_astype_has_no_gradient():

@@ -181,6 +181,7 @@ def test_subclasses_with_no_plain_memory():
         ps.scalar_fill(Packed(), 0)
 
 
+@pytest.mark.slow
 def test_torchao():
     mx = pytest.importorskip("torchao.prototype.mx_formats.mx_tensor").MXTensor
     x = mx.to_mx(torch.linspace(-3, 3, 64).reshape(2, 32), torch.float8_e4m3fn, 32)

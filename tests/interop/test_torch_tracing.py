@@ -30,6 +30,12 @@ CALLS = {
     "python": lambda x: ps.astype(x, float),
 }
 
+MODES = {
+    "real": {},
+    "symbolic": {"tracing_mode": "symbolic"},
+    "pre_dispatch": {"pre_dispatch": True},
+}
+
 
 def sample(seed=0, shape=(4, 32)):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
@@ -69,7 +75,13 @@ def test_a_result_is_an_ordinary_tensor():
         assert not ps.round_to(x, "bfloat16").requires_grad
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[] if n in ("stochastic", "astype") else pytest.mark.slow)
+        for n in CALLS
+    ],
+)
 def test_compile(name):
     call = CALLS[name]
     traced = compiled(call)
@@ -81,6 +93,7 @@ def test_compile(name):
         assert_same(*gradient(traced, sample()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format", "scale", "class"])
 def test_dynamic_shapes(name):
     traced = compiled(CALLS[name], dynamic=True)
@@ -88,6 +101,20 @@ def test_dynamic_shapes(name):
         assert_same(traced(x), CALLS[name](x))
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot read a format's attributes")
+def test_formats_are_values():
+    def two(x):
+        return ps.round_to(x, ps.float_format(4, 3, bias=9)) + ps.round_to(x, ps.float_format(5, 1))
+
+    assert_same(compiled(two)(sample()), two(sample()))
+    traced = compiled(ps.round_to)
+    for bits in [1, 2] * 6:  # more objects than torch compiles for
+        format = ps.float_format(5, bits)
+        assert_same(traced(sample(), format), ps.round_to(sample(), format))
+
+
+@pytest.mark.slow
 def test_a_seed_that_changes_is_an_input_of_the_graph(monkeypatch):
     graphs = []
 
@@ -101,6 +128,7 @@ def test_a_seed_that_changes_is_an_input_of_the_graph(monkeypatch):
     assert len(graphs) <= 3
 
 
+@pytest.mark.slow
 def test_a_missing_seed_is_drawn_at_each_run():
     def twice(x):
         return [ps.round_to(x, "bfloat16", rounding="stochastic") for _ in range(2)]
@@ -110,6 +138,7 @@ def test_a_missing_seed_is_drawn_at_each_run():
         assert len({ps.from_literal(result).tobytes() for result in results}) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make", [np.random.default_rng, lambda n: torch.Generator().manual_seed(n)]
 )
@@ -124,10 +153,10 @@ def test_a_generator_advances_under_compile_as_outside(make):
         assert_same(result, step(sample(), outside))
 
 
-@pytest.mark.parametrize("mode", ["real", "symbolic"])
+@pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_make_fx(call, mode):
-    graph = make_fx(call, tracing_mode=mode)(sample())
+    graph = make_fx(call, **mode)(sample())
     assert "pyscalar" in graph.code
     assert_same(graph(sample(1)), call(sample(1)))
 
@@ -155,20 +184,24 @@ def test_other_calls_are_never_recorded_as_constants(call):
     traced = compiled(call, backend="eager", fullgraph=False)
     for seed in range(2):
         assert_same(traced(sample(seed)), call(sample(seed)))
-    for mode in ("real", "fake"):
+    for mode in MODES.values():
         with pytest.raises(TypeError, match="make_fx"):
-            make_fx(call, tracing_mode=mode)(sample())
+            make_fx(call, **mode)(sample())
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("imports", ["pyscalar as ps, torch", "torch, pyscalar as ps"])
-def test_the_first_call_of_a_process_may_be_compiled(imports):
+@pytest.mark.parametrize(
+    ("imports", "backend"),
+    [("pyscalar as ps, torch", "inductor"), ("torch._dynamo, pyscalar as ps", "eager")],
+)
+def test_the_first_call_of_a_process_may_be_compiled(imports, backend):
     run_python(f"""
         import {imports}
         def step(x, seed):
             y = ps.round_to(x * 3, ps.tf32, rounding="stochastic", seed=seed)
             return ps.astype(y.T, "bfloat16").float() + ps.fake_quantize(y, "int8", scale=0.5).T
-        traced, x = torch.compile(step, fullgraph=True), torch.randn(5, 9, requires_grad=True)
+        traced = torch.compile(step, fullgraph=True, backend="{backend}")
+        x = torch.randn(5, 9, requires_grad=True)
         for seed in (3, 4, 2**40):
             assert torch.equal(traced(x, seed), step(x, seed))
         traced(x, 5).sum().backward()

@@ -11,7 +11,7 @@ typedef struct {
     const dl_exchange *exchange;                                   /* NULL if torch has none */
     PyObject *is_neg, *is_conj, *untyped_storage, *storage_offset; /* methods of a tensor */
     PyObject *nbytes;                                              /* of a storage */
-    PyObject *count_modes; /* how many dispatch modes are active, such as make_fx's */
+    PyObject *count_dispatch_modes, *count_function_modes; /* make_fx traces through either */
     PyObject *dtype_name, *narrow_integers;
 } torch_api;
 
@@ -20,10 +20,11 @@ static _Atomic(const torch_api *) registered;
 FUNCTION(register_torch) {
     torch_api api;
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOUO!", &PyType_Type, &api.tensor_class, &PyType_Type,
+    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOUO!", &PyType_Type, &api.tensor_class, &PyType_Type,
                           &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
-                          &api.untyped_storage, &api.storage_offset, &api.nbytes, &api.count_modes,
-                          &api.dtype_name, &PyFrozenSet_Type, &api.narrow_integers))
+                          &api.untyped_storage, &api.storage_offset, &api.nbytes,
+                          &api.count_dispatch_modes, &api.count_function_modes, &api.dtype_name,
+                          &PyFrozenSet_Type, &api.narrow_integers))
         return NULL;
     const char *name = "dlpack_exchange_api";
     const dl_exchange *table =
@@ -92,9 +93,9 @@ int acquire_from_torch(PyObject *object, operand *x) {
         !(Py_IS_TYPE(object, torch->tensor_class) || Py_IS_TYPE(object, torch->parameter_class)))
         return 0;
     dl_tensor described;
-    if (!ask(torch->count_modes, NULL) && !torch->exchange->export_borrowed(object, &described) &&
-        !describe_dlpack(&described, x) && is_as_described(torch, object, x->view.dtype) &&
-        hold_storage(torch, object, x))
+    if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
+        !torch->exchange->export_borrowed(object, &described) && !describe_dlpack(&described, x) &&
+        is_as_described(torch, object, x->view.dtype) && hold_storage(torch, object, x))
         return 1;
     /* The Python side takes the rest, and explains what it cannot. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;

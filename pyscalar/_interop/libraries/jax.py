@@ -11,7 +11,7 @@ import numpy as np
 from ... import _core
 from ..._core import Tensor
 from ..._tensors.devices import DeviceTensor
-from ..._tensors.indirect import on_host
+from ..._tensors.indirect import on_host, slices
 from ..conversion import Conversion
 from ..library import Framework
 
@@ -72,11 +72,8 @@ class Jax(Framework):
         return x  # it cannot change
 
     def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
-        key = (
-            slice(r[0], r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in ranges
-        )
         with _eagerly():
-            return x[tuple(key)].reshape(shape)
+            return x[slices(ranges)].reshape(shape)
 
     def transpose(self, x: Any) -> Any:
         with _eagerly():

@@ -1,5 +1,6 @@
 """To and from torch. Imported only once a torch object is in play or asked for."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -31,8 +32,6 @@ _POSITIONS = {
     torch.sparse_bsc: _COLUMNS,
 }
 
-count_modes = torch._C._len_torch_dispatch_stack
-
 _core.register_torch(
     torch.Tensor,
     torch.nn.Parameter,
@@ -42,7 +41,8 @@ _core.register_torch(
     torch.Tensor.untyped_storage,
     torch.Tensor.storage_offset,
     torch.UntypedStorage.nbytes,
-    count_modes,
+    torch._C._len_torch_dispatch_stack,
+    torch._C._len_torch_function_stack,
     "dtype",
     frozenset(getattr(torch, name, None) for name in _NARROW_INTEGERS),
 )
@@ -89,6 +89,14 @@ def torch_shape(shape: tuple[int, ...], dtype: _core.dtype) -> tuple[int, ...]:
 
 
 # ---- Reading ----
+
+
+def is_tracing() -> bool:
+    """Whether make_fx is recording, which it may do with tensors that look ordinary."""
+    if not (torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack()):
+        return False
+    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return tracer is not None and tracer.get_proxy_mode() is not None
 
 
 def _is_transformed(x: Any) -> bool:
@@ -237,8 +245,7 @@ class Torch(Framework):
         return _from_strided(x, False)
 
     def refuse_if_traced(self, x: Any) -> None:
-        # make_fx may trace with tensors that look ordinary.
-        if count_modes() and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY):
+        if is_tracing():
             raise TypeError(
                 "a torch tensor has no values yet while make_fx is tracing; only astype, round_to "
                 "and fake_quantize can be traced"
