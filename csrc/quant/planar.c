@@ -160,7 +160,7 @@ static ps_status route_codes(planar_source *s) {
     s->how = (ps_dequantizing){.formula = s->planar.formula};
     if (r->plane.table) {
         s->how.kind = PS_NIBBLE_CODES, s->how.table = r->table;
-    } else if (!s->wide && ps_is_small_float(from) && ps_sign_bit(from)) {
+    } else if (!s->wide && ps_decodes_as_f16(from, PS_TYPE(FLOAT32))) {
         PS_TRY(ps_route_init_widening(&r->widen, PS_TYPE(FLOAT32), from, false));
         s->how.kind = PS_SMALL_FLOAT_CODES;
         s->how.table = r->widen.params.table, s->how.decoding = r->widen.params.decode;
