@@ -1,11 +1,13 @@
 """pyscalar diff."""
 
 import argparse
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from typing import Any
 
-from .._compare import Comparisons, compare
+from .._compare import compare
 from .._compare.showing import comparisons_table
 from .._display.table import printable
 from .._files import Checkpoint
@@ -27,6 +29,9 @@ examples:
   pyscalar diff kernel.npy reference.npy --ulps 1
   pyscalar diff Qwen3-8B-AWQ/ Qwen3-8B/ --include '*.mlp.*'
   pyscalar diff out.bin reference.npy --raw-dtype bfloat16 --shape 128,64 --json"""
+
+# Finding causes takes about ten times as long as comparing, so it stops after this many elements.
+MOST_EXPLAINED = 1 << 26
 
 _Entries = dict[str, Entry]
 
@@ -68,43 +73,69 @@ def _paired(actual: Checkpoint, expected: Checkpoint, args: argparse.Namespace) 
     return [entries(actual), entries(expected)]
 
 
-class _Report:
-    """Keeps each comparison's figures and causes, but not its tensors, so memory does not grow."""
+class _Diff:
+    """Compares a pair at a time and keeps only the figures, so memory does not grow."""
 
-    def __init__(self, actual: _Entries, expected: _Entries) -> None:
+    def __init__(self, actual: _Entries, expected: _Entries, tolerances: dict[str, Any]) -> None:
+        self._actual, self._expected, self._tolerances = actual, expected, tolerances
+        self.sizes = {name: math.prod(e.shape) for name, e in actual.items() if name in expected}
         self.missing = [name for name in expected if name not in actual]
         self.unexpected = [name for name in actual if name not in expected]
         self.incomparable: dict[Hashable, str] = {}
-        self.figures: dict[Hashable, dict[str, float]] = {}
-        self.causes: dict[Hashable, dict[str, str]] = {}  # a sentence for each tag
-        self.passed = not self.missing and not self.unexpected
+        figures = {}
+        with progress_bar("comparing", sum(self.sizes.values())) as advance:
+            for name, size in self.sizes.items():
+                results = self._compare(name)
+                figures.update(results.to_dict())
+                self.incomparable.update(results.incomparable)
+                advance(size)
+        self.table = comparisons_table(figures, self.missing, self.unexpected, self.incomparable)
+        self.failed = [str(name) for name, row in self.table.entries.items() if row["mismatches"]]
+        self.passed = not (self.failed or self.missing or self.unexpected or self.incomparable)
 
-    def add(self, results: Comparisons) -> None:
-        self.passed &= results.passed
-        self.incomparable |= results.incomparable
-        self.figures |= results.to_dict()
-        for name, result in results.items():
-            self.causes[name] = dict(zip(result.causes, result.explanations, strict=True))
+    def _compare(self, name: str) -> Any:
+        pair = ({name: side[name].read()} for side in (self._actual, self._expected))
+        return compare(*pair, **self._tolerances)
+
+    def _causes(self) -> dict[str, dict[str, str]]:
+        """For each of the worst tensors, a sentence for each tag."""
+        totals = itertools.accumulate(self.sizes[name] for name in self.failed)
+        worst = self.failed[: max(1, sum(total <= MOST_EXPLAINED for total in totals))]
+        causes = {}
+        with progress_bar("finding causes", sum(self.sizes[name] for name in worst)) as advance:
+            for name in worst:
+                result = self._compare(name)[name]
+                causes[name] = dict(zip(result.causes, result.explanations, strict=True))
+                advance(self.sizes[name])
+        return causes
 
     def to_dict(self) -> dict[str, object]:
+        tags: dict[Hashable, list[str] | None] = dict.fromkeys(self.failed)
+        tags.update((name, list(causes)) for name, causes in self._causes().items())
+        rows = self.table.entries.items()
         return {
             "passed": self.passed,
-            "tensors": {n: {**row, "causes": [*self.causes[n]]} for n, row in self.figures.items()},
+            "tensors": {name: {**row, "causes": tags.get(name, [])} for name, row in rows},
             "missing": self.missing,
             "unexpected": self.unexpected,
             "incomparable": self.incomparable,
         }
 
     def lines(self) -> Iterator[str]:
-        table = comparisons_table(self.figures, self.missing, self.unexpected, self.incomparable)
-        yield table.text()
-        names_by_cause = defaultdict(list)
-        for name, causes in self.causes.items():
-            for sentence in causes.values():
+        yield self.table.text()
+        if len(self.sizes) == len(self.failed) == 1:
+            (name,) = self.failed
+            yield f"\n{printable(name)}: {self._compare(name)[name]}"
+            return
+        causes, names_by_cause = self._causes(), defaultdict(list)
+        for name, sentences in causes.items():
+            for sentence in sentences.values():
                 names_by_cause[sentence].append(printable(name))
         for sentence, names in names_by_cause.items():
             more = f" and {len(names) - 3} more" if len(names) > 3 else ""
             yield f"{', '.join(names[:3])}{more}: {sentence}"
+        if len(causes) < len(self.failed):
+            yield f"Causes were sought in the worst {len(causes)} only; --include picks others."
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -114,22 +145,9 @@ def run(args: argparse.Namespace) -> Result:
         open_tensors(path, args, may_have_format=True) for path in (args.actual, args.expected)
     ]
     actual, expected = _paired(files[0], files[1], args)
-    tolerances = {name: getattr(args, name) for name, *_ in _TOLERANCES}
-    sizes = {name: math.prod(entry.shape) for name, entry in actual.items() if name in expected}
-    report = _Report(actual, expected)
-    details: list[str] = []  # one pair of tensors gets a whole report in place of a row
-    with progress_bar("comparing", sum(sizes.values())) as advance:
-        for name, size in sizes.items():
-            results = compare(
-                {name: actual[name].read()}, {name: expected[name].read()}, **tolerances
-            )
-            report.add(results)
-            if len(actual) == len(expected) == 1 and not args.json:
-                details = [f"{printable(name)}: {result}" for result in results.values()]
-            advance(size)
-
-    status = 0 if report.passed else 1
+    diff = _Diff(actual, expected, {name: getattr(args, name) for name, *_ in _TOLERANCES})
+    status = 0 if diff.passed else 1
     if args.json:
         left_out = list(dict.fromkeys(elided(files[0]) + elided(files[1])))
-        return status, [as_json({**report.to_dict(), "elided": left_out})]
-    return status, details or report.lines()
+        return status, [as_json({**diff.to_dict(), "elided": left_out})]
+    return status, diff.lines()

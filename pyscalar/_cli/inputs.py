@@ -87,10 +87,10 @@ def open_tensors(path: str, args: argparse.Namespace, may_have_format: bool = Fa
     try:
         checkpoint = as_checkpoint(_read(path, args, may_have_format))
     except ValueError as error:
-        cause = str(error)
+        cause = str(error).removeprefix(f"{Path(path).name!r}: ")
         if Path(path).suffix.lower() in (".bin", ".raw", ".dat") and args.raw_dtype is None:
             cause += "; if it is a raw dump, give --raw-dtype and --shape"
-        raise ValueError(cause if Path(path).name in cause else f"{path}: {cause}") from None
+        raise ValueError(f"{path}: {cause}") from None
     if left_out := elision_note(checkpoint):
         note(f"{path}: {left_out}")
     return checkpoint

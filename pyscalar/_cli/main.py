@@ -1,5 +1,6 @@
 """The pyscalar command: picks a subcommand, and turns how it ends into an exit status."""
 
+import difflib
 import os
 import signal
 import sys
@@ -83,6 +84,10 @@ def _run(argv: list[str]) -> int:
     # A file may have a command's name, and is meant if no other file follows.
     if argv[0] in COMMANDS and not (os.path.isfile(argv[0]) and plain.takes(argv)):
         return _run_command(argv[0], argv[1:])
+    close = difflib.get_close_matches(argv[0], COMMANDS, n=1)
+    if close and not plain.takes(argv) and not os.path.exists(argv[0]):
+        note(f"there is no command {argv[0]!r}; did you mean {close[0]!r}?")
+        return ERROR
     return plain.main(argv)
 
 

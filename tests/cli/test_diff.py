@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pyscalar as ps
+from pyscalar._cli import diff
 
 X = np.linspace(1, 1.9, 600, dtype=np.float32).reshape(20, 30)
 
@@ -41,10 +42,21 @@ def test_prints_what_compare_does(pyscalar):
     results = ps.compare(actual, expected)
     (cause,) = results["cut"].explanations
     assert (status, out, err) == (1, f"{results}\ncut: {cause}\n", "") and "toward zero" in cause
-    assert pyscalar("diff actual.npz expected.npz --include cut").out == f"cut: {results['cut']}\n"
+    assert str(results["cut"]) in pyscalar("diff actual.npz expected.npz --include cut").out
     report = json.loads(pyscalar("diff actual.npz expected.npz --json").out)
     assert report["tensors"]["cut"] == {**results["cut"].to_dict(), "causes": ["toward_zero"]}
     assert pyscalar("diff actual.npz expected.npz --exclude cut").status == 0
+
+
+def test_causes_are_sought_in_the_worst(pyscalar, monkeypatch):
+    monkeypatch.setattr(diff, "MOST_EXPLAINED", 2 * X.size)
+    ps.save("a.npz", {"a": 2 * X, "b": 8 * X, "c": X, "d": 8 * X})
+    ps.save("b.npz", dict.fromkeys("abcd", X))
+    *_, cause, last = pyscalar("diff a.npz b.npz").out.splitlines()
+    assert cause.startswith("b, d: ") and "the worst 2 only" in last
+    tensors = json.loads(pyscalar("diff a.npz b.npz --json").out)["tensors"]
+    causes = [(name, row["causes"]) for name, row in tensors.items()]
+    assert causes == [("b", ["scaled"]), ("d", ["scaled"]), ("a", None), ("c", [])]
 
 
 def test_missing_names_and_other_shapes(pyscalar):

@@ -34,6 +34,7 @@ def test_help_has_examples_that_parse(pyscalar, command):
     ("arguments", "message"),
     [
         ("show", "required: FILE"),
+        ("dif a b", "did you mean 'diff'"),
         ("show missing", "missing: No such file or directory"),
         ("show junk.bin", "junk.bin: .*give --raw-dtype"),
         ("show junk.bin --shape 2", "needs --raw-dtype"),

@@ -218,14 +218,14 @@ def test_the_rounding_direction_changes_nothing_and_is_kept():
 
 def test_the_deepest_literal_on_the_smallest_stack():
     code = """
-        import io, threading, pyscalar as ps
+        import io, pickle, threading, pyscalar as ps
         tie = "1.000000059604644775390625"
         leaf = "f32[" + ",".join("1" * 64) + "] " + "{" * 64 + tie + "}" * 64
         attribute = "dense<" + "[" * 64 + "1e-40" + "]" * 64 + "> : tensor<" + "1x" * 64 + "f32>"
 
         def work(depth):
             literal = ps.Literal.from_text("(" * depth + leaf + ")" * depth)
-            again = ps.load(io.BytesIO(literal.to_proto()))
+            again = pickle.loads(pickle.dumps(ps.load(io.BytesIO(literal.to_proto()))))
             assert again.to_text() == literal.to_text() and repr(again) == repr(literal)
             shape, values = "(" * depth + "s8[]" + ")" * depth, "(" * depth + "1" + ")" * depth
             module = ps.load(io.BytesIO(f"f {{ c = {shape} constant({values}) }}".encode()))

@@ -61,6 +61,8 @@ def _read_leaf(data: bytes) -> ArrayShape | str:
     shape = schema.parse("Shape", data)
     if shape.element_type in (schema.TOKEN, schema.OPAQUE):
         return "token" if shape.element_type == schema.TOKEN else "opaque"
+    if not shape.element_type:
+        raise ValueError("not an XLA literal, snapshot or module: found no element type")
     if shape.element_type not in _BY_NUMBER:
         raise ValueError(f"unknown element type {shape.element_type}")
     rank = len(shape.dimensions)
