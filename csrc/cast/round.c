@@ -4,7 +4,7 @@
 #include "layout/walk.h"
 
 /* The steps hand over through buffers of this size, which stay in the L1 cache. */
-enum { BLOCK_BYTES = 2048 };
+enum { BLOCK_BYTES = 2048, MOST_INCREMENTS = BLOCK_BYTES / sizeof(float) };
 
 /* Rough costs, in bytes copied per element. */
 enum { KERNEL_WORK = 8, REFERENCE_WORK = 2000 };
@@ -103,13 +103,13 @@ ps_status ps_rounder_init(ps_rounder *r, const ps_dtype *to, const ps_dtype *for
     r->cast = *cast;
     r->cast.rounding = ps_rounding_to(format, cast->rounding);
     r->kernel = NULL;
-    r->by_reference = false;
     const bool paired = ps_is_complex(&r->format), is_signed = ps_sign_bit(format);
     const ps_dtype *middle;
     if (format == to->part || (!is_signed && !paired)) {
         /* A plain cast reaches the format. */
         middle = format == to->part ? to : format;
         PS_TRY(ps_route_init(&r->enter, middle, false, from, swap_from, cast));
+        r->by_reference = r->enter.by_reference;
     } else {
         const bool wide = !fits_float32(format) || !fits_float32(from->part);
         middle = wide ? (paired ? PS_TYPE(COMPLEX128) : PS_TYPE(FLOAT64))
@@ -120,6 +120,7 @@ ps_status ps_rounder_init(ps_rounder *r, const ps_dtype *to, const ps_dtype *for
         r->params = params_for(middle->part, &format->float_format, &r->cast);
     }
     PS_TRY(ps_route_init(&r->leave, to, false, middle, false, PS_PLAIN_CAST));
+    PS_ASSERT(!r->leave.by_reference);
     const size_t kernel_work = KERNEL_WORK << (cast->rounding == PS_STOCHASTIC) << paired;
     r->work = r->by_reference ? REFERENCE_WORK : r->enter.work + r->leave.work + kernel_work;
     return PS_OK;
@@ -139,28 +140,43 @@ static void round_by_reference(const ps_rounder *r, char *dst, const char *src, 
     }
 }
 
-/* A step that would only copy is skipped, and the last one writes to `dst`. */
+typedef struct {
+    _Alignas(64) char values[2][BLOCK_BYTES];
+    uint32_t noise[MOST_INCREMENTS];
+} buffers;
+
+static char *free_buffer(buffers *b, const char *in_use) { return b->values[in_use == b->values[0]]; }
+
+/* Runs a route's kernels on a block, the last into `dst` if that is given, and returns where the
+ * result is. ps_route_run would put buffers of its own on top of these, too much for a small stack. */
+static const char *run_steps(const ps_route *route, char *dst, const char *src, size_t n, buffers *b) {
+    for (int s = 0; s < route->n_steps; s++) {
+        char *out = dst && s + 1 == route->n_steps ? dst : free_buffer(b, src);
+        route->steps[s].kernel(out, src, n * route->steps[s].per_element, &route->params,
+                               s == route->noisy_step ? b->noise : NULL);
+        src = out;
+    }
+    return src;
+}
+
 static PS_NOINLINE void round_in_blocks(const ps_rounder *r, char *dst, const char *src, size_t n,
                                         uint64_t index) {
-    _Alignas(64) char entered[BLOCK_BYTES], rounded[BLOCK_BYTES];
-    _Alignas(64) uint32_t noise[BLOCK_BYTES / sizeof(float)];
-    const bool noisy = r->cast.rounding == PS_STOCHASTIC, leaves = !ps_route_is_copy(&r->leave);
+    buffers b;
+    const bool noisy = r->cast.rounding == PS_STOCHASTIC;
     const size_t parts = ps_is_complex(&r->format) ? 2 : 1;
-    const size_t block = (size_t)BLOCK_BYTES >> r->enter.to->log2_size;
+    const int widest = PS_MAX(PS_MAX(r->enter.widest, r->leave.widest), r->enter.to->log2_size);
+    const size_t block = PS_MIN((size_t)BLOCK_BYTES >> widest, MOST_INCREMENTS / parts);
     for (size_t done = 0; done < n; done += block) {
         const size_t count = PS_MIN(block, n - done);
-        const char *in = src + (done << r->enter.from->log2_size);
-        char *out = dst + (done << r->leave.to->log2_size);
-        if (!ps_route_is_copy(&r->enter)) {
-            ps_route_run(&r->enter, entered, in, count, index + done);
-            in = entered;
-        }
+        char *const end = dst + (done << r->leave.to->log2_size);
+        if (noisy) ps_fill_noise(b.noise, r->cast.seed, (index + done) * parts, count * parts);
+        const char *values = run_steps(&r->enter, NULL, src + (done << r->enter.from->log2_size), count, &b);
         if (r->kernel) {
-            if (noisy) ps_fill_noise(noise, r->cast.seed, (index + done) * parts, count * parts);
-            r->kernel(leaves ? rounded : out, in, count * parts, &r->params, noisy ? noise : NULL);
-            in = rounded;
+            char *out = r->leave.n_steps ? free_buffer(&b, values) : end;
+            r->kernel(out, values, count * parts, &r->params, noisy ? b.noise : NULL);
+            values = out;
         }
-        if (leaves) ps_route_run(&r->leave, out, in, count, 0);
+        run_steps(&r->leave, end, values, count, &b);
     }
 }
 

@@ -52,7 +52,7 @@ def bits(x: object) -> np.ndarray[Any, Any]:
     """The codes that a tensor-like stores, as a new NumPy array of unsigned integers.
 
     The integers have the item size of `x`, and the unused high bits of a sub-byte element are
-    zero. A quantized tensor gives the codes of its `data`. Raises TypeError for complex128, since
+    zero. A quantized tensor gives those of its `data`. Raises TypeError for complex128, since
     no integer is that wide.
     """
     t = _core.borrow(x)

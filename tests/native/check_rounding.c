@@ -1,10 +1,13 @@
 /* check_rounding ISA [FORMATS]: rounding to a float format, against the reference.
  *
  * It takes every signed format of up to 8 bits, the float dtypes, and FORMATS wider ones, 400 by
- * default. Runs have odd lengths and end at a guard page. */
+ * default. Runs have odd lengths and end at a guard page, and the caller rounds in another
+ * direction. */
 #include "made_up.h"
 
 #include "cast/round.h"
+
+#include <fenv.h>
 
 enum { MOST = 1100 };
 static fenced input, output;
@@ -41,7 +44,10 @@ static void check_rounding(const ps_dtype *to, const ps_dtype *format, const ps_
         const ps_frame frame = {1, &full_length, (UINT64_C(1) << 32) - 77}; /* two keys */
         const ps_cast cast = {rounding, (ps_overflow)random_below(2), random_bits()};
         fill_hard(src.data, from, format, (size_t)n);
+        const int direction = random_below(2) ? FE_UPWARD : FE_TOWARDZERO;
+        fesetround(direction);
         REQUIRE(!ps_round(&dst, &src, format, &cast, &frame), "%s", ps_error_message());
+        REQUIRE(fegetround() == direction, "the caller's rounding direction changed");
         require_rounded(&dst, &src, format, &cast, frame.origin);
     }
 }

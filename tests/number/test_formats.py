@@ -10,7 +10,16 @@ import numpy as np
 import oracle
 import pytest
 from oracle import Format
-from support import FLOATS, MODES, NAMES, assert_same, assert_same_values, need, random_array
+from support import (
+    FLOATS,
+    MODES,
+    NAMES,
+    assert_same,
+    assert_same_values,
+    need,
+    random_array,
+    run_python,
+)
 
 import pyscalar as ps
 
@@ -329,3 +338,19 @@ def test_a_format_is_a_value():
 def test_bad_formats(widths, options, message):
     with pytest.raises(ValueError, match=message):
         ps.float_format(*widths, **options)
+
+
+def test_a_small_stack_is_enough():
+    run_python("""
+        import threading, numpy as np, pyscalar as ps
+        x = np.arange(300_000).reshape(500, 600).astype(">i4").T
+        options = {"dtype": "float16", "rounding": "stochastic", "seed": 0, "overflow": "raise"}
+        formats = "float8_e4m3fn", ps.float_format(5, 3)
+        calls = [lambda f=f: ps.round_to(x % 400, f, **options) for f in formats]
+        calls.append(lambda: ps.round_to(x, ps.tf32, **{**options, "dtype": "complex64"}))
+        expected, got = [call() for call in calls], []
+        threading.stack_size(32768)
+        thread = threading.Thread(target=lambda: got.extend(call() for call in calls))
+        thread.start(), thread.join()
+        assert np.array_equal(got, expected)
+    """)
