@@ -145,11 +145,15 @@ typedef struct {
     uint32_t noise[MOST_INCREMENTS];
 } buffers;
 
-static char *free_buffer(buffers *b, const char *in_use) { return b->values[in_use == b->values[0]]; }
+static char *free_buffer(buffers *b, const char *in_use) {
+    return b->values[in_use == b->values[0]];
+}
 
 /* Runs a route's kernels on a block, the last into `dst` if that is given, and returns where the
- * result is. ps_route_run would put buffers of its own on top of these, too much for a small stack. */
-static const char *run_steps(const ps_route *route, char *dst, const char *src, size_t n, buffers *b) {
+ * result is. ps_route_run would put buffers of its own on top of these, too much for a small stack.
+ */
+static const char *run_steps(const ps_route *route, char *dst, const char *src, size_t n,
+                             buffers *b) {
     for (int s = 0; s < route->n_steps; s++) {
         char *out = dst && s + 1 == route->n_steps ? dst : free_buffer(b, src);
         route->steps[s].kernel(out, src, n * route->steps[s].per_element, &route->params,
@@ -170,7 +174,8 @@ static PS_NOINLINE void round_in_blocks(const ps_rounder *r, char *dst, const ch
         const size_t count = PS_MIN(block, n - done);
         char *const end = dst + (done << r->leave.to->log2_size);
         if (noisy) ps_fill_noise(b.noise, r->cast.seed, (index + done) * parts, count * parts);
-        const char *values = run_steps(&r->enter, NULL, src + (done << r->enter.from->log2_size), count, &b);
+        const char *values =
+            run_steps(&r->enter, NULL, src + (done << r->enter.from->log2_size), count, &b);
         if (r->kernel) {
             char *out = r->leave.n_steps ? free_buffer(&b, values) : end;
             r->kernel(out, values, count * parts, &r->params, noisy ? b.noise : NULL);

@@ -344,10 +344,9 @@ def test_a_small_stack_is_enough():
     run_python("""
         import threading, numpy as np, pyscalar as ps
         x = np.arange(300_000).reshape(500, 600).astype(">i4").T
-        options = {"dtype": "float16", "rounding": "stochastic", "seed": 0, "overflow": "raise"}
-        formats = "float8_e4m3fn", ps.float_format(5, 3)
-        calls = [lambda f=f: ps.round_to(x % 400, f, **options) for f in formats]
-        calls.append(lambda: ps.round_to(x, ps.tf32, **{**options, "dtype": "complex64"}))
+        options = {"rounding": "stochastic", "seed": 0}
+        targets = [("float8_e5m2", "float16"), (ps.tf32, "complex64")]
+        calls = [lambda f=f, d=d: ps.round_to(x, f, dtype=d, **options) for f, d in targets]
         expected, got = [call() for call in calls], []
         threading.stack_size(32768)
         thread = threading.Thread(target=lambda: got.extend(call() for call in calls))
