@@ -9,9 +9,10 @@ import atheris
 with atheris.instrument_imports(include=["pyscalar"]):
     import pyscalar as ps
     from pyscalar import _pickle
-    from pyscalar._files.xla import files, snapshots  # noqa: F401
+    from pyscalar._files import loading  # noqa: F401
+    from pyscalar._files.xla import snapshots  # noqa: F401
 
-KINDS = sorted(kind for _, kind in _pickle._READERS)
+KINDS = [(version, kind) for version, readers in _pickle._READERS.items() for kind in readers]
 NAMES = [dtype.name for dtype in ps.dtypes]
 
 
@@ -69,10 +70,10 @@ def fuzz(data):
             use(ps.load(io.BytesIO(rest)))
     else:
         source = atheris.FuzzedDataProvider(rest)
-        kind = source.PickValueInList(KINDS)
+        version, kind = source.PickValueInList(KINDS)
         fields = [any_field(source) for _ in range(source.ConsumeIntInRange(1, 5))]
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            use(_pickle.restore(1, kind, *fields))
+            use(_pickle.restore(version, kind, *fields))
 
 
 if __name__ == "__main__":

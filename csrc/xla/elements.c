@@ -39,7 +39,8 @@ static verdict read_bit_pattern(const ps_dtype *type, ps_span word, uint64_t *bi
     return huge || *bits > ps_value_mask(type) ? OUT_OF_RANGE : READ;
 }
 
-static verdict read_decimal(const ps_dtype *type, bool negative, ps_span word, uint64_t *bits) {
+static verdict read_decimal(const ps_dtype *type, ps_spelling spelling, bool negative, ps_span word,
+                            uint64_t *bits) {
     const char *c = word.at, *end = c + word.length;
     char digits[PS_MAX_DIGITS + 20];
     int n = 0;
@@ -68,6 +69,8 @@ static verdict read_decimal(const ps_dtype *type, bool negative, ps_span word, u
         written = huge || written > INT64_MAX / 2 ? INT64_MAX / 2 : written;
         exponent += minus ? -(int64_t)written : (int64_t)written;
     }
+    /* MLIR reads 0.0 as the smallest value of a type that has no zero. */
+    if (!n && !negative && spelling != PS_SPELLING_HLO) return *bits = 0, READ;
     exponent = PS_MIN(PS_MAX(exponent, -MAX_EXPONENT), MAX_EXPONENT);
     return ps_parse_decimal(type, negative, digits, n, (int)exponent, bits) ? READ : OUT_OF_RANGE;
 }
@@ -121,7 +124,7 @@ static ps_status parse_real(ps_scanner *s, ps_spelling spelling, const ps_dtype 
     else if (spelling != PS_SPELLING_HLO && is_hex(word) && !has_sign)
         result = read_bit_pattern(type, word, &bits);
     else
-        result = read_decimal(type, negative, word, &bits);
+        result = read_decimal(type, spelling, negative, word, &bits);
 
     if (result == MALFORMED)
         return ps_expected(s, ps_is_float(type)   ? "a number"

@@ -68,7 +68,9 @@ typedef struct {
 static ps_status find_value(ps_scanner *s, bool *found) {
     while (!ps_take(s, '}')) {
         ps_scanner after = *s;
-        if ((*found = ps_spells(ps_take_name(&after), "value") && ps_take(&after, '='))) {
+        const ps_span key = ps_take_name(&after); /* TOSA's is the plural */
+        if ((*found =
+                 (ps_spells(key, "value") || ps_spells(key, "values")) && ps_take(&after, '='))) {
             *s = after;
             return PS_OK;
         }

@@ -50,7 +50,7 @@ def test_what_mlir_prints(name):
 
 @pytest.mark.parametrize("name", FLOATS)
 def test_decimals_round_once(name):
-    for mark in oracle.landmarks(name):
+    for mark in filter(None, oracle.landmarks(name)):
         for exact in (mark * (1 + Fraction(k, 10**30)) for k in (-1, 0, 1)):
             with localcontext(prec=3000):
                 word = f"{Decimal(exact.numerator) / exact.denominator:E}"
@@ -91,6 +91,8 @@ BLOB = '{-# dialect_resources: { builtin: { other: "0x01", w: "0x040000000000803
         ("dense<-7> : tensor<2xindex>", "s64[2]{0} {-7, -7}"),
         ("dense<(1.0,0xFF800000)> : tensor<1xcomplex<f32>>", "c64[1]{0} {(1, -inf)}"),
         ("dense<0x7FC12345> : tensor<f32>", "f32[] nan(0x412345)"),
+        ("dense<[0.0, 0x00]> : tensor<2xf8E8M0FNU>", "f8e8m0fnu[2]{0} {6e-39, 6e-39}"),
+        ('"tosa.const"() <{values = dense<1> : tensor<i8>}> : () -> tensor<i8>', "s8[] 1"),
         ("dense<> : tensor<0xf32>", "f32[0]{0} {}"),
         ("dense<[[], []]> : tensor<2x0x3xui8>", "u8[2,0,3]{2,1,0} { {  }, {  } }"),
         ("dense<1.0> : tensor<0xbf16>", "bf16[0]{0} {}"),
