@@ -160,11 +160,12 @@ static void exchange_keys(const job *j, workspace *w, bool raises) {
 }
 
 static void measure_patches(const void *context, size_t begin, size_t end, char *scratch) {
+    const job *j = context;
     for (size_t number = begin; number < end; number++) {
         workspace w;
-        open_patch(context, number, scratch, &w);
-        measure(context, &w, true);
-        exchange_keys(context, &w, true);
+        open_patch(j, number, scratch, &w);
+        measure(j, &w, j->patches.rank > 1); /* the processor foresees a single run by itself */
+        exchange_keys(j, &w, true);
     }
 }
 

@@ -4,6 +4,7 @@
 
 enum {
     MAX_PATCH = 1 << 16, /* elements; a patch is read twice, and the L2 cache holds it meanwhile */
+    MAX_IN_PLACE = 1 << 19, /* with no stage to hold, long rows were faster, even from L3 */
     MIN_PATCH = 8192,
     MIN_ROW = 128,    /* with fewer, calling the kernels costs more than transposing */
     MIN_REPEAT = 16,  /* shorter groups along a row do not fill a vector */
@@ -66,23 +67,32 @@ static int fastest_axis(const ps_patches *p, ptrdiff_t min_size) {
     return best;
 }
 
+/* Whether a patch is first copied, to make its rows contiguous. */
+static bool is_staged(const ps_patches *p) {
+    return p->src_step[p->row_axis] != p->src->dtype->itemsize;
+}
+
 static ptrdiff_t patch_elements(const ps_patches *p) {
     ptrdiff_t count = 1;
     for (int a = 0; a < p->rank; a++) count *= p->extent[a];
     return count;
 }
 
-/* Lengthens the patch along an axis, toward `wanted`, as far as MAX_PATCH allows. */
+/* Lengthens the patch along an axis, toward `wanted`, as far as the cache allows. */
 static void grow(ps_patches *p, int a, ptrdiff_t wanted) {
-    wanted = PS_MIN(wanted, MAX_PATCH / (patch_elements(p) / p->extent[a]));
+    const ptrdiff_t most = p->row_axis || is_staged(p) ? MAX_PATCH : MAX_IN_PLACE;
+    wanted = PS_MIN(wanted, most / (patch_elements(p) / p->extent[a]));
     const ptrdiff_t unit = p->splits_groups ? 1 : p->group[a];
     p->extent[a] = wanted >= p->size[a] ? p->size[a] : PS_MAX(p->extent[a], wanted / unit * unit);
 }
 
 static void choose_extents(ps_patches *p) {
     const int row = p->row_axis;
-    ptrdiff_t least = PS_MAX(p->group[row], PS_MIN(p->size[row], SIDE));
-    for (int a = 0; a < p->rank; a++) least *= a == row ? 1 : p->group[a];
+    ptrdiff_t least = 1;
+    for (int a = 0; a < p->rank; a++) {
+        const ptrdiff_t side = a == row ? SIDE : a == 0 ? CACHE_LINE : 1; /* codes go along 0 */
+        least *= PS_MAX(p->group[a], PS_MIN(p->size[a], side));
+    }
     p->splits_groups = least > MAX_PATCH;
     for (int a = 0; a < p->rank; a++) p->extent[a] = p->splits_groups ? 1 : p->group[a];
 
@@ -117,11 +127,6 @@ ps_status ps_patches_init(ps_patches *p, const ps_tensor *src, const ptrdiff_t *
 }
 
 /* ---- Reading ---- */
-
-/* Whether a patch is first copied, to make its rows contiguous. */
-static bool is_staged(const ps_patches *p) {
-    return p->src_step[p->row_axis] != p->src->dtype->itemsize;
-}
 
 static size_t widened_bytes(const ps_patches *p) {
     return whole_lines((size_t)p->extent[p->row_axis] << p->widen.to->log2_size);

@@ -8,7 +8,8 @@
 #include "cast/route.h"
 #include "layout/tensor.h"
 
-enum { PS_MAX_STRETCH = 2048 }; /* elements, which the L1 cache holds in all their stages */
+/* In elements. With more, the prefetches that go with a stretch come in too large a burst. */
+enum { PS_MAX_STRETCH = 1024 };
 
 /* Axis 0 is the last in row-major order. Axes of length 1 are dropped, and others may be merged. */
 typedef struct {
