@@ -86,8 +86,10 @@ PyMethodDef promotion_functions[] = {
     FASTCALL_ENTRY(
         "result_type", result_type,
         "result_type(*operands, rules='torch')\n--\n\n"
-        "The promoted dtype of tensor-likes, dtypes and numbers under 'torch', 'numpy' or\n"
-        "'jax' rules. A wrapped Tensor counts as a Python number, and a 0-d one does not.\n"
-        "Raises TypeError where that library refuses."),
+        "The dtype that a library would give to the result of arithmetic on the operands.\n\n"
+        "operands: tensor-likes, dtypes and numbers. A wrapped Tensor counts as a Python number,\n"
+        "    and any other 0-d one does not.\n"
+        "rules: 'torch', 'numpy' or 'jax'. That library need not be installed.\n\n"
+        "Raises TypeError where that library refuses the mixture."),
     {0},
 };
