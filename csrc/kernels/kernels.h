@@ -117,29 +117,6 @@ PS_INLINE size_t ps_wide_size(ps_wide type) {
  * to 2^-137, and rounding it to nearest again at 11 bits or fewer equals rounding once. */
 #define PS_STICKY_BITS ((UINT64_C(1) << 40) - 1)
 
-/* How an element of quantized data x, its zero point z and its scale s give a float32. */
-typedef enum {
-    PS_SCALE_SINGLE,       /* f32(x - z) * f32(s) */
-    PS_SCALE_DOUBLE,       /* f32(f64(f32(x) - f32(z)) * s) */
-    PS_SCALE_DOUBLE_SMALL, /* f32((x - z) * s), from an x that is stored as float32 */
-    PS_SCALE_SINGLE_ZERO,  /* (f32(x) - f32(z)) * f32(s) */
-    PS_SCALE_EXACT,        /* (x - z) * s, rounded once */
-} ps_scaling;
-
-/* How x, the reciprocal r of the scale, and the zero point z give a value to clamp. */
-typedef enum {
-    PS_FUSED,      /* rint(fma(x, r, z)) */
-    PS_UNFUSED,    /* rint(x * r + z) */
-    PS_SHIFT_LAST, /* rint(x * r) + z */
-    PS_UNROUNDED,  /* x * r */
-} ps_quantizing;
-
-/* Kernels that take `scale` and `zero` use each of their `count` entries for `repeat` elements.
- * Their slots are indexed by whether the buffers hold float64 instead of float32. */
-typedef void ps_affine_kernel(void *restrict dst, const void *restrict src,
-                              const void *restrict scale, const void *restrict zero, size_t count,
-                              size_t repeat, int variant);
-
 /* How a real dtype's bits are ordered. Its value bits are `mask`. */
 typedef struct {
     bool is_float;
@@ -175,7 +152,7 @@ typedef struct {
     ps_kernel *narrow_f64[3];                               /* any mode */
     /* Twins of `convert` for nearest-even, which write past the caches; NULL where there is none. */
     ps_kernel *convert_streaming[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS];
-    ps_kernel *f64_to_power_of_two, *power_of_two_to_f32;
+    ps_kernel *f32_to_power_of_two, *f64_to_power_of_two, *power_of_two_to_f32;
     /* Between float32 and float64, to nearest, and between real and complex. The indices are
      * whether the source is complex, and whether its parts are float64. */
     ps_kernel *recast_part[2][2];
@@ -197,15 +174,6 @@ typedef struct {
 
     /* The increments of n consecutive counters; see ps_noise_at. */
     void (*noise)(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n);
-
-    /* Quantization. */
-    ps_affine_kernel *dequantize[2]; /* to float32; `variant` is a ps_scaling */
-    ps_affine_kernel *quantize;      /* all in float32; `variant` is a ps_quantizing */
-    ps_affine_kernel *rescale[2];    /* x * s, and never zero unless x is; reads no `zero` */
-    /* The largest magnitude in each of `count` groups of `repeat` elements; NaN is largest. */
-    void (*largest[2])(void *restrict dst, const void *restrict src, size_t count, size_t repeat);
-    /* Raises each of `dst` to the magnitude of its element of `src`. */
-    void (*accumulate_largest[2])(void *restrict dst, const void *restrict src, size_t n);
 
     /* Comparison. */
     void (*distance[4])(uint64_t *restrict dst, const void *a, const void *b, size_t n,

@@ -5,7 +5,6 @@
 #include "kernels/scalar/floats.h"
 #include "kernels/scalar/integers.h"
 #include "kernels/scalar/moves.h"
-#include "kernels/scalar/scaling.h"
 #include "kernels/scalar/to_integer.h"
 
 /* These build on the loops above. */
@@ -26,7 +25,6 @@ static void install_loops(ps_kernels *table) {
     install_floats(table);
     install_to_integer(table);
     install_moves(table);
-    install_scaling(table);
     install_distance(table);
     install_compare(table);
     install_decode(table);
