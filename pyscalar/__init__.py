@@ -24,7 +24,6 @@ from ._core import (
 from ._files import *  # noqa: F403
 from ._files.xla.literal import Literal, Snapshot
 from ._formats import *  # noqa: F403
-from ._interop.threadpools import offer_pool as _offer_pool
 from ._quantize import *  # noqa: F403
 from ._tensors.quantized import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import sparse_coo_tensor
@@ -32,8 +31,15 @@ from ._training import *  # noqa: F403
 
 __version__ = "0.1.0"
 
+
+def _offer_pool(threadpoolctl: object) -> None:
+    from ._interop.threadpools import register
+
+    register(threadpoolctl, __version__)
+
+
 _core.set_callbacks(_hooks.callbacks)
-_offer_pool(__version__)
+_hooks.after_import("threadpoolctl", _offer_pool)
 
 # The dtypes are attributes too. They are not in __all__, where `bool` would hide the built-in.
 globals().update({name: value for name, value in vars(_core).items() if isinstance(value, dtype)})

@@ -1,4 +1,4 @@
-"""Lets threadpoolctl see and limit the thread pool, whichever of the two is imported first."""
+"""Lets threadpoolctl see and limit the thread pool."""
 
 from typing import Any
 
