@@ -51,6 +51,8 @@ def load_path(path: str, **options: Any) -> Any:
 
 def _read_dump(path: str, dtype: _core.dtype, shape: tuple[int, ...] | None) -> Tensor:
     """Sub-byte elements may have a byte each or be packed, and the file's size tells which."""
+    if dtype.bits < 8 and shape is None:
+        raise ValueError(f"a raw dump of {dtype} needs --shape, to tell whether it is packed")
     data: Any
     if os.path.isfile(path) and os.path.getsize(path):
         data = np.memmap(path, np.uint8, "r")

@@ -35,6 +35,7 @@ def test_help_has_examples_that_parse(pyscalar, command):
     [
         ("show", "required: FILE"),
         ("dif a b", "did you mean 'diff'"),
+        ("show junk.bin --raw-dtype int4", "needs --shape"),
         ("show missing", "missing: No such file or directory"),
         ("show junk.bin", "junk.bin: .*give --raw-dtype"),
         ("show junk.bin --shape 2", "needs --raw-dtype"),
