@@ -52,18 +52,34 @@ NARROWING(narrow_f64_32, u64, u32, narrow_64(x, &e, increment))
 #ifndef PS_MOBILE
 NARROWING(narrow_f64_8, u64, u8, narrow_64(x, &e, increment))
 
-/* The format has no mantissa, sign or zero. limit[1] is the code of what is not positive. */
-PS_INLINE uint32_t to_power_of_two(uint64_t x, const ps_encoding *e, const uint32_t *noise) {
-    const int64_t infinity = INT64_C(0x7ff) << 52, magnitude = (int64_t)(x & INT64_MAX);
+/* Finishes a cast to a format with no mantissa, sign or zero, whose limit[1] is the code of what is
+ * not positive. `x` and `infinity` are the source's top 32 bits, with a sticky last one. */
+PS_INLINE uint32_t power_of_two_code(int32_t rounded, uint32_t x, int32_t infinity,
+                                     const ps_encoding *e) {
+    const int32_t magnitude = (int32_t)(x & INT32_MAX);
+    uint32_t code = (uint32_t)PS_MIN(PS_MAX(rounded, 0), (int32_t)e->limit[0]);
+    code = magnitude == infinity ? e->infinity : code;
+    code = (int32_t)x <= 0 ? e->limit[1] : code;
+    return magnitude > infinity ? e->nan : code;
+}
+
+PS_INLINE uint32_t power_of_two_64(uint64_t x, const ps_encoding *e, const uint32_t *noise) {
     uint64_t increment = noise ? *noise : e->increment[0];
     increment = (increment << 21 | (noise ? 0 : -(increment & 1) >> 43)) + e->ties_to_even;
-    int64_t code = (int64_t)(((uint64_t)magnitude + increment) >> 52) - (1023 + e->min_exponent);
-    code = PS_MIN(PS_MAX(code, 0), (int64_t)e->limit[0]);
-    code = magnitude == infinity ? e->infinity : code;
-    code = (int64_t)x <= 0 ? e->limit[1] : code;
-    return (uint32_t)(magnitude > infinity ? e->nan : code);
+    const int32_t rounded = (int32_t)((x + increment) >> 52) - (1023 + e->min_exponent);
+    return power_of_two_code(rounded, (uint32_t)(x >> 32) | ((uint32_t)x != 0), 0x7ff00000, e);
 }
-NARROWING(f64_to_power_of_two, u64, u8, to_power_of_two(x, &e, increment))
+
+/* For a bias of 127. The lowest binade is then subnormal in float32, so its fraction is doubled. */
+PS_INLINE uint32_t power_of_two_32(uint32_t x, const ps_encoding *e, const uint32_t *noise) {
+    const int32_t normal = 0x800000, magnitude = (int32_t)(x & INT32_MAX);
+    const int32_t fixed = PS_MAX(magnitude - PS_MAX(normal - magnitude, 0), 0);
+    const uint32_t increment = ((noise ? *noise : e->increment[0]) >> 8) + e->ties_to_even;
+    return power_of_two_code((int32_t)(((uint32_t)fixed + increment) >> 23), x, 0x7f800000, e);
+}
+NARROWING(f64_to_power_of_two, u64, u8, power_of_two_64(x, &e, increment))
+NARROWING(f32_to_power_of_two, u32, u8, power_of_two_32(x, &e, increment))
+
 /* The top mantissa bit makes code 0 the subnormal 2^-127, and code 255 a NaN. */
 MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
 #endif
@@ -88,6 +104,7 @@ static void install_floats(ps_kernels *table) {
 #ifndef PS_MOBILE
     table->narrow_f64[0] = narrow_f64_8;
     table->f64_to_power_of_two = f64_to_power_of_two;
+    table->f32_to_power_of_two = f32_to_power_of_two;
     table->power_of_two_to_f32 = power_of_two_to_f32;
 #endif
     table->narrow_f64[1] = narrow_f64_16;
