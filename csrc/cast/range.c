@@ -10,7 +10,7 @@
 #include <float.h>
 #include <stdio.h>
 
-enum { BLOCK = 256, SCREENED_BLOCK = 8 * BLOCK };
+enum { BLOCK = 128, SCREENED_BLOCK = 2048 };
 
 /* The bits of the value of `type` that is nearest to a value of `of`, and no further from zero. */
 static uint64_t bits_within(const ps_dtype *type, const ps_dtype *of, uint64_t bits) {

@@ -64,7 +64,8 @@ class SparseTensor(IndirectTensor):
             span = _span_of_sorted(indices, outer)
             indices, values = indices[:, span], values[span]
         entries, positions = _entries_within(indices, outer)
-        kept = _core.row_major(_core.as_tensor(values[(entries, *slices(inner))]))
+        key: tuple[Any, ...] = (entries, *slices(inner))
+        kept = _core.row_major(_core.as_tensor(values[key]))
         return _from_parts(_core.as_tensor(positions), kept, tuple(map(len, ranges)), False)
 
     def _part(self, ranges: tuple[range, ...]) -> Tensor:

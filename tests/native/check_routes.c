@@ -133,7 +133,7 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     const uint64_t before = control_register(random_below(2));
     const int mode = fegetround();
     ps_status status = ps_convert(&dst, &src, cast, &frame);
-    REQUIRE(control_register(0) == before && !fetestexcept(FE_ALL_EXCEPT), "the state changed");
+    REQUIRE(control_register(0) == before && !fetestexcept(FE_ALL_EXCEPT), "%s to %s, overflow %d: the state changed", from->name, to->name, cast->overflow);
     REQUIRE(fegetround() == mode, "the rounding mode changed");
     fesetenv(FE_DFL_ENV);
 

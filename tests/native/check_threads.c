@@ -1,4 +1,4 @@
-/* For ThreadSanitizer: callers share the pool and the table cache while its size changes, workers
+/* For ThreadSanitizer: callers share the pool and both caches while its size changes, workers
  * fail to start, and jobs are interrupted. */
 #include "harness.h"
 
@@ -6,6 +6,16 @@
 
 enum { N_CALLERS = 3, LONGEST = 1 << 19 };
 static atomic_long n_converted;
+
+/* No two threads may get the same block from the buffer cache. */
+static void use_large_block(size_t size_class, char mark) {
+    volatile char *block = ps_alloc((size_t)PS_LARGE_BLOCK << size_class);
+    REQUIRE(block, "no memory");
+    block[0] = mark;
+    ps_thread_yield();
+    REQUIRE(block[0] == mark, "a block was given out twice");
+    ps_free((void *)block);
+}
 
 static void *call(void *number) {
     char *src = malloc(LONGEST), *dst = malloc(16 * LONGEST);
@@ -21,6 +31,7 @@ static void *call(void *number) {
         for (ptrdiff_t at = 0; at < n; at += 997)
             require_reference(to, dst + (at << to->log2_size), from, src + at, 1, PS_PLAIN_CAST, 0);
         n_converted++;
+        use_large_block(round % 2, (char)(size_t)number);
     }
     free(src), free(dst);
     return NULL;

@@ -1,0 +1,28 @@
+"""The deepest paths of a conversion, on the smallest stack that Python allows a thread."""
+
+from support import run_python
+
+
+def test_conversions_fit_a_stack_of_32_kib():
+    code = """
+        import os, threading, numpy as np, pyscalar as ps
+        noisy = {"rounding": "stochastic", "seed": 1}
+        halves, whole = np.full((90, 90), np.inf, ">f2"), np.arange(8100).reshape(90, 90)
+        sparse = ps.sparse_coo_tensor(whole.reshape(2, -1) % 9, np.ones(4050), (9, 9))
+        rows = ps.sparse_coo_tensor([[0, 0]], whole[:2], (3, 90))
+        deep = whole.T
+        for _ in range(60):
+            deep = [deep]
+        def convert():
+            return [
+                ps.from_literal(halves.T, "float8_e5m2", overflow="raise").tobytes(),
+                ps.from_literal(whole.T, "float16", overflow="raise", **noisy).tobytes(),
+                ps.from_literal(deep, "float16", **noisy).tobytes(),
+                ps.from_literal(sparse).tobytes(),
+                ps.from_literal(rows, "float16", overflow="raise", **noisy).tobytes(),
+            ]
+        expected = convert()
+        threading.stack_size(max(32 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+        threading.Thread(target=lambda: print(convert() == expected)).start()
+    """
+    assert run_python(code).stdout == "True\n"
