@@ -19,6 +19,12 @@ static uint64_t bits_within(const ps_dtype *type, const ps_dtype *of, uint64_t b
     return result;
 }
 
+/* Outside ps_float_enter even an exact C cast is unsafe: a compiler may hoist it to where it is
+ * inexact, which raises the caller's flag. */
+static double double_of(uint64_t whole) {
+    return ps_float_value(PS_TYPE(FLOAT64), bits_within(PS_TYPE(FLOAT64), PS_TYPE(UINT64), whole));
+}
+
 ps_screen ps_range_screen(const ps_dtype *to, const ps_tensor *src) {
     const ps_dtype *source = src->dtype->part, *target = to->part;
     const bool loses_imaginary = ps_is_complex(src->dtype) && !ps_is_complex(to);
@@ -136,8 +142,8 @@ ps_status ps_check_range(const ps_dtype *to, const ps_tensor *src, const ps_cast
         c.low = ps_sign_bit(part) ? -c.high : DBL_MIN;
     } else {
         const uint64_t exact = UINT64_C(1) << 52;
-        c.high = (double)(int64_t)PS_MIN(ps_max_code(part), exact);
-        c.low = (double)-(int64_t)PS_MIN(ps_sign_bit(part), exact);
+        c.high = double_of(PS_MIN(ps_max_code(part), exact));
+        c.low = -double_of(PS_MIN(ps_sign_bit(part), exact));
     }
     const ps_dtype *wide = ps_is_complex(from) ? PS_TYPE(COMPLEX128) : PS_TYPE(FLOAT64);
     PS_TRY(ps_route_init(&c.widen, wide, false, from, src->swapped, PS_PLAIN_CAST));

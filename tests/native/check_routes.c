@@ -102,9 +102,10 @@ static void check_screen(const ps_dtype *to, const ps_dtype *from) {
         const char *element = inputs + (i << from->log2_size);
         if (!ps_screen_passes(&screen, element, 1)) continue;
         for (ps_rounding rounding = PS_TOWARD_POSITIVE; rounding <= PS_TOWARD_NEGATIVE; rounding++)
-            REQUIRE(!ps_cast_element(to, outputs, from, element, &(ps_cast){rounding, PS_RAISE, 0}, 0),
-                    "%s 0x%" PRIx64 " passed for %s", from->name,
-                    ps_load_bits(element, from->log2_size), to->name);
+            REQUIRE(
+                !ps_cast_element(to, outputs, from, element, &(ps_cast){rounding, PS_RAISE, 0}, 0),
+                "%s 0x%" PRIx64 " passed for %s", from->name,
+                ps_load_bits(element, from->log2_size), to->name);
     }
 }
 
@@ -133,7 +134,8 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     const uint64_t before = control_register(random_below(2));
     const int mode = fegetround();
     ps_status status = ps_convert(&dst, &src, cast, &frame);
-    REQUIRE(control_register(0) == before && !fetestexcept(FE_ALL_EXCEPT), "%s to %s, overflow %d: the state changed", from->name, to->name, cast->overflow);
+    REQUIRE(control_register(0) == before && !fetestexcept(FE_ALL_EXCEPT),
+            "%s to %s, overflow %d: the state changed", from->name, to->name, cast->overflow);
     REQUIRE(fegetround() == mode, "the rounding mode changed");
     fesetenv(FE_DFL_ENV);
 
