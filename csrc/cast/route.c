@@ -186,7 +186,10 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
         widen(r, from, to);
     } else if (from != to) {
         set_encoding(r, to);
-        if (to->specials == PS_SPECIALS_FNU) {
+        if (to->specials == PS_SPECIALS_FNU && from->log2_size < 3 && to->bias == 127) {
+            widen(r, from, PS_TYPE(FLOAT32));
+            add_rounding(r, ps_active.f32_to_power_of_two, 0, HEAVY);
+        } else if (to->specials == PS_SPECIALS_FNU) {
             widen(r, from, PS_TYPE(FLOAT64));
             add_rounding(r, ps_active.f64_to_power_of_two, 0, 3 * HEAVY);
         } else if ((from->log2_size == 3 && r->cast.rounding != PS_NEAREST_EVEN) ||
