@@ -94,7 +94,7 @@ def _split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 @jax.jit  # type: ignore[untyped-decorator]
 def _varying_as(x: Any, result: Any) -> Any:
-    """Compiles to nothing, but tells shard_map that `result` differs between devices as `x` does."""
+    """Compiles to nothing, but tells shard_map that `result` varies across devices like `x`."""
     return jnp.where(jax.lax.full_like(x, True, bool, shape=()), result, result)
 
 
