@@ -1,8 +1,11 @@
-# ruff: noqa: F405
-"""The boundary between tensors and numbers: any dtype, any layout, one correct rounding."""
+"""Open any tensor or quantized checkpoint, convert it exactly, and learn whether it is right.
+
+Start with `load` and `save` for files, `astype` and `from_literal` for conversions, `quantize` for
+quantization, and `compare` and `testing.assert_close` for checking results.
+"""
 
 from . import _core, _hooks, testing
-from ._compare import *  # noqa: F403
+from ._compare import Comparison, Comparisons, Mismatch, Summaries, Summary, compare, describe
 from ._core import (
     Tensor,
     as_tensor,
@@ -21,13 +24,13 @@ from ._core import (
     set_num_threads,
     wrapped_scalar_tensor,
 )
-from ._files import *  # noqa: F403
+from ._files import Checkpoint, load, save
 from ._files.xla.literal import Literal, Snapshot
-from ._formats import *  # noqa: F403
-from ._quantize import *  # noqa: F403
+from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
+from ._quantize import quantize, quantize_mx, schemes
 from ._tensors.quantized import QuantizedTensor, quantized_tensor
-from ._tensors.sparse import sparse_coo_tensor
-from ._training import *  # noqa: F403
+from ._tensors.sparse import SparseTensor, sparse_coo_tensor
+from ._training import fake_quantize, round_to
 
 __version__ = "0.1.0"
 
@@ -45,30 +48,48 @@ _hooks.after_import("threadpoolctl", _offer_pool)
 globals().update({name: value for name, value in vars(_core).items() if isinstance(value, dtype)})
 
 __all__ = [
+    "Checkpoint",
+    "Comparison",
+    "Comparisons",
+    "FloatFormat",
     "Literal",
+    "Mismatch",
     "QuantizedTensor",
     "Snapshot",
+    "SparseTensor",
+    "Summaries",
+    "Summary",
     "Tensor",
     "as_tensor",
     "astype",
+    "bits",
+    "compare",
     "config",
+    "describe",
     "dtype",
     "dtypes",
+    "fake_quantize",
+    "float_format",
     "from_literal",
     "frombuffer",
     "get_num_threads",
     "item",
     "load",
+    "nextafter",
     "quantize",
     "quantize_mx",
     "quantized_tensor",
     "result_type",
+    "round_to",
+    "save",
     "scalar_fill",
     "scalar_tensor",
     "scalar_to_tensor",
     "schemes",
     "set_num_threads",
+    "spacing",
     "sparse_coo_tensor",
     "testing",
+    "tf32",
     "wrapped_scalar_tensor",
 ]

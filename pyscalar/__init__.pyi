@@ -1,5 +1,11 @@
 from . import testing as testing
-from ._compare import *  # noqa: F403
+from ._compare import Comparison as Comparison
+from ._compare import Comparisons as Comparisons
+from ._compare import Mismatch as Mismatch
+from ._compare import Summaries as Summaries
+from ._compare import Summary as Summary
+from ._compare import compare as compare
+from ._compare import describe as describe
 from ._core import Tensor as Tensor
 from ._core import as_tensor as as_tensor
 from ._core import astype as astype
@@ -50,14 +56,25 @@ from ._core import uint16 as uint16
 from ._core import uint32 as uint32
 from ._core import uint64 as uint64
 from ._core import wrapped_scalar_tensor as wrapped_scalar_tensor
-from ._files import *  # noqa: F403
+from ._files import Checkpoint as Checkpoint
+from ._files import load as load
+from ._files import save as save
 from ._files.xla.literal import Literal as Literal
 from ._files.xla.literal import Snapshot as Snapshot
-from ._formats import *  # noqa: F403
-from ._quantize import *  # noqa: F403
+from ._formats import FloatFormat as FloatFormat
+from ._formats import bits as bits
+from ._formats import float_format as float_format
+from ._formats import nextafter as nextafter
+from ._formats import spacing as spacing
+from ._formats import tf32 as tf32
+from ._quantize import quantize as quantize
+from ._quantize import quantize_mx as quantize_mx
+from ._quantize import schemes as schemes
 from ._tensors.quantized import QuantizedTensor as QuantizedTensor
 from ._tensors.quantized import quantized_tensor as quantized_tensor
+from ._tensors.sparse import SparseTensor as SparseTensor
 from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
-from ._training import *  # noqa: F403
+from ._training import fake_quantize as fake_quantize
+from ._training import round_to as round_to
 
 __version__: str

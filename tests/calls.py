@@ -1,6 +1,7 @@
 """A call of each function, and of its ways to fail, for the tests of leaks and of allocation."""
 
 import copy
+import io
 import pickle
 
 import numpy as np
@@ -16,6 +17,8 @@ QUANTIZED = ps.quantize(X, "int8", 0.5)
 TEXT = "(f32[5] {1, 2, 3, 4, 5}, (s32[5] {1, 2, 3, 4, 5}, token))"
 LITERAL = ps.Literal.from_text(TEXT)
 PROTO = LITERAL.to_proto()
+ROWS = np.arange(128.0, dtype=np.float32).reshape(2, 64)
+MODULE = b"func.func @f() { %0 = stablehlo.constant dense<[1, 2, 3, 4, 5]> : tensor<5xi32> }"
 WATCHED = [
     X,
     OUT,
@@ -58,6 +61,14 @@ WORKING = {
     "ulp_distance": lambda: ps.testing.ulp_distance(X.T, X.T),
     "text": lambda: ps.Literal.from_text(TEXT).to_text(),
     "proto": lambda: ps.Literal.from_proto(PROTO).to_proto(),
+    "indexing": lambda: (TENSOR[1, ::2], TENSOR.T, SPARSE[1:], QUANTIZED[0], ps.item(X, 1, 2)),
+    "frombuffer": lambda: ps.frombuffer(PROTO, "uint4", packed=True),
+    "round_to": lambda: ps.round_to(X.T, ps.float_format(5, 3), rounding="stochastic"),
+    "neighbours": lambda: (ps.nextafter(X, 0), ps.spacing(X), ps.bits(X)),
+    "recipes": lambda: [ps.quantize(ROWS, name).dequantize() for name in ("nvfp4", "nf4", "Q4_1")],
+    "compare": lambda: (ps.compare(OUT, X).worst, ps.describe(X.T)),
+    "assert_close": lambda: ps.testing.assert_close(X.T, X.T, atol=1),
+    "module": lambda: dict(ps.load(io.BytesIO(MODULE))),
     "config": lambda: (ps.config(), ps.set_num_threads(ps.get_num_threads())),
 }
 
@@ -81,4 +92,9 @@ FAILING = {
     "ulp_distance": lambda: ps.testing.ulp_distance(X, OUT),
     "text": lambda: ps.Literal.from_text(TEXT[:-9]),
     "proto": lambda: ps.Literal.from_proto(PROTO[:-1]),
+    "frombuffer": lambda: ps.frombuffer(PROTO, "float64", (999,)),
+    "round_to": lambda: ps.round_to(X, ps.float_format(2, 1), overflow="raise"),
+    "recipes": lambda: ps.quantize(X, "Q4_0"),
+    "compare": lambda: ps.compare(X, ONE),
+    "module": lambda: dict(ps.load(io.BytesIO(MODULE.replace(b"5x", b"6x")))),
 }
