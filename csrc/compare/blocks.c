@@ -104,10 +104,10 @@ ps_status ps_judge_init(ps_judge *j, const ps_comparison *c, bool distances) {
     j->infinity_matches =
         is_float && ps_format_has_infinity(format) && rule->cast.overflow != PS_SATURATE;
     const ps_dtype *stored = c->actual->dtype->part;
-    const bool is_held =
+    j->holds_actual =
         stored == rule->format ||
         (ps_is_listed(rule->format) && rule->format->kind != 'b' && ps_holds(rule->format, stored));
-    const bool plainly = !distances && !rule->ulps && j->judging.nearest_even && is_held;
+    const bool plainly = !distances && !rule->ulps && j->judging.nearest_even && j->holds_actual;
     j->kernel = plainly ? ps_active.compare.judge_plainly : ps_active.compare.judge;
     return PS_OK;
 }
@@ -152,12 +152,12 @@ static void set_aside(const ps_judge *j, ps_block *b) {
     }
 }
 
-/* Finds the bounds of a block, and returns whether all its pairs are sure to be ordinary. */
+/* Finds the extents of a block, and returns whether all its pairs are sure to be ordinary. */
 static bool screen(const ps_judge *j, ps_block *b) {
-    const ps_extent a = ps_active.compare.extent(b->actual, b->padded);
-    const ps_extent e = ps_active.compare.extent(b->expected, b->padded);
-    b->actual_bound = PS_MAX(a.high, -a.low), b->expected_bound = PS_MAX(e.high, -e.low);
-    return all_ordinary(&a, &j->limits) && all_ordinary(&e, &j->limits) && !j->checks_each &&
+    b->actual_extent = ps_active.compare.extent(b->actual, b->padded);
+    b->expected_extent = ps_active.compare.extent(b->expected, b->padded);
+    return all_ordinary(&b->actual_extent, &j->limits) &&
+           all_ordinary(&b->expected_extent, &j->limits) && !j->checks_each &&
            (!j->inputs[ATOL] || ps_active.all_within(b->atol, b->size, 0, INFINITY));
 }
 
@@ -193,6 +193,10 @@ static const char *stored_at(const ps_judge *j, const ps_block *b, int input, si
     return b->tile->data[input] + ((b->start + i) << j->inputs[input]->dtype->log2_size);
 }
 
+static void prefetch_next(const ps_judge *j, const ps_block *b, int input) {
+    ps_prefetch_after(stored_at(j, b, input, 0), b->size << j->inputs[input]->dtype->log2_size);
+}
+
 void ps_judge_block(const ps_judge *j, const ps_tile *tile, size_t start, ps_block *b) {
     b->tile = tile, b->start = start, b->size = PS_MIN(j->block_size, tile->size - start);
     b->padded = (b->size * j->n_parts + PS_COMPARE_GROUP - 1) / PS_COMPARE_GROUP * PS_COMPARE_GROUP;
@@ -204,6 +208,7 @@ void ps_judge_block(const ps_judge *j, const ps_tile *tile, size_t start, ps_blo
         for (size_t at = b->size * (input == ATOL ? 1 : j->n_parts); at < b->padded; at++)
             arrays[input][at] = 0;
     }
+    prefetch_next(j, b, ACTUAL);
     if (!screen(j, b)) {
         set_aside(j, b);
         if (b->n_aside) screen(j, b);
@@ -212,6 +217,7 @@ void ps_judge_block(const ps_judge *j, const ps_tile *tile, size_t start, ps_blo
         b->n_mismatches = 0;
         return;
     }
+    prefetch_next(j, b, EXPECTED);
     if (j->n_parts == 2) spread_tolerance(j, b);
     const double *atol = j->inputs[ATOL] || j->n_parts == 2 ? b->atol : NULL;
     b->n_mismatches =

@@ -30,6 +30,7 @@ typedef struct {
     ps_judge_kernel *kernel;
     ps_limits limits;
     bool checks_each; /* extents alone cannot tell that a block is ordinary */
+    bool holds_actual; /* the format has every value of that dtype */
     bool infinity_matches, nan_matches;
 } ps_judge;
 
@@ -43,14 +44,22 @@ typedef struct {
     size_t start, size;                  /* in elements of the tile */
     size_t padded;                       /* in parts */
     size_t n_aside, n_mismatches;        /* the mismatches are those not set aside */
-    double actual_bound, expected_bound; /* the largest magnitudes of their parts */
+    ps_extent actual_extent, expected_extent;
     /* By part. */
     _Alignas(64) double actual[PS_COMPARE_BLOCK], expected[PS_COMPARE_BLOCK];
     /* By element, as ps_judge_kernel stores them, unless all are set aside. */
     double errors[PS_COMPARE_BLOCK], distances[PS_COMPARE_BLOCK];
     double atol[PS_COMPARE_BLOCK]; /* by part: as given, or for complex pairs, with rtol's share */
+    double spare[PS_COMPARE_BLOCK];
     uint8_t aside[PS_COMPARE_BLOCK]; /* by element, if there are any */
 } ps_block;
+
+/* Asks for the block after this one. The kernels read no new memory for a while, so the processor
+ * would not fetch it by itself. */
+PS_INLINE void ps_prefetch_after(const char *block, size_t n_bytes) {
+    for (size_t at = n_bytes; at < 2 * n_bytes; at += 64)
+        PS_PREFETCH((const void *)((uintptr_t)block + at));
+}
 
 /* Checks the inputs' shapes and dtypes. Without `distances`, blocks may lack them.
  * `judge` keeps pointers into `comparison`. */

@@ -1,14 +1,19 @@
 #include "compare/figures.h"
 
+#include "compare/screener.h"
+
 #include <float.h>
 #include <math.h>
 
 /* The cost of a part's figures, as pool.h counts it. */
 enum { MEASURING_WORK = 60 };
+/* Once this many blocks of a tile have needed float64, the rest go straight there. */
+enum { SCREENING_TRIES = 3 };
 
 typedef struct {
     ps_judge judge;
     bool count_only;
+    ps_screener screen;
     bool equal_bytes_match;
 } job;
 
@@ -39,13 +44,17 @@ PS_INLINE void offer(ps_figures *f, const ps_block *b, size_t i, double severity
 
 /* ---- Adding pairs ---- */
 
+static void add_counts(ps_measures *m, const ps_measures *other) {
+    m->inexact += other->inexact;
+    m->larger += other->larger, m->smaller += other->smaller;
+    m->became_zero += other->became_zero;
+}
+
 static void merge_measures(ps_measures *m, const ps_measures *other) {
     m->max_abs = PS_MAX(m->max_abs, other->max_abs);
     m->max_rel = PS_MAX(m->max_rel, other->max_rel);
     m->max_ulp_error = PS_MAX(m->max_ulp_error, other->max_ulp_error);
-    m->inexact += other->inexact;
-    m->larger += other->larger, m->smaller += other->smaller;
-    m->became_zero += other->became_zero;
+    add_counts(m, other);
 }
 
 /* The kernel sees parts, but these figures are of whole complex numbers. */
@@ -62,20 +71,26 @@ static void remeasure_complex(const ps_block *b, const double *differences, ps_m
     }
 }
 
+static void add_products(const job *j, ps_figures *f, ps_block *b) {
+    const ps_tensor *const *inputs = j->judge.inputs;
+    const ps_factors a = {b->actual, b->actual_extent, ps_mantissa_bits_of(inputs[0]->dtype)};
+    const ps_factors e = {b->expected, b->expected_extent, ps_mantissa_bits_of(inputs[1]->dtype)};
+    ps_total_add_block(&f->sums[PS_ACTUAL_SQUARES], &a, &a, b->padded, b->spare);
+    ps_total_add_block(&f->sums[PS_EXPECTED_SQUARES], &e, &e, b->padded, b->spare);
+    ps_total_add_block(&f->sums[PS_PRODUCTS], &a, &e, b->padded, b->spare);
+}
+
 static void add_ordinary(const job *j, ps_figures *f, ps_block *b, uint64_t first_index) {
-    /* The block's distances and tolerances have done their work. */
-    double *differences = b->distances, *rest = b->atol;
+    double *differences = b->distances; /* those have done their work */
     const size_t n = b->padded;
     ps_measures m = ps_active.compare.measure(differences, b->actual, b->expected, b->errors, n);
     if (j->judge.n_parts == 2) remeasure_complex(b, differences, &m);
     merge_measures(&f->measures, &m);
-
-    const double a = b->actual_bound, e = b->expected_bound, d = m.max_abs;
-    ps_total_add_block(&f->sums[PS_ACTUAL_SQUARES], b->actual, b->actual, n, a * a, rest);
-    ps_total_add_block(&f->sums[PS_EXPECTED_SQUARES], b->expected, b->expected, n, e * e, rest);
-    ps_total_add_block(&f->sums[PS_PRODUCTS], b->actual, b->expected, n, a * e, rest);
-    if (!f->exact_products)
-        ps_total_add_block(&f->sums[PS_ERROR_SQUARES], differences, differences, n, d * d, rest);
+    add_products(j, f, b);
+    if (!f->exact_products) {
+        const ps_factors d = {differences, ps_active.compare.extent(differences, n), 52};
+        ps_total_add_block(&f->sums[PS_ERROR_SQUARES], &d, &d, n, b->spare);
+    }
 
     if (!b->n_mismatches || !would_rank(f, (ps_offender){m.max_ulp_error, first_index})) return;
     for (size_t i = 0; i < b->size; i++)
@@ -120,6 +135,33 @@ static void add_set_aside(const job *j, ps_figures *f, const ps_block *b, uint64
     }
 }
 
+/* Adds a block by way of float32, unless it is too close to call or may set a record. */
+static bool add_screened(const job *j, ps_figures *f, const ps_tile *tile, size_t start, size_t n,
+                         ps_block *b) {
+    const char *values[PS_ZIP_INPUTS];
+    const ptrdiff_t mismatches = ps_screen(&j->screen, tile, start, n, b, values);
+    if (mismatches < 0) return false;
+    if (!j->count_only) {
+        PS_ASSERT(f->exact_products);
+        const ps_estimate found = ps_active.compare.estimate(values[0], values[1], n, j->screen.rule.min_binade);
+        const ps_measures *m = &found.measures, *so_far = &f->measures;
+        const double margin = 1 + PS_RELATIVE_DOUBT;
+        const double ulp_error = m->max_ulp_error * j->judge.judging.steps * margin;
+        if (m->max_abs * margin > so_far->max_abs || m->max_rel * margin > so_far->max_rel ||
+            ulp_error > so_far->max_ulp_error ||
+            (mismatches && would_rank(f, (ps_offender){ulp_error, 0})))
+            return false;
+        add_counts(&f->measures, m);
+        ps_kernel *widen = ps_active.convert[PS_AS_F32][PS_AS_F64];
+        widen(b->actual, values[0], n, &j->screen.widen[0].params, NULL);
+        widen(b->expected, values[1], n, &j->screen.widen[1].params, NULL);
+        b->actual_extent = found.actual, b->expected_extent = found.expected, b->padded = n;
+        add_products(j, f, b);
+    }
+    f->mismatches += (uint64_t)mismatches;
+    return true;
+}
+
 static void visit(const void *context, void *state, const ps_tile *tile, void *scratch) {
     const job *j = context;
     ps_figures *f = state;
@@ -127,7 +169,11 @@ static void visit(const void *context, void *state, const ps_tile *tile, void *s
     const size_t n_bytes = tile->size << j->judge.inputs[0]->dtype->log2_size;
     if (j->equal_bytes_match && !memcmp(tile->data[0], tile->data[1], n_bytes)) return;
     const uint64_t first_index = ps_tile_index(tile, 0);
-    for (size_t start = 0; start < tile->size; start += b->size) {
+    int tries = j->screen.applies ? SCREENING_TRIES : 0;
+    for (size_t start = 0; start < tile->size; start += j->judge.block_size) {
+        const size_t n = PS_MIN(j->judge.block_size, tile->size - start);
+        if (tries && add_screened(j, f, tile, start, n, b)) continue;
+        tries -= tries > 0;
         ps_judge_block(&j->judge, tile, start, b);
         f->mismatches += b->n_mismatches;
         if (b->n_aside) add_set_aside(j, f, b, first_index);
@@ -146,11 +192,6 @@ static void merge(PS_UNUSED const void *context, void *state, const void *other_
     for (int i = 0; i < other->n_worst; i++) rank(f, other->worst[i]);
 }
 
-/* Whether float64 holds the product of any two of its values. */
-static bool is_narrow(const ps_dtype *type) {
-    return type->part->bits <= (ps_is_float(type->part) ? 32 : 16);
-}
-
 static bool equal_bytes_match(const ps_comparison *c) {
     const ps_dtype *type = c->actual->dtype;
     return type == c->expected->dtype && type->part == c->rule.format && !c->atol &&
@@ -163,8 +204,9 @@ ps_status ps_compare(const ps_comparison *c, bool count_only, ps_figures *figure
     PS_TRY(ps_judge_init(&j.judge, c, false));
     j.count_only = count_only;
     j.equal_bytes_match = count_only && equal_bytes_match(c);
+    PS_TRY(ps_screener_init(&j.screen, &j.judge));
     memset(figures, 0, sizeof *figures);
-    figures->exact_products = is_narrow(c->actual->dtype) && is_narrow(c->expected->dtype);
+    figures->exact_products = ps_fits_float32(c->actual->dtype) && ps_fits_float32(c->expected->dtype);
     const size_t work = j.judge.work + (count_only ? 0 : MEASURING_WORK * j.judge.n_parts);
     const ps_reduction reduction = {visit, merge, &j, sizeof *figures, sizeof(ps_block), work};
     PS_TRY(ps_zip_reduce(&reduction, figures, j.judge.inputs, j.judge.n_inputs));

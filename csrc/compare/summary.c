@@ -63,7 +63,7 @@ static size_t pad(double *values, size_t n, double filler) {
     return n;
 }
 
-static void add_block(ps_summary *s, double *values, size_t n, double *rest) {
+static void add_block(ps_summary *s, double *values, size_t n, int mantissa_bits, double *rest) {
     ps_extent extent = ps_active.compare.extent(values, pad(values, n, values[0]));
     if (extent.has_nan || extent.below_least < PS_ORDINARY_MIN ||
         PS_MAX(extent.high, -extent.low) > PS_ORDINARY_MAX) {
@@ -78,10 +78,10 @@ static void add_block(ps_summary *s, double *values, size_t n, double *rest) {
         zeros += field == 0;
     }
     s->zeros += zeros;
-    const double bound = PS_MAX(extent.high, -extent.low);
     n = pad(values, n, 0);
-    ps_total_add_block(&s->sum, values, NULL, n, bound, rest);
-    ps_total_add_block(&s->squares, values, values, n, bound * bound, rest);
+    const ps_factors x = {values, extent, mantissa_bits};
+    ps_total_add_block(&s->sum, &x, NULL, n, rest);
+    ps_total_add_block(&s->squares, &x, &x, n, rest);
 }
 
 /* 64-bit integers are widened with a sticky last bit, which keeps their binades. This adds what
@@ -111,7 +111,7 @@ static void visit(const void *context, void *state, const ps_tile *tile, void *s
         if (ps_is_complex(type)) take_magnitudes(b->values, n);
         if (ps_is_integer(type) && type->bits == 64)
             add_low_bits(j->t, state, stored, b->values, n);
-        add_block(state, b->values, n, b->rest);
+        add_block(state, b->values, n, ps_is_complex(type) ? 52 : ps_mantissa_bits_of(type), b->rest);
     }
 }
 

@@ -36,17 +36,31 @@ static double power_of_two(int exponent) {
                                           : (uint64_t)(exponent + 1023) << 52);
 }
 
-/* Each round takes the next 101 bits of every term, and for most blocks one is enough. */
-void ps_total_add_block(ps_total *total, const double *x, const double *y, size_t n, double bound,
+static int exponent_of(double magnitude) { return (int)(f64_bits(magnitude) >> 52) - 1023; }
+
+/* The terms are whole numbers of 2^bottom, up to 2^top. Each round takes the next 101 bits of all
+ * of them, and for most blocks one is enough. */
+void ps_total_add_block(ps_total *total, const ps_factors *x, const ps_factors *y, size_t n,
                         double *rest) {
-    if (bound == 0) return;
-    int top = (int)(f64_bits(bound) >> 52) - 1022; /* bound < 2^top */
-    for (bool more = true; more; x = rest, y = NULL, top -= 101) {
+    const ps_factors *const factors[] = {x, y};
+    int top = 0, least = 0, mantissa_bits = 0;
+    for (int k = 0; k < 2 && factors[k]; k++) {
+        const ps_extent *extent = &factors[k]->extent;
+        if (isinf(extent->below_least)) return; /* they are all zeros */
+        top += exponent_of(PS_MAX(extent->high, -extent->low)) + 1;
+        /* The float32 just below the least one is zero. */
+        least += exponent_of(extent->below_least ? extent->below_least : 0x1p-149);
+        mantissa_bits += factors[k]->mantissa_bits;
+    }
+    const int bottom = least - PS_MIN(mantissa_bits, 52);
+    const double *terms = x->values, *others = y ? y->values : NULL;
+    for (; top > bottom; terms = rest, others = NULL, top -= 101) {
         const double units[2] = {power_of_two(top - 50), power_of_two(top - 101)};
+        const int n_units = top - 50 > bottom ? 2 : 1;
         int64_t sums[2];
-        more = ps_active.compare.split_sum(sums, rest, x, y, n, units);
-        add_units(total, sums[0], top - 50);
-        add_units(total, sums[1], top - 101);
+        ps_active.compare.split_sum(sums, top - 101 > bottom ? rest : NULL, terms, others, n, units,
+                                    n_units);
+        for (int k = 0; k < n_units; k++) add_units(total, sums[k], top - 50 - 51 * k);
     }
 }
 

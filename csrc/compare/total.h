@@ -4,6 +4,7 @@
 #define PS_TOTAL_H
 
 #include "kernels/kernels.h"
+#include "number/dtype.h"
 
 enum { PS_TOTAL_UNIT = -2240, PS_TOTAL_WORDS = 70 };
 
@@ -16,9 +17,19 @@ typedef struct {
 /* Adds x * y * 2^scale, for finite x and y. */
 void ps_total_add(ps_total *total, double x, double y, int scale);
 
-/* Adds x[i] * y[i], or x[i] if `y` is NULL, for a block of ordinary values; see slots/compare.h.
- * No term's magnitude is above `bound`. `rest` is room for the block. */
-void ps_total_add_block(ps_total *total, const double *x, const double *y, size_t n, double bound,
+/* A block of ordinary values, as in slots/compare.h, and what is known of them. */
+typedef struct {
+    const double *values;
+    ps_extent extent;
+    int mantissa_bits; /* none has more bits than this after its first */
+} ps_factors;
+
+PS_INLINE int ps_mantissa_bits_of(const ps_dtype *type) {
+    return ps_is_float(type->part) ? type->part->mantissa_bits : PS_MIN(type->bits, 52);
+}
+
+/* Adds the products of two blocks, or the values of one if `y` is NULL. `rest` is room for one. */
+void ps_total_add_block(ps_total *total, const ps_factors *x, const ps_factors *y, size_t n,
                         double *rest);
 
 void ps_total_merge(ps_total *total, const ps_total *other);

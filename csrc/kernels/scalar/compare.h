@@ -1,5 +1,6 @@
 /* Loops that compare two tensors, or describe one. */
 #include "kernels/scalar/elements.h"
+#include "kernels/scalar/screening.h"
 
 static ps_extent block_extent(const double *x, size_t n) {
     PS_ASSERT(ps_is_compare_block(n));
@@ -100,11 +101,11 @@ static ps_measures block_measure(double *restrict differences, const double *act
     return m;
 }
 
-static bool block_split_sum(int64_t sums[2], double *rest, const double *x, const double *y,
-                            size_t n, const double units[2]) {
-    PS_ASSERT(ps_is_compare_block(n));
+static void block_split_sum(int64_t sums[2], double *rest, const double *x, const double *y,
+                            size_t n, const double units[2], int n_units) {
+    PS_ASSERT(ps_is_compare_block(n) && (n_units == 2 || (n_units == 1 && !rest)));
     const double splitters[2] = {PS_SPLITTING_UNITS * units[0], PS_SPLITTING_UNITS * units[1]};
-    uint64_t totals[2] = {0, 0}, left = 0;
+    uint64_t totals[2] = {0, 0};
     for (size_t i = 0; i < n; i++) {
         double term = y ? x[i] * y[i] : x[i];
         for (int k = 0; k < 2; k++) {
@@ -112,14 +113,13 @@ static bool block_split_sum(int64_t sums[2], double *rest, const double *x, cons
             totals[k] += f64_bits(shifted);
             term -= shifted - splitters[k];
         }
-        rest[i] = term;
-        left |= f64_bits(term);
+        if (rest) rest[i] = term;
     }
-    for (int k = 0; k < 2; k++) sums[k] = (int64_t)(totals[k] - n * f64_bits(splitters[k]));
-    return left << 1;
+    for (int k = 0; k < n_units; k++) sums[k] = (int64_t)(totals[k] - n * f64_bits(splitters[k]));
 }
 
 static void install_compare(ps_kernels *table) {
-    table->compare = (ps_compare_kernels){block_extent, block_judge, block_judge_plainly,
-                                          block_measure, block_split_sum};
+    table->compare = (ps_compare_kernels){
+        block_extent, block_judge, block_judge_plainly, block_measure, block_split_sum,
+        block_count_surely, block_estimate};
 }

@@ -1,6 +1,7 @@
 /* SIMD kernels that compare two tensors, or describe one. Each follows its twin in
  * scalar/compare.h, operation for operation. */
 #include "kernels/scalar/elements.h"
+#include "kernels/simd/screening.h"
 
 enum { DOUBLES_PER_VECTOR = VECTOR_BYTES / 8 };
 #define EACH_DOUBLE(lane) for (int lane = 0; lane < DOUBLES_PER_VECTOR; lane++)
@@ -12,19 +13,6 @@ PS_INLINE vec_u64 signs_of(vec_f64 x) { return (vec_u64)x & ~(uint64_t)INT64_MAX
 PS_INLINE vec_f64 flip_signs(vec_f64 x, vec_u64 signs) { return (vec_f64)((vec_u64)x ^ signs); }
 /* `x` where a comparison holds, and zero elsewhere. */
 #define ONLY_WHERE(comparison, x) ((vec_f64)((vec_i64)(comparison) & (vec_i64)(x)))
-
-/* These give `b` if either is NaN. */
-PS_INLINE vec_f64 lesser_lanes(vec_f64 a, vec_f64 b) {
-    vec_f64 result;
-    EACH_DOUBLE(lane) result[lane] = PS_MIN(a[lane], b[lane]);
-    return result;
-}
-
-PS_INLINE vec_f64 greater_lanes(vec_f64 a, vec_f64 b) {
-    vec_f64 result;
-    EACH_DOUBLE(lane) result[lane] = PS_MAX(a[lane], b[lane]);
-    return result;
-}
 
 PS_INLINE double largest_lane(vec_f64 x) {
     double most = x[0];
@@ -44,19 +32,19 @@ static ps_extent vector_extent(const double *x, size_t n) {
     const vec_f64 infinity = all_doubles(INFINITY);
     vec_f64 low[2] = {infinity, infinity}, high[2] = {-infinity, -infinity};
     vec_f64 least[2] = {infinity, infinity};
-    vec_i64 nan = {0};
+    vec nan = {0};
     for (size_t i = 0; i < n; i += 2 * DOUBLES_PER_VECTOR) {
         PS_UNROLL for (int k = 0; k < 2; k++) {
             const vec_f64 value = doubles_at(x + i + k * DOUBLES_PER_VECTOR);
-            low[k] = lesser_lanes(value, low[k]);
-            high[k] = greater_lanes(value, high[k]);
-            least[k] = lesser_lanes((vec_f64)((vec_u64)magnitudes_of(value) - 1), least[k]);
-            nan |= (vec_i64)(value != value);
+            low[k] = min_f64(value, low[k]);
+            high[k] = max_f64(value, high[k]);
+            least[k] = min_f64((vec_f64)((vec_u64)magnitudes_of(value) - 1), least[k]);
+            nan = vec_max(nan, (vec)(value != value));
         }
     }
-    return (ps_extent){0.0 - largest_lane(-lesser_lanes(low[0], low[1])),
-                       0.0 + largest_lane(greater_lanes(high[0], high[1])),
-                       -largest_lane(-lesser_lanes(least[0], least[1])), vec_any((vec)nan)};
+    return (ps_extent){0.0 - largest_lane(-min_f64(low[0], low[1])),
+                       0.0 + largest_lane(max_f64(high[0], high[1])),
+                       -largest_lane(-min_f64(least[0], least[1])), vec_any(nan)};
 }
 
 PS_INLINE vec_f64 binades_of(vec_f64 x, const ps_judging *rule) {
@@ -148,12 +136,12 @@ static ps_measures vector_measure(double *restrict differences, const double *ac
         const vec_f64 e = magnitudes_of(doubles_at(expected + i));
         const vec_f64 difference = magnitudes_of(doubles_at(actual + i) - doubles_at(expected + i));
         vec_store(differences + i, (vec)difference);
-        max_abs = greater_lanes(difference, max_abs);
-        max_rel = greater_lanes(ONLY_WHERE(e != 0, difference / e), max_rel);
-        max_ulp_error = greater_lanes(magnitudes_of(doubles_at(errors + i)), max_ulp_error);
+        max_abs = max_f64(difference, max_abs);
+        max_rel = max_f64(ONLY_WHERE(e != 0, difference / e), max_rel);
+        max_ulp_error = max_f64(magnitudes_of(doubles_at(errors + i)), max_ulp_error);
         inexact -= (vec_u64)(difference != 0);
         larger -= (vec_u64)(a > e), smaller -= (vec_u64)(a < e);
-        became_zero -= (vec_u64)(a == 0) & (vec_u64)(a < e);
+        became_zero -= (vec_u64)(ONLY_WHERE(a == 0, e) != 0);
     }
     return (ps_measures){largest_lane(max_abs),       largest_lane(max_rel),
                          largest_lane(max_ulp_error), sum_of_lanes(inexact),
@@ -161,27 +149,39 @@ static ps_measures vector_measure(double *restrict differences, const double *ac
                          sum_of_lanes(became_zero)};
 }
 
-static bool vector_split_sum(int64_t sums[2], double *rest, const double *x, const double *y,
-                             size_t n, const double units[2]) {
-    PS_ASSERT(ps_is_compare_block(n));
+PS_INLINE void split_lanes(int64_t sums[2], double *rest, const double *x, const double *y, size_t n,
+                           const double units[2], int n_units) {
     const double splitters[2] = {PS_SPLITTING_UNITS * units[0], PS_SPLITTING_UNITS * units[1]};
-    vec_u64 totals[2] = {{0}, {0}}, left = {0};
-    for (size_t i = 0; i < n; i += DOUBLES_PER_VECTOR) {
-        vec_f64 term = y ? doubles_at(x + i) * doubles_at(y + i) : doubles_at(x + i);
-        PS_UNROLL for (int k = 0; k < 2; k++) {
-            const vec_f64 shifted = term + splitters[k];
-            totals[k] += (vec_u64)shifted;
-            term -= shifted - splitters[k];
+    vec_u64 totals[2] = {{0}, {0}};
+    for (size_t i = 0; i < n; i += 2 * DOUBLES_PER_VECTOR) {
+        PS_UNROLL for (int second = 0; second < 2; second++) {
+            const size_t at = i + (size_t)second * DOUBLES_PER_VECTOR;
+            vec_f64 term = y ? doubles_at(x + at) * doubles_at(y + at) : doubles_at(x + at);
+            PS_UNROLL for (int k = 0; k < n_units; k++) {
+                const vec_f64 shifted = term + splitters[k];
+                totals[k] += (vec_u64)shifted;
+                term -= shifted - splitters[k];
+            }
+            if (rest) vec_store(rest + at, (vec)term);
         }
-        vec_store(rest + i, (vec)term);
-        left |= (vec_u64)term;
     }
-    for (int k = 0; k < 2; k++)
+    for (int k = 0; k < n_units; k++)
         sums[k] = (int64_t)(sum_of_lanes(totals[k]) - n * f64_bits(splitters[k]));
-    return vec_any((vec)(left << 1 != 0));
+}
+
+static void vector_split_sum(int64_t sums[2], double *rest, const double *x, const double *y,
+                             size_t n, const double units[2], int n_units) {
+    PS_ASSERT(ps_is_compare_block(n) && (n_units == 2 || (n_units == 1 && !rest)));
+    if (rest)
+        split_lanes(sums, rest, x, y, n, units, 2);
+    else if (n_units == 2)
+        split_lanes(sums, NULL, x, y, n, units, 2);
+    else
+        split_lanes(sums, NULL, x, y, n, units, 1);
 }
 
 static void install_vector_compare(ps_kernels *table) {
-    table->compare = (ps_compare_kernels){vector_extent, vector_judge, vector_judge_plainly,
-                                          vector_measure, vector_split_sum};
+    table->compare = (ps_compare_kernels){
+        vector_extent, vector_judge, vector_judge_plainly, vector_measure, vector_split_sum,
+        vector_count_surely, vector_estimate};
 }

@@ -1,15 +1,17 @@
 /* The slots of the kernels that compare two tensors, or describe one. kernels.h includes this.
  *
- * They work on blocks of float64, whose length is a multiple of PS_COMPARE_GROUP and at most
- * PS_COMPARE_BLOCK. All but `extent` take only ordinary values: zeros, and magnitudes between
+ * Most work on blocks of float64. A block's length is a multiple of PS_COMPARE_GROUP and at most
+ * PS_COMPARE_BLOCK. But for `extent`, they take only ordinary values: zeros, and magnitudes between
  * PS_ORDINARY_MIN and PS_ORDINARY_MAX, whose differences and products stay normal. */
 
 enum { PS_COMPARE_GROUP = 16, PS_COMPARE_BLOCK = 512 };
 #define PS_ORDINARY_MIN 0x1p-400
 #define PS_ORDINARY_MAX 0x1p400
 
+#define PS_F32_EXPONENT_MASK (UINT32_C(0xff) << 23)
 #define PS_F64_EXPONENT_MASK (UINT64_C(0x7ff) << 52)
 /* Less the bits of a normal power of two, this gives the bits of its reciprocal. */
+#define PS_F32_RECIPROCAL_BITS (UINT32_C(254) << 23)
 #define PS_F64_RECIPROCAL_BITS (UINT64_C(2046) << 52)
 /* Adding this many units to a value within 2^51 units leaves a count of units in the low bits. */
 #define PS_SPLITTING_UNITS 0x1.8p52
@@ -41,11 +43,34 @@ typedef struct {
     double ulps, ulp_error, atol, rtol;
 } ps_judging;
 
+/* The same in float32, for a signed format with subnormals, and rounding to nearest.
+ *
+ * Once one of two values is rounded, they are within `ulps` steps if they were less than `reach`
+ * times the smaller one's binade apart, and they are not if it was more than `reach` times the
+ * larger one's. Magnitudes above `highest` are out of range, which keeps the products finite. */
+typedef struct {
+    float min_binade, highest;
+    float reach, per_binade; /* ulps + 1/2 and ulp_error, over the steps of a binade */
+    float atol, rtol;
+} ps_screening;
+
+/* More than float32's roundings can change a bound or an error by, relatively and absolutely. */
+#define PS_RELATIVE_DOUBT 0x1p-21f
+#define PS_ABSOLUTE_DOUBT 0x1p-126f
+
 typedef struct {
     double max_abs, max_rel, max_ulp_error;
     uint64_t inexact, larger, smaller; /* the last two compare magnitudes */
     uint64_t became_zero;
 } ps_measures;
+
+/* The counts are exact. The maxima are within PS_RELATIVE_DOUBT, and `max_ulp_error` is in binades
+ * and not steps. The extents are of the magnitudes, with a `low` of zero, and their `below_least` is
+ * the float32 just below. */
+typedef struct {
+    ps_measures measures;
+    ps_extent actual, expected;
+} ps_estimate;
 
 /* Stores each pair's ulp error, negated where it is a mismatch, and counts the mismatches.
  * `atol`, unless it is NULL, stands in for the rule's. */
@@ -63,10 +88,18 @@ typedef struct {
     /* Also stores the magnitudes of the differences. */
     ps_measures (*measure)(double *restrict differences, const double *actual,
                            const double *expected, const double *errors, size_t n);
-    /* Splits each term x * y, or x alone if `y` is NULL, into whole numbers of units[0] and of
-     * units[1], and a rest. Sums the whole numbers, and returns whether any rest is not zero.
-     * The units are powers of two. The terms are within 2^50 of the first, which is within 2^51 of
-     * the second. `rest` may be `x`. */
-    bool (*split_sum)(int64_t sums[2], double *rest, const double *x, const double *y, size_t n,
-                      const double units[2]);
+    /* Splits each term x * y, or x alone if `y` is NULL, into whole numbers of one or two units,
+     * and sums those. The units are powers of two: the terms are within 2^50 of the first, which is
+     * 2^51 of the second. With two, what is left goes to `rest`, which may be NULL or `x`. */
+    void (*split_sum)(int64_t sums[2], double *rest, const double *x, const double *y, size_t n,
+                      const double units[2], int n_units);
+
+    /* The last two take float32, at any alignment, and so twice as many values at a time. */
+
+    /* Counts the mismatches, or returns -1 if a pair is out of range or too close to call.
+     * `atol`, unless it is NULL, stands in for the rule's. */
+    ptrdiff_t (*count_surely)(const void *actual, const void *expected, const void *atol, size_t n,
+                              const ps_screening *rule);
+    /* For pairs that could be counted. */
+    ps_estimate (*estimate)(const void *actual, const void *expected, size_t n, float min_binade);
 } ps_compare_kernels;

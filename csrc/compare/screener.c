@@ -1,0 +1,59 @@
+#include "compare/screener.h"
+
+#include <math.h>
+
+/* With values up to here, and tolerances up to MOST_FACTOR times those, no bound overflows. */
+#define HIGHEST 0x1p100
+#define MOST_FACTOR 0x1p20
+
+static bool suits_float32(const ps_judge *j) {
+    const ps_dtype *format = j->rule->format;
+    return j->n_parts == 1 && ps_fits_float32(j->inputs[0]->dtype) &&
+           ps_fits_float32(j->inputs[1]->dtype) && ps_is_listed(format) && ps_is_float(format) &&
+           ps_fits_float32(format) && ps_sign_bit(format) && j->holds_actual &&
+           j->judging.nearest_even && !j->rule->signed_zeros;
+}
+
+/* Whether a tolerance keeps its precision in float32. */
+static bool is_moderate(double x, double most) { return x == 0 || (x >= 0x1p-126 && x <= most); }
+
+/* Returns whether the rule has a form in float32. */
+static bool narrow_rule(const ps_judge *j, ps_screening *narrow) {
+    const ps_judging *rule = &j->judging;
+    const double reach = (rule->ulps + 0.5) / rule->steps, per_binade = rule->ulp_error / rule->steps;
+    if (!is_moderate(reach, MOST_FACTOR) || !is_moderate(per_binade, MOST_FACTOR) ||
+        !is_moderate(rule->rtol, MOST_FACTOR) || !is_moderate(rule->atol, HIGHEST))
+        return false;
+    const double highest = fmin(ps_highest_value(j->rule->format), HIGHEST);
+    *narrow = (ps_screening){(float)rule->min_binade, (float)highest, (float)reach,
+                             (float)per_binade, (float)rule->atol, (float)rule->rtol};
+    return true;
+}
+
+ps_status ps_screener_init(ps_screener *s, const ps_judge *j) {
+    const ps_float_state saved = ps_float_enter();
+    s->applies = suits_float32(j) && narrow_rule(j, &s->rule);
+    ps_float_leave(saved);
+    s->n_inputs = j->n_inputs;
+    for (int i = 0; s->applies && i < s->n_inputs; i++)
+        PS_TRY(ps_route_init(&s->widen[i], PS_TYPE(FLOAT32), false, j->inputs[i]->dtype,
+                             j->inputs[i]->swapped, PS_PLAIN_CAST));
+    return PS_OK;
+}
+
+ptrdiff_t ps_screen(const ps_screener *s, const ps_tile *tile, size_t start, size_t n, ps_block *b,
+                    const char **values) {
+    PS_ASSERT(s->applies);
+    if (!ps_is_compare_block(n)) return -1;
+    double *const buffers[] = {b->errors, b->errors + PS_COMPARE_BLOCK / 2, b->distances};
+    for (int i = 0; i < s->n_inputs; i++) {
+        const int log2_size = s->widen[i].from->log2_size;
+        values[i] = tile->data[i] + (start << log2_size);
+        ps_prefetch_after(values[i], n << log2_size);
+        if (ps_route_is_copy(&s->widen[i])) continue;
+        ps_route_run(&s->widen[i], (char *)buffers[i], values[i], n, 0);
+        values[i] = (const char *)buffers[i];
+    }
+    return ps_active.compare.count_surely(values[0], values[1], s->n_inputs > 2 ? values[2] : NULL,
+                                          n, &s->rule);
+}
