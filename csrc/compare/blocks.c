@@ -256,15 +256,16 @@ void ps_judge_aside(const ps_judge *j, const ps_block *b, size_t i, ps_example *
 void ps_block_pair(const ps_judge *j, const ps_block *b, size_t i, ps_pair *pair) {
     PS_ASSERT(j->kernel == ps_active.compare.judge && !(b->n_aside && b->aside[i]));
     const double distance = b->distances[i];
-    *pair = (ps_pair){.mismatch = signbit(b->errors[i]),
-                      .obstacle = isnan(distance)   ? PS_UNHELD_ACTUAL
-                                  : isinf(distance) ? PS_FRACTION
-                                                    : PS_NO_OBSTACLE,
-                      .finite = true,
-                      .ulp_error = fabs(b->errors[i])};
+    pair->mismatch = signbit(b->errors[i]), pair->ulp_error = fabs(b->errors[i]);
+    pair->obstacle = isnan(distance)   ? PS_UNHELD_ACTUAL
+                     : isinf(distance) ? PS_FRACTION
+                                       : PS_NO_OBSTACLE;
     /* From 2^53 up, the kernel's count may have been rounded down. */
-    if (!pair->obstacle)
-        pair->distance = (uint64_t)(distance < 0x1p53 ? distance : distance + 4096);
+    pair->distance = pair->obstacle      ? 0
+                     : distance < 0x1p53 ? (uint64_t)(int64_t)distance
+                                         : (uint64_t)distance + 4096;
+    pair->finite = true;
+    pair->absolute = pair->actual[1] = pair->expected[1] = 0;
     for (size_t k = 0, at = i * j->n_parts; k < j->n_parts; k++, at++) {
         pair->actual[k] = b->actual[at], pair->expected[k] = b->expected[at];
         pair->absolute = PS_MAX(pair->absolute, fabs(b->actual[at] - b->expected[at]));

@@ -29,7 +29,7 @@ typedef struct {
     ps_judging judging;
     ps_judge_kernel *kernel;
     ps_limits limits;
-    bool checks_each; /* extents alone cannot tell that a block is ordinary */
+    bool checks_each;  /* extents alone cannot tell that a block is ordinary */
     bool holds_actual; /* the format has every value of that dtype */
     bool infinity_matches, nan_matches;
 } ps_judge;
@@ -41,9 +41,9 @@ enum { PS_TAKEN, PS_SET_ASIDE, PS_SELF_MATCHING };
 /* Up to `block_size` pairs. Those set aside, and the padding, are zeros in the arrays. */
 typedef struct {
     const ps_tile *tile;
-    size_t start, size;                  /* in elements of the tile */
-    size_t padded;                       /* in parts */
-    size_t n_aside, n_mismatches;        /* the mismatches are those not set aside */
+    size_t start, size;           /* in elements of the tile */
+    size_t padded;                /* in parts */
+    size_t n_aside, n_mismatches; /* the mismatches are those not set aside */
     ps_extent actual_extent, expected_extent;
     /* By part. */
     _Alignas(64) double actual[PS_COMPARE_BLOCK], expected[PS_COMPARE_BLOCK];

@@ -38,7 +38,7 @@ ps_status ps_ulp_distance(uint64_t *dst, const ps_tensor *a, const ps_tensor *b)
                    {.is_float = ps_is_float(part),
                     .mask = ps_value_mask(part),
                     .sign_bit = ps_sign_bit(part),
-                    .nan_above = ps_max_code(part) + (part->specials == PS_SPECIALS_IEEE),
-                    .nan = part->specials == PS_SPECIALS_FNUZ ? ps_nan_code(part) : 0}};
+                    .nan_above = ps_max_code(part) + ps_format_has_infinity(&part->float_format),
+                    .nan = ps_format_has_one_zero(&part->float_format) ? ps_nan_code(part) : 0}};
     return ps_parallel_for((size_t)a->size, 16 + 2 * (size_t)a->dtype->itemsize, 0, measure, &j);
 }

@@ -143,7 +143,8 @@ static bool add_screened(const job *j, ps_figures *f, const ps_tile *tile, size_
     if (mismatches < 0) return false;
     if (!j->count_only) {
         PS_ASSERT(f->exact_products);
-        const ps_estimate found = ps_active.compare.estimate(values[0], values[1], n, j->screen.rule.min_binade);
+        const ps_estimate found =
+            ps_active.compare.estimate(values[0], values[1], n, j->screen.rule.min_binade);
         const ps_measures *m = &found.measures, *so_far = &f->measures;
         const double margin = 1 + PS_RELATIVE_DOUBT;
         const double ulp_error = m->max_ulp_error * j->judge.judging.steps * margin;
@@ -206,7 +207,8 @@ ps_status ps_compare(const ps_comparison *c, bool count_only, ps_figures *figure
     j.equal_bytes_match = count_only && equal_bytes_match(c);
     PS_TRY(ps_screener_init(&j.screen, &j.judge));
     memset(figures, 0, sizeof *figures);
-    figures->exact_products = ps_fits_float32(c->actual->dtype) && ps_fits_float32(c->expected->dtype);
+    figures->exact_products =
+        ps_fits_float32(c->actual->dtype) && ps_fits_float32(c->expected->dtype);
     const size_t work = j.judge.work + (count_only ? 0 : MEASURING_WORK * j.judge.n_parts);
     const ps_reduction reduction = {visit, merge, &j, sizeof *figures, sizeof(ps_block), work};
     PS_TRY(ps_zip_reduce(&reduction, figures, j.judge.inputs, j.judge.n_inputs));

@@ -28,7 +28,7 @@ typedef struct {
     uint64_t nonfinite; /* the pairs that differ and hold a NaN or an infinity */
     bool bad_atol;
     ps_measures measures; /* of the finite pairs, but for `became_zero` */
-    bool exact_products; /* float64 holds the product of any two of the values */
+    bool exact_products;  /* float64 holds the product of any two of the values */
     ps_total sums[PS_SUMS];
     int n_worst;
     ps_offender worst[PS_WORST]; /* by falling severity, and then by index */

@@ -148,13 +148,19 @@ static ps_obstacle find_distance(const ps_rule *rule, const ps_real *actual,
 
 /* ---- The errors ---- */
 
+/* x * 2^exponent, rounded down where that is subnormal. */
+static double scaled_down(double x, int exponent) {
+    const double scaled = ldexp(x, exponent);
+    return scaled < DBL_MIN && ldexp(scaled, -exponent) > x ? nextafter(scaled, 0) : scaled;
+}
+
 /* Adds one finite part's error to the pair's, and returns whether the tolerances allow it. */
 static bool measure_part(const ps_rule *rule, const ps_real *actual, const ps_real *expected, int k,
                          double atol, ps_pair *pair, ps_pair_details *details) {
     const double shrink = details->scale ? 0.5 : 1;
     const int gap = gap_exponent(rule->format, expected);
     const double magnitude = pair->finite ? pair->magnitude : fabs(pair->expected[k]);
-    const double allowed = ldexp(rule->ulp_error, gap - details->scale) +
+    const double allowed = scaled_down(rule->ulp_error, gap - details->scale) +
                            (atol * shrink + rule->rtol * (magnitude * shrink));
     double difference = fabs(pair->actual[k] * shrink - pair->expected[k] * shrink);
     bool within = difference <= allowed;

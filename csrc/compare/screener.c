@@ -20,13 +20,14 @@ static bool is_moderate(double x, double most) { return x == 0 || (x >= 0x1p-126
 /* Returns whether the rule has a form in float32. */
 static bool narrow_rule(const ps_judge *j, ps_screening *narrow) {
     const ps_judging *rule = &j->judging;
-    const double reach = (rule->ulps + 0.5) / rule->steps, per_binade = rule->ulp_error / rule->steps;
+    const double reach = (rule->ulps + 0.5) / rule->steps,
+                 per_binade = rule->ulp_error / rule->steps;
     if (!is_moderate(reach, MOST_FACTOR) || !is_moderate(per_binade, MOST_FACTOR) ||
         !is_moderate(rule->rtol, MOST_FACTOR) || !is_moderate(rule->atol, HIGHEST))
         return false;
     const double highest = fmin(ps_highest_value(j->rule->format), HIGHEST);
-    *narrow = (ps_screening){(float)rule->min_binade, (float)highest, (float)reach,
-                             (float)per_binade, (float)rule->atol, (float)rule->rtol};
+    *narrow = (ps_screening){(float)rule->min_binade, (float)highest,    (float)reach,
+                             (float)per_binade,       (float)rule->atol, (float)rule->rtol};
     return true;
 }
 

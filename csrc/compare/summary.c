@@ -111,7 +111,8 @@ static void visit(const void *context, void *state, const ps_tile *tile, void *s
         if (ps_is_complex(type)) take_magnitudes(b->values, n);
         if (ps_is_integer(type) && type->bits == 64)
             add_low_bits(j->t, state, stored, b->values, n);
-        add_block(state, b->values, n, ps_is_complex(type) ? 52 : ps_mantissa_bits_of(type), b->rest);
+        add_block(state, b->values, n, ps_is_complex(type) ? 52 : ps_mantissa_bits_of(type),
+                  b->rest);
     }
 }
 

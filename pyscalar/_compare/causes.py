@@ -21,14 +21,14 @@ from .case import Case
 from .evidence import Cause, Evidence, Mask, Values, rounded, same
 from .region import find_region
 
-# Where two of these predict equally well, as on data of one sign, the first is named.
+# Where two modes or two detours predict equally well, as on data of one sign, the first is named.
 _MODES = {
     "toward_zero": "The values look rounded toward zero, as by dropping low bits.",
     "nearest_away": "Ties look rounded away from zero, and not to even.",
     "toward_positive": "The values look rounded toward positive infinity.",
     "toward_negative": "The values look rounded toward negative infinity.",
 }
-_DETOURS = (_core.bfloat16, _core.float16, tf32, _core.float32)
+_DETOURS = (_core.float32, _core.float16, tf32, _core.bfloat16)
 
 # The distinct mismatches that a cause must explain. Noise may well land on the other neighbour,
 # but hardly on another element's value, and only by a fault on zero or on one bound.

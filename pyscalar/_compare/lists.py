@@ -62,12 +62,17 @@ def _numbers_in(x: Any) -> Iterator[Any]:
         yield from _numbers_in(dense(x).tolist())
 
 
+def _wraps(rule: Rule) -> bool:
+    """Whether an integer out of range wraps, where a float of the same value would be clamped."""
+    return rule.format.kind in "iu" and rule.options.overflow == "default"
+
+
 def _stand_in(n: Any, rule: Rule) -> Any:
-    """For an integer past 64 bits, a number of 64 that the working format rounds alike."""
+    """A number of up to 64 bits that the working format rounds as it does `n`."""
+    if isinstance(n, int) and _wraps(rule):
+        return _core.scalar_tensor(n, rule.format, overflow="default").item()
     if not isinstance(n, int) or -(2**63) <= n < 2**64:
         return n
-    if rule.format.kind in "iu" and rule.options.overflow == "default":
-        return n % 2**64
     if rule.format.kind == "f" and rule.format.mantissa_bits > 50:
         options = {"rounding": rule.options.rounding, "overflow": rule.options.overflow}
         try:
@@ -96,7 +101,7 @@ def expected_source(x: object, rule: Rule) -> Source:
         pass
     wide = _core.from_literal(x, _core.complex128).numpy()
     dtype = _core.complex128 if wide.imag.any() else _core.float64
-    if not (abs(wide.real) >= _EXACT).any():
+    if not (_wraps(rule) or (abs(wide.real) >= _EXACT).any()):
         return TensorSource(wide if dtype.kind == "c" else wide.real)
     numbers = [_stand_in(n, rule) for n in _numbers_in(x)]
     if any(isinstance(n, int) and float(n) != n for n in numbers):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from .._tensors import indirect
 from .sources import Box, DaskSource, Source, array_source
 
 T = TypeVar("T")
@@ -28,28 +29,6 @@ class Reduction(Generic[T]):
     merge: Callable[[T, T], T]
 
 
-def _boxes(shape: Sequence[int], limit: int) -> Iterator[Box]:
-    """Covers a shape in row-major order with boxes of up to `limit` elements."""
-    if 0 in shape:
-        yield tuple(map(range, shape))
-        return
-    cuts: list[range] = []
-    for length in reversed(shape):
-        step = min(length, limit)
-        limit = limit // length if step == length else 1
-        cuts.insert(0, range(0, length, step))
-
-    def from_axis(axis: int) -> Iterator[Box]:
-        if axis == len(cuts):
-            yield ()
-            return
-        for start in cuts[axis]:
-            span = range(start, min(start + cuts[axis].step, shape[axis]))
-            yield from ((span, *rest) for rest in from_axis(axis + 1))
-
-    yield from from_axis(0)
-
-
 def _broadcast_box(box: Box, shape: Sequence[int]) -> Box:
     """The part of a tensor of this shape that broadcasts to a box."""
     spans = box[len(box) - len(shape) :]
@@ -63,8 +42,8 @@ def _reduce_here(reduction: Reduction[T], sources: Sequence[Source], origin: Cor
         corner = tuple(start + span.start for start, span in zip(origin, box, strict=True))
         return reduction.visit(corner, *(read(_broadcast_box(box, own)) for read, own in readers))
 
-    boxes = _boxes(sources[0].shape, min(source.piece_size for source in sources))
-    return functools.reduce(reduction.merge, map(visit, boxes))
+    limit = min(source.piece_size for source in sources)
+    return functools.reduce(reduction.merge, map(visit, indirect.boxes(sources[0].shape, limit)))
 
 
 def reduce(reduction: Reduction[T], sources: Sequence[Source]) -> T:

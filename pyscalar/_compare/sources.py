@@ -13,7 +13,7 @@ from .. import _core
 from .._core import Tensor
 from .._interop.protocols import is_from
 from .._interop.registry import library_of
-from .._tensors.indirect import IndirectTensor
+from .._tensors.indirect import IndirectTensor, slices
 from .._tensors.sparse import SparseTensor
 
 Box = tuple[range, ...]
@@ -21,10 +21,6 @@ Box = tuple[range, ...]
 Reader = Callable[[Box], Any]
 
 PIECE_BYTES = 1 << 20
-
-
-def slices_of(box: Box) -> tuple[Any, ...]:
-    return (*(slice(r.start, r.stop) for r in box), ...)
 
 
 def _native(dtype: np.dtype[Any]) -> _core.dtype:
@@ -50,7 +46,7 @@ class SwappedSource(Source):
         self._array, self.shape, self.dtype = array, array.shape, _native(array.dtype)
 
     def open(self) -> Reader:
-        return lambda box: self._array[slices_of(box)]
+        return lambda box: self._array[(*slices(box), ...)]
 
 
 class TensorSource(Source):
@@ -71,7 +67,7 @@ class TensorSource(Source):
             t = t.coalesce()  # so that a piece need not look at every entry
         if isinstance(t, IndirectTensor):
             return t._part
-        return lambda box: t if tuple(map(len, box)) == t.shape else t[slices_of(box)]
+        return lambda box: t if tuple(map(len, box)) == t.shape else t[slices(box)]
 
 
 class StackSource(Source):

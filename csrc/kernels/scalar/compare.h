@@ -119,7 +119,7 @@ static void block_split_sum(int64_t sums[2], double *rest, const double *x, cons
 }
 
 static void install_compare(ps_kernels *table) {
-    table->compare = (ps_compare_kernels){
-        block_extent, block_judge, block_judge_plainly, block_measure, block_split_sum,
-        block_count_surely, block_estimate};
+    table->compare = (ps_compare_kernels){block_extent,  block_judge,     block_judge_plainly,
+                                          block_measure, block_split_sum, block_count_surely,
+                                          block_estimate};
 }

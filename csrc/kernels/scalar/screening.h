@@ -14,12 +14,15 @@ static ptrdiff_t block_count_surely(const void *actual_values, const void *expec
     for (size_t i = 0; i < n; i++) {
         const float a = fabsf(actual[i]), e = fabsf(expected[i]), own = atol ? atol[i] : s.atol;
         const float difference = fabsf(actual[i] - expected[i]);
-        const float a_binade = single_binade(a, s.min_binade), e_binade = single_binade(e, s.min_binade);
+        const float a_binade = single_binade(a, s.min_binade),
+                    e_binade = single_binade(e, s.min_binade);
         const float tolerated = s.per_binade * e_binade + (own + s.rtol * e);
-        const float near = s.reach * PS_MIN(a_binade, e_binade), far = s.reach * PS_MAX(a_binade, e_binade);
+        const float near = s.reach * PS_MIN(a_binade, e_binade),
+                    far = s.reach * PS_MAX(a_binade, e_binade);
         const float within = PS_MAX(tolerated, near) * (1 - PS_RELATIVE_DOUBT) - PS_ABSOLUTE_DOUBT;
         matches += difference <= PS_MAX(within, 0);
-        mismatches += difference > PS_MAX(tolerated, far) * (1 + PS_RELATIVE_DOUBT) + PS_ABSOLUTE_DOUBT;
+        mismatches +=
+            difference > PS_MAX(tolerated, far) * (1 + PS_RELATIVE_DOUBT) + PS_ABSOLUTE_DOUBT;
         out_of_range |= !((PS_MAX(a, e) <= s.highest) & (own >= 0));
     }
     return out_of_range || matches + mismatches != n ? -1 : (ptrdiff_t)mismatches;
@@ -36,7 +39,8 @@ static ps_estimate block_estimate(const void *actual_values, const void *expecte
     for (size_t i = 0; i < n; i++) {
         const float a = fabsf(actual[i]), e = fabsf(expected[i]);
         const float difference = fabsf(actual[i] - expected[i]), relative = difference / e;
-        const float per_binade = f32_from_bits(PS_F32_RECIPROCAL_BITS - f32_bits(single_binade(e, min_binade)));
+        const float per_binade =
+            f32_from_bits(PS_F32_RECIPROCAL_BITS - f32_bits(single_binade(e, min_binade)));
         max_abs = PS_MAX(max_abs, f32_bits(difference));
         max_rel = PS_MAX(max_rel, e != 0 ? f32_bits(relative) : 0);
         max_binades = PS_MAX(max_binades, f32_bits(difference * per_binade));
@@ -46,8 +50,8 @@ static ps_estimate block_estimate(const void *actual_values, const void *expecte
         larger += a > e, smaller += a < e;
         became_zero += (a == 0) & (e != 0);
     }
-    return (ps_estimate){{f32_from_bits(max_abs), f32_from_bits(max_rel), f32_from_bits(max_binades),
-                          inexact, larger, smaller, became_zero},
+    return (ps_estimate){{f32_from_bits(max_abs), f32_from_bits(max_rel),
+                          f32_from_bits(max_binades), inexact, larger, smaller, became_zero},
                          {0, f32_from_bits(high[0]), f32_from_bits(below[0]), false},
                          {0, f32_from_bits(high[1]), f32_from_bits(below[1]), false}};
 }

@@ -149,8 +149,8 @@ static ps_measures vector_measure(double *restrict differences, const double *ac
                          sum_of_lanes(became_zero)};
 }
 
-PS_INLINE void split_lanes(int64_t sums[2], double *rest, const double *x, const double *y, size_t n,
-                           const double units[2], int n_units) {
+PS_INLINE void split_lanes(int64_t sums[2], double *rest, const double *x, const double *y,
+                           size_t n, const double units[2], int n_units) {
     const double splitters[2] = {PS_SPLITTING_UNITS * units[0], PS_SPLITTING_UNITS * units[1]};
     vec_u64 totals[2] = {{0}, {0}};
     for (size_t i = 0; i < n; i += 2 * DOUBLES_PER_VECTOR) {
@@ -181,7 +181,7 @@ static void vector_split_sum(int64_t sums[2], double *rest, const double *x, con
 }
 
 static void install_vector_compare(ps_kernels *table) {
-    table->compare = (ps_compare_kernels){
-        vector_extent, vector_judge, vector_judge_plainly, vector_measure, vector_split_sum,
-        vector_count_surely, vector_estimate};
+    table->compare = (ps_compare_kernels){vector_extent,  vector_judge,     vector_judge_plainly,
+                                          vector_measure, vector_split_sum, vector_count_surely,
+                                          vector_estimate};
 }

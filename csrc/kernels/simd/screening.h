@@ -1,7 +1,9 @@
 /* SIMD kernels that compare float32 values. Each follows its twin in scalar/screening.h. */
 #include "kernels/scalar/elements.h"
 
-PS_INLINE vec_f32 singles_at(const void *src, size_t i) { return (vec_f32)vec_load((const f32 *)src + i); }
+PS_INLINE vec_f32 singles_at(const void *src, size_t i) {
+    return (vec_f32)vec_load((const f32 *)src + i);
+}
 PS_INLINE vec_f32 single_magnitudes(vec_f32 x) { return (vec_f32)((vec)x & INT32_MAX); }
 PS_INLINE vec_f32 single_binades(vec_f32 x, float least) {
     return (vec_f32)vec_max((vec)x & PS_F32_EXPONENT_MASK, splat(f32_bits(least)));
@@ -35,13 +37,16 @@ static ptrdiff_t vector_count_surely(const void *actual, const void *expected, c
     for (size_t i = 0; i < n; i += LANES) {
         const vec_f32 a = single_magnitudes(singles_at(actual, i));
         const vec_f32 e = single_magnitudes(singles_at(expected, i));
-        const vec_f32 difference = single_magnitudes(singles_at(actual, i) - singles_at(expected, i));
+        const vec_f32 difference =
+            single_magnitudes(singles_at(actual, i) - singles_at(expected, i));
         const vec_f32 own = atol ? singles_at(atol, i) : s.atol - zero;
-        const vec_f32 a_binade = single_binades(a, s.min_binade), e_binade = single_binades(e, s.min_binade);
+        const vec_f32 a_binade = single_binades(a, s.min_binade),
+                      e_binade = single_binades(e, s.min_binade);
         const vec_f32 tolerated = s.per_binade * e_binade + (own + s.rtol * e);
         const vec_f32 near = max_f32(tolerated, s.reach * min_f32(a_binade, e_binade));
         const vec_f32 far = max_f32(tolerated, s.reach * max_f32(a_binade, e_binade));
-        matches -= (vec)(difference <= max_f32(near * (1 - PS_RELATIVE_DOUBT) - PS_ABSOLUTE_DOUBT, zero));
+        matches -=
+            (vec)(difference <= max_f32(near * (1 - PS_RELATIVE_DOUBT) - PS_ABSOLUTE_DOUBT, zero));
         mismatches -= (vec)(difference > far * (1 + PS_RELATIVE_DOUBT) + PS_ABSOLUTE_DOUBT);
         highest = vec_max(highest, vec_max((vec)a, (vec)e));
         if (atol) bad_atol = vec_max(bad_atol, ~(vec)(own >= 0));
@@ -60,7 +65,8 @@ static ps_estimate vector_estimate(const void *actual, const void *expected, siz
     for (size_t i = 0; i < n; i += LANES) {
         const vec a = (vec)single_magnitudes(singles_at(actual, i));
         const vec e = (vec)single_magnitudes(singles_at(expected, i));
-        const vec_f32 difference = single_magnitudes(singles_at(actual, i) - singles_at(expected, i));
+        const vec_f32 difference =
+            single_magnitudes(singles_at(actual, i) - singles_at(expected, i));
         const vec per_binade = PS_F32_RECIPROCAL_BITS - (vec)single_binades((vec_f32)e, min_binade);
         const vec nonzero = greater(e, splat(0));
         max_abs = vec_max(max_abs, (vec)difference);
@@ -72,8 +78,9 @@ static ps_estimate vector_estimate(const void *actual, const void *expected, siz
         larger -= greater(a, e), smaller -= greater(e, a);
         became_zero -= (vec)(a == 0) & nonzero;
     }
-    return (ps_estimate){{highest_single(max_abs), highest_single(max_rel), highest_single(max_binades),
-                          n - total_of_words(exact), total_of_words(larger), total_of_words(smaller),
+    return (ps_estimate){{highest_single(max_abs), highest_single(max_rel),
+                          highest_single(max_binades), n - total_of_words(exact),
+                          total_of_words(larger), total_of_words(smaller),
                           total_of_words(became_zero)},
                          {0, highest_single(high[0]), lowest_single(below[0]), false},
                          {0, highest_single(high[1]), lowest_single(below[1]), false}};

@@ -65,8 +65,8 @@ typedef struct {
 } ps_measures;
 
 /* The counts are exact. The maxima are within PS_RELATIVE_DOUBT, and `max_ulp_error` is in binades
- * and not steps. The extents are of the magnitudes, with a `low` of zero, and their `below_least` is
- * the float32 just below. */
+ * and not steps. The extents are of the magnitudes, with a `low` of zero, and their `below_least`
+ * is the float32 just below. */
 typedef struct {
     ps_measures measures;
     ps_extent actual, expected;
