@@ -13,7 +13,7 @@
 
 enum {
     BLOCK = 256,
-    BATCH = 1 << 19,               /* entries between two polls */
+    BATCH = 1 << 20,               /* entries between two polls */
     WORK = 100,                    /* of an entry; see pool.h */
     MAX_SLABS = 4,                 /* each reads every index, so more gain little */
     MAX_SUMS = 1 << 22,            /* what float32's payload can count */
@@ -31,6 +31,7 @@ typedef struct {
     _Alignas(64) const ps_dtype *type; /* of a cell; a complex element is two */
     char *cells;                       /* of the whole tensor */
     uint64_t first_row, n_rows, cells_per_row;
+    size_t next_entry;
     uint64_t cleared; /* the slab's cells below this one are in use */
     open_sum *sums;
     size_t n_sums, capacity;
@@ -132,7 +133,6 @@ typedef struct {
     const ps_sparse *t;
     slab *slabs;
     size_t n_slabs;
-    size_t begin, end; /* the batch of entries */
     bool zeros_only;
 } pass;
 
@@ -160,11 +160,18 @@ PS_INLINE void pick_entries(block *b, slab *s, const ps_sparse *t, size_t first,
     b->n = kept;
 }
 
+static bool has_more(const pass *p, const slab *s) {
+    return s->next_entry < entry_count(p->t) && !s->gave_up;
+}
+
+/* Entries that are skipped count for little, so the slabs of sorted entries work side by side. */
 PS_INLINE void add_batch(const pass *p, slab *s, int log2_size) {
     const size_t step = BLOCK >> ps_is_complex(p->t->values->dtype);
     block b;
-    for (size_t first = p->begin; first < p->end && !s->gave_up; first += step) {
-        pick_entries(&b, s, p->t, first, PS_MIN(step, p->end - first), log2_size);
+    for (size_t done = 0; done < BATCH && has_more(p, s); done += b.n + BLOCK / 16) {
+        const size_t n = PS_MIN(step, entry_count(p->t) - s->next_entry);
+        pick_entries(&b, s, p->t, s->next_entry, n, log2_size);
+        s->next_entry += n;
         if (s->cleared < end_of(s)) {
             uint64_t reach = 0;
             for (size_t i = 0; i < b.n; i++) reach = PS_MAX(reach, b.keys[i] + 1);
@@ -189,12 +196,14 @@ static void add_to_slabs(const void *context, size_t begin, size_t end, PS_UNUSE
         }
 }
 
-static ps_status run_pass(pass *p) {
-    for (p->begin = 0; p->begin < entry_count(p->t); p->begin = p->end) {
-        p->end = PS_MIN(p->begin + BATCH, entry_count(p->t));
-        PS_TRY(ps_poll_at(p->begin, p->end - p->begin));
-        PS_TRY(ps_parallel_for(p->n_slabs, (p->end - p->begin) * WORK, 0, add_to_slabs, p));
-    }
+static ps_status run_pass(const pass *p) {
+    const size_t batch = PS_MIN(entry_count(p->t), BATCH);
+    for (size_t i = 0; i < p->n_slabs; i++) p->slabs[i].next_entry = 0;
+    for (size_t i = 0; i < p->n_slabs; i++)
+        while (has_more(p, &p->slabs[i])) {
+            PS_TRY(ps_poll_at(0, batch));
+            PS_TRY(ps_parallel_for(p->n_slabs, batch * WORK, 0, add_to_slabs, p));
+        }
     return PS_OK;
 }
 

@@ -249,6 +249,12 @@ def test_many_entries_on_the_pool(name, order):
     ps.set_num_threads(before)
 
 
+def test_more_entries_than_one_batch():
+    keys = np.arange(2_400_000) % 2_000_000
+    t = ps.sparse_coo_tensor(keys[None], np.ones(keys.size, np.float32), (2_000_000,))
+    assert_same(ps.from_literal(t), np.bincount(keys).astype(np.float32))
+
+
 def test_the_target_may_hold_the_entries():
     memory = np.float32([1, 2, 4, 8])
     ps.from_literal(ps.sparse_coo_tensor([[3, 0, 3]], memory[:3], (4,)), out=memory)

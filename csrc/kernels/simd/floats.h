@@ -361,7 +361,12 @@ PS_INLINE void stream_floats(ps_kernel *plain, ps_layout from, ps_layout to, cha
         }
         nearest_groups(from, to, (char *)results, src + i * in, GROUP, &constants);
         PS_UNROLL for (size_t k = 0; k < out; k++) {
-            vec_stream(dst + i * out + k * VECTOR_BYTES, results[k]);
+            /* float16 is stored in halves, and a load that spans two stores would stall. */
+            const half *halves = (const half *)&results[k];
+            vec_stream(dst + i * out + k * VECTOR_BYTES,
+                       to == PS_AS_F16 ? pack_u16(load_extended(halves, 2, false),
+                                                  load_extended(halves + 1, 2, false))
+                                       : results[k]);
         }
     }
     if (i < n) plain(dst + i * out, src + i * in, n - i, params, NULL);
