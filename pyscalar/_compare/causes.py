@@ -33,7 +33,7 @@ _DETOURS = (_core.float32, _core.float16, tf32, _core.bfloat16)
 # The distinct mismatches that a cause must explain. Noise may well land on the other neighbour,
 # but hardly on another element's value, and only by a fault on zero or on one bound.
 _ROUNDING_WITNESSES, _MOVING_WITNESSES, _EDGE_WITNESSES = 5, 4, 2
-# With this many, a rounding is named even if noise makes most of the other mismatches.
+# With this many, a rounding mode is named even if noise makes most of the other mismatches.
 _MANY_WITNESSES = 24
 # A move or a factor must leave no more than this share of a pair's error.
 _LEFT_OVER = 1 / 8
@@ -108,6 +108,8 @@ def _rounded_otherwise(e: Evidence, values: Values, among: Mask) -> Finding | No
             if not (e.nearly_all(hits, among) and e.nearly_all(hits, affected)):
                 continue
             explains_most = e.total(hits & wrong) >= 0.75 * e.total(wrong)
+            if detour and not explains_most:
+                continue  # the sample has too few of the matches that could refute it
             needed = _ROUNDING_WITNESSES if explains_most else _MANY_WITNESSES
             if e.total(hits) > most_hits and e.witnesses(hits & affected) >= needed:
                 causes = [Cause(mode, _MODES[mode])] if mode else []

@@ -167,7 +167,8 @@ def advice(case: Case) -> list[str]:
         subject = "the rest would pass" if n_barred else "would pass"
         lines.append(f"{subject} with any one of: {', '.join(options)}")
     kept = needs.kept_ulp_error * (1 + 2**-40)  # for its own rounding errors
-    if (rule.atol or rule.rtol or case.atol) and kept < needs.ulp_error:
+    is_smaller = kept < needs.ulp_error and _rounded_up(kept) != _rounded_up(needs.ulp_error)
+    if (rule.atol or rule.rtol or case.atol) and is_smaller:
         lines.append(f"or, beside the atol and rtol given, with a ulp_error of {_rounded_up(kept)}")
     return lines
 

@@ -46,7 +46,7 @@ class SwappedSource(Source):
         self._array, self.shape, self.dtype = array, array.shape, _native(array.dtype)
 
     def open(self) -> Reader:
-        return lambda box: self._array[(*slices(box), ...)]
+        return lambda box: self._array[slices(box)] if box else self._array
 
 
 class TensorSource(Source):
