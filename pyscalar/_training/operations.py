@@ -13,6 +13,7 @@ from .._formats import as_format, round_values
 from .._interop import inputs, outputs
 from .._interop.conversion import Cast, Conversion, ElementwiseConversion
 from .._interop.protocols import is_from
+from .._interop.registry import library_of
 from .._quantize import quantize
 
 
@@ -42,7 +43,9 @@ class FakeQuantization(Conversion):
     options: dict[str, Any]
 
     def apply(self, x: object) -> Tensor:
-        quantized = quantize(x, self.scheme, **self.options)
+        # quantize would keep a view of a torch scale, but here its result is dropped at once.
+        arrays = {key: _core.borrow(v) for key, v in self.options.items() if library_of(v)}
+        quantized = quantize(x, self.scheme, **(self.options | arrays))
         return _core.from_literal(quantized, self.dtype, rounding="nearest_even")
 
 

@@ -20,6 +20,9 @@ READS = {
     "recipe": lambda x: ps.quantize(x, "fp8"),
     "quantize_mx": lambda x: ps.quantize_mx(x, "float8_e4m3fn"),
     "fake_quantize": lambda x: ps.fake_quantize(x, "mxfp8"),
+    "its scale": lambda x: ps.fake_quantize(np.ones((64, 2)), "int8", scale=x, axis=0),
+    "compare": lambda x: ps.compare(x, x),
+    "bits": lambda x: ps.bits(x),
     "assert_close": lambda x: ps.testing.assert_close(x, x),
     "list": lambda x: ps.from_literal([x, x]),
     "equals": lambda x: ps.scalar_to_tensor(1) == x,
@@ -141,7 +144,7 @@ def test_an_interrupted_write_bumps_the_version():
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-    assert x._version == 1
+    assert x._version > 0
 
 
 @pytest.mark.skipif(not hasattr(torch, "float4_e2m1fn_x2"), reason="this torch has no float4")

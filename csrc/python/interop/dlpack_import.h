@@ -2,8 +2,9 @@
 #ifndef PS_PYTHON_INTEROP_DLPACK_IMPORT_H
 #define PS_PYTHON_INTEROP_DLPACK_IMPORT_H
 
-#include "python/interop/dlpack_abi.h"
 #include "python/interop/operand.h"
+
+#include "python/interop/dlpack_abi.h"
 
 /* Checks `t`, and fills in the view but not the holder. */
 ps_status describe_dlpack(const dl_tensor *t, operand *x);

@@ -73,15 +73,21 @@ static bool was_refused(void) {
            PyErr_ExceptionMatches(PyExc_OverflowError) || PyErr_ExceptionMatches(PyExc_Warning);
 }
 
+/* Returns whether the library was told. An exception that was set already stays. */
+static bool mark_written(PyObject *origin) {
+    PyObject *type, *interrupt, *traceback;
+    PyErr_Fetch(&type, &interrupt, &traceback);
+    PyObject *result = call_back(CALLBACK_mark_written, "(O)", origin);
+    if (type) PyErr_Restore(type, interrupt, traceback);
+    Py_XDECREF(result);
+    return result;
+}
+
 bool release_target(operand *x, bool written) {
     PyObject *origin = origin_of(x->holder);
-    if (origin && (written || !was_refused())) {
-        PyObject *type, *interrupt, *traceback;
-        PyErr_Fetch(&type, &interrupt, &traceback);
-        PyObject *result = call_back(CALLBACK_mark_written, "(O)", origin);
-        if (type) PyErr_Restore(type, interrupt, traceback);
-        written = written && result;
-        Py_XDECREF(result);
+    if (origin && (written || !was_refused()) && !mark_written(origin)) {
+        written = false;
+        mark_written(origin); /* a signal from the end of the write cut the first call short */
     }
     Py_DECREF(x->holder);
     return written;
