@@ -45,7 +45,8 @@ class FakeQuantization(Conversion):
     def apply(self, x: object) -> Tensor:
         # quantize would keep a view of a torch scale, but here its result is dropped at once.
         arrays = {key: _core.borrow(v) for key, v in self.options.items() if library_of(v)}
-        quantized = quantize(x, self.scheme, **(self.options | arrays))
+        options: dict[str, Any] = self.options | arrays
+        quantized = quantize(x, self.scheme, **options)
         return _core.from_literal(quantized, self.dtype, rounding="nearest_even")
 
 
