@@ -34,6 +34,7 @@ NF4_VALUES = (
     *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
     *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
 )
+NF4_BLOCK = 64
 
 
 def is_plain_zero(zero_point: object) -> bool:
@@ -153,7 +154,14 @@ def _fill(
     divisor = _core.empty(_core.float32, (1,))
     group = group_lengths(source.shape, axis, block)
     _core.quantize_groups(
-        *(source, recipe.rule, group, code, codes, scales, _no_zero_point(), options),
+        source,
+        recipe.rule,
+        group,
+        code,
+        codes,
+        scales,
+        _no_zero_point(),
+        options,
         packed=codes.dtype != code,
         global_scale=divisor,
     )
@@ -199,10 +207,10 @@ def _packed(source: Tensor, name: str, recipe: Recipe, options: CastOptions) -> 
 def _nf4_blocks(source: Tensor, name: str) -> QuantizedTensor:
     table = _core.from_literal(NF4_VALUES, _core.float32)
     codes = _core.empty(_core.uint8, (-(-source.size // 2),))
-    scales = _core.empty(_core.float32, (-(-source.size // 64),))
+    scales = _core.empty(_core.float32, (-(-source.size // NF4_BLOCK),))
     _core.quantize_by_table(source, table, codes, scales)
     return planar_tensor(
-        "bnb4", codes, scales, scheme=name, shape=source.shape, block=64, table=table
+        "bnb4", codes, scales, scheme=name, shape=source.shape, block=NF4_BLOCK, table=table
     )
 
 

@@ -28,7 +28,8 @@ class Recipe:
 
     `dtype` names the codes' dtype. `group` says which elements share a scale: "tensor", "row", a
     block along the last axis, or a tile over the last axes. `rule` names how the core finds the
-    scales, and `scale` their dtype where that is not the model's.
+    scales, and `scale` their dtype where that is not the model's; bitsandbytes and ggml have
+    encoders of their own, which need neither.
     """
 
     def __init__(
@@ -66,10 +67,6 @@ class Recipe:
             return None, None
         return (0, None) if len(shape) == 2 else (len(shape) - 1, max(shape[-1], 1))
 
-    def scale_shape(self, shape: Shape) -> Shape:
-        """The shape of `.scale`, for the recipes of OCP and compressed-tensors."""
-        return scale_shape(shape, *self.axis_and_block(shape))
-
     def scale_dtype(self, source: _core.dtype) -> _core.dtype:
         """The dtype of `.scale`, for weights of the dtype `source`."""
         is_half = source.kind == "f" and source.bits == 16
@@ -87,10 +84,10 @@ RECIPES = {
     "fp8_block": Recipe("compressed-tensors", "float8_e4m3fn", (128, 128)),
     "int8_channel": Recipe("compressed-tensors", "int8", "row"),
     "int4_group": Recipe("compressed-tensors", "int4", 128),
-    "nf4": Recipe("bitsandbytes", "uint8", 64, scale="float32"),
-    "Q4_0": Recipe("ggml", "uint8", 32, scale="float16"),
-    "Q4_1": Recipe("ggml", "uint8", 32, scale="float16"),
-    "Q5_0": Recipe("ggml", "uint8", 32, scale="float16"),
-    "Q5_1": Recipe("ggml", "uint8", 32, scale="float16"),
-    "Q8_0": Recipe("ggml", "uint8", 32, scale="float16"),
+    "nf4": Recipe("bitsandbytes", "uint8", 64),
+    "Q4_0": Recipe("ggml", "uint8", 32),
+    "Q4_1": Recipe("ggml", "uint8", 32),
+    "Q5_0": Recipe("ggml", "uint8", 32),
+    "Q5_1": Recipe("ggml", "uint8", 32),
+    "Q8_0": Recipe("ggml", "uint8", 32),
 }

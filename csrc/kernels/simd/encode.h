@@ -1,4 +1,4 @@
-/* SIMD kernels that quantize. They take whole groups of four vectors, and leave the rest. */
+/* SIMD kernels that quantize. They take four vectors at a time, and leave the rest. */
 #include "kernels/simd/extremes.h"
 
 /* The values that a SIMD kernel takes, and where it finds their groups' entries. */
@@ -35,12 +35,14 @@ PS_INLINE vec_f32 load_unscaled(const void *src, size_t i, bool is_bf16) {
 
 PS_INLINE vec_f32 without_nans(vec_f32 x) { return (vec_f32)((vec)x & (vec)(x == x)); }
 
-/* Runs `statement` for each vector k of a group that begins at value `start`, and is at `i`. */
+/* Runs `statement` for each vector k of the four from value `start`, with `i` its first value. */
 #define EACH_VECTOR_FROM(start, statement)                                                         \
-    EACH(k) {                                                                                      \
-        const size_t i = (start) + (size_t)k * LANES;                                              \
-        statement;                                                                                 \
-    }
+    do {                                                                                           \
+        EACH(k) {                                                                                  \
+            const size_t i = (start) + (size_t)k * LANES;                                          \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
 
 /* ---- In bfloat16 ---- */
 
@@ -91,10 +93,10 @@ PS_INLINE void multiply_vectors_to_bytes(uint8_t *dst, const void *src, const fl
     for (size_t start = 0; start < s.n; start += GROUP) {
         vec y[4];
         EACH_VECTOR_FROM(start, y[k] = (vec)(load_unscaled(src, i, is_bf16) *
-                                             entries_at(factors, i, s.shift, singles)))
+                                             entries_at(factors, i, s.shift, singles)));
         if (PS_UNLIKELY(any_nan(y))) EACH(k) y[k] = (vec)without_nans((vec_f32)y[k]);
         EACH_VECTOR_FROM(start, y[k] = (vec)((vec_f32)y[k] + ROUNDING_ADDEND +
-                                             entries_at(zeros, i, s.shift, singles)))
+                                             entries_at(zeros, i, s.shift, singles)));
         EACH(k) y[k] = (vec)min_f32(max_f32((vec_f32)y[k], low), high) & range.mask;
         vec_store(dst + start, order_bytes(pack_u8(y)));
     }
@@ -109,11 +111,12 @@ PS_INLINE vec e2m1_magnitude_codes(vec y) {
 }
 
 PS_INLINE void divide_vectors(vec_f32 y[4], const void *src, const float *factors, size_t start,
-                              int shift, bool singles, bool is_bf16){
+                              int shift, bool singles, bool is_bf16) {
     EACH_VECTOR_FROM(start, y[k] = load_unscaled(src, i, is_bf16) /
-                                   entries_at(factors, i, shift, singles))}
+                                   entries_at(factors, i, shift, singles));
+}
 
-/* Division is slow, so each group's begins while the group before is encoded. */
+/* Division is slow, so that of four vectors begins while the four before are encoded. */
 PS_INLINE void divide_vectors_to_e2m1(uint8_t *dst, const void *src, const float *factors,
                                       vector_share s, bool singles, bool is_bf16) {
     if (!s.n) return;
@@ -143,7 +146,7 @@ PS_INLINE void count_bounds_of_vectors(uint8_t *dst, const void *src, const floa
         vec_f32 y[4];
         vec cells[4], bytes[4], reached[4];
         EACH_VECTOR_FROM(start, y[k] = load_unscaled(src, i, is_bf16) *
-                                       entries_at(factors, i, s.shift, false))
+                                       entries_at(factors, i, s.shift, false));
         EACH(k)
         cells[k] = f32_to_i32(
             (vec)min_f32(fma_f32(y[k], splat_entry(16), splat_entry(16)), splat_entry(31)));
@@ -172,8 +175,8 @@ PS_INLINE void truncate_vectors(uint8_t *dst, uint32_t *fifth_bits, const void *
     for (size_t start = 0; start < n; start += GROUP) {
         vec_f32 y[4];
         vec codes[4];
-        EACH_VECTOR_FROM(start, y[k] = load_unscaled(src, i, is_bf16) - origins[i / 32])
-        EACH_VECTOR_FROM(start, codes[k] = f32_to_i32((vec)(y[k] * factors[i / 32] + offset)))
+        EACH_VECTOR_FROM(start, y[k] = load_unscaled(src, i, is_bf16) - origins[i / 32]);
+        EACH_VECTOR_FROM(start, codes[k] = f32_to_i32((vec)(y[k] * factors[i / 32] + offset)));
         const vec bytes = order_bytes(vec_min_u8(pack_u8(codes), splat(top * 0x01010101u)));
         const uint64_t bits = top_bits_of_bytes(bytes << 3);
         vec_store(dst + start, bytes);
@@ -191,7 +194,7 @@ PS_INLINE void round_vectors(uint8_t *dst, const void *src, const float *factors
     for (size_t start = 0; start < n; start += GROUP) {
         vec codes[4];
         EACH_VECTOR_FROM(
-            start, codes[k] = nearest_away_codes(load_unscaled(src, i, is_bf16) * factors[i / 32]))
+            start, codes[k] = nearest_away_codes(load_unscaled(src, i, is_bf16) * factors[i / 32]));
         vec_store(dst + start, order_bytes(pack_i8(codes)));
     }
 }
