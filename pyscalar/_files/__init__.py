@@ -42,7 +42,7 @@ def save(
     tensors: object,
     *,
     metadata: Mapping[str, str] | None = None,
-    max_shard_size: int | str | None = None,
+    max_shard_size: float | str | None = None,
 ) -> None:
     """Write a mapping of tensor-likes as .safetensors, .npz or a model folder, or one as .npy.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._core import Tensor
+from .._core import Tensor, as_tensor
 
 
 class Entry:
@@ -52,11 +52,12 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __init__(
         self,
-        tensors: Mapping[str, Tensor | Entry],
+        tensors: Mapping[str, object],
         metadata: dict[str, Any] | Callable[[], dict[str, Any]] | None = None,
     ) -> None:
         self._entries = {
-            name: t if isinstance(t, Entry) else Entry.of(t) for name, t in tensors.items()
+            name: t if isinstance(t, Entry) else Entry.of(as_tensor(t))
+            for name, t in tensors.items()
         }
         self._metadata = {} if metadata is None else metadata
         # A loop over model[name] makes the tensor once. The pages of all others can be released.

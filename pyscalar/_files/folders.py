@@ -1,5 +1,6 @@
 """Finds the files that hold a model's weights, among all else in its folder."""
 
+import os
 from pathlib import Path
 
 from .containers.contents import MissingShardError
@@ -24,6 +25,11 @@ _PATTERNS = (
 )
 
 
+def is_placeholder(path: Path) -> bool:
+    """Whether this is the link that a killed save left for a file which the model does not have."""
+    return path.is_symlink() and not path.exists() and os.readlink(path).startswith(STAGE_PREFIX)
+
+
 def snapshot(folder: Path) -> Path:
     """The folder itself, or the main revision if it is a model's root in a Hugging Face cache."""
     if not (folder / "snapshots").is_dir():
@@ -39,6 +45,7 @@ def weight_files(folder: Path) -> list[Path]:
     """One file, which may lead to others, or the safetensors shards of a model with no index."""
     # Hidden files include the ._model.safetensors that macOS leaves on other systems' disks.
     files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    files = [path for path in files if not is_placeholder(path)]
     for pattern in _PATTERNS:
         found = [path for path in files if path.match(pattern) and not path.is_dir()]
         if not found:

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar
 
+from .downloads import check_downloaded
+
 _T = TypeVar("_T")
 
 MAX_HEADER_BYTES = 100_000_000
@@ -32,7 +34,8 @@ def read_json(path: Path, what: str | None = None) -> dict[str, Any]:
     what = what or path.name
     if path.stat().st_size > MAX_HEADER_BYTES:
         raise ValueError(f"{what} is over the limit of 100 MB")
-    return parse_object(path.read_bytes(), what)
+    check_downloaded(data := path.read_bytes(), what)
+    return parse_object(data, what)
 
 
 def field(settings: dict[str, Any], key: str, kind: type[_T], default: _T | None = None) -> _T:

@@ -13,11 +13,11 @@ from .._core import Tensor
 from . import conventions, folders
 from .checkpoint import Checkpoint
 from .containers import gguf, numpy, safetensors, shards, torch, zip
-from .containers.contents import Contents, naming
+from .containers.contents import HEAD_BYTES, Contents, naming
+from .downloads import check_downloaded, stand_in
 from .json_files import read_json
 from .xla import files as xla
 
-_HEAD_BYTES = 4096
 # A JSON object, in any encoding. No file of XLA's begins with a brace.
 _JSON = re.compile(rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{[\s\0]*["}]')
 
@@ -28,7 +28,7 @@ _FORMATS: dict[str, Callable[[bytes], object]] = {
     "zip": zip.recognizes,
     "torch": torch.recognizes,
     "index": _JSON.match,
-    "pointer": lambda head: head.startswith(shards.LFS_POINTER),
+    "stand-in": stand_in,
 }
 # Where no format's content is found, the name tells whose complaint the user needs to hear.
 _SUFFIXES = {
@@ -49,8 +49,8 @@ def _format_of(head: bytes) -> str | None:
 def _read_shard(path: Path) -> Checkpoint:
     contents = Contents.of_shard(path)
     with naming(path):
-        shards.check_downloaded(contents)
-        is_torch = _format_of(bytes(contents.view(0, _HEAD_BYTES))) in ("zip", "torch")
+        check_downloaded(head := contents.head())
+        is_torch = _format_of(head) in ("zip", "torch")
         shard = torch.read(contents) if is_torch else safetensors.read(contents)
         if not isinstance(shard, Checkpoint):
             raise ValueError("a shard must hold named tensors")
@@ -82,7 +82,7 @@ def _refuse_dtype(dtype: _core.dtype | None) -> None:
 def _read(
     contents: Contents, form: str, raw: bool, dtype: _core.dtype | None
 ) -> Checkpoint | Tensor:
-    shards.check_downloaded(contents)
+    check_downloaded(contents.head())
     if form == "npy":
         return numpy.read_npy(contents, dtype, raw)
     if form == "zip" and not torch.recognizes_archive(archive := zip.open_archive(contents)):
@@ -109,7 +109,7 @@ def _refuse_index(index: int | None) -> None:
 def _load_file(
     file: BinaryIO, path: Path | None, index: int | None, raw: bool, dtype: _core.dtype | None
 ) -> Any:
-    start, head = file.tell(), file.read(_HEAD_BYTES)
+    start, head = file.tell(), file.read(HEAD_BYTES)
     file.seek(start)
     form = _format_of(head)
     if form is None:
@@ -130,7 +130,7 @@ def _load_file(
 def _rewindable(file: Any) -> BinaryIO:
     if isinstance(file, io.BufferedIOBase) and file.seekable():
         return file  # type: ignore[return-value]
-    if isinstance(data := file.read(), str):
+    if isinstance(file, io.TextIOBase) or isinstance(data := file.read(), str):
         raise TypeError("load needs a file opened in binary mode; for text, use Literal.from_text")
     return io.BytesIO(data)
 
@@ -138,6 +138,8 @@ def _rewindable(file: Any) -> BinaryIO:
 def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
     if hasattr(file, "read"):
         return _load_file(_rewindable(file), None, index, raw, dtype)
+    if isinstance(file, bytes) and b"\0" in file:
+        raise ValueError("load takes bytes as a path; give a file's content as io.BytesIO(data)")
     path = Path(os.fsdecode(file))
     if any(part.startswith(folders.STAGE_PREFIX) for part in path.parts):
         raise ValueError(f"{str(path)!r} was left by a save that did not finish")

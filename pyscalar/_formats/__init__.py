@@ -66,13 +66,18 @@ def nextafter(x: object, toward: object) -> Any:
     """The next value of the dtype of `x` after each element, in the direction of `toward`.
 
     x: a tensor-like of any real float dtype.
-    toward: a real tensor-like that broadcasts against `x`. It is not narrowed to that dtype.
+    toward: a real tensor-like that broadcasts against `x`. As in NumPy, a Python number is first
+        rounded to the dtype of `x` if that is one of NumPy's own. Nothing else is narrowed.
 
     The result is a NumPy array or scalar of that dtype. It is `toward` where the two are equal,
     and NaN where either is. A step past the largest value overflows as a cast does: to infinity,
     else to NaN, else it stays. Raises TypeError for any other dtype.
     """
-    start, goal = _floats(x), _core.borrow(toward)
+    start = _floats(x)
+    if type(toward) in (int, float):
+        is_numpys = start.dtype in (_core.float16, _core.float32)
+        toward = _core.from_literal(toward, start.dtype if is_numpys else _core.float64)
+    goal = _core.borrow(toward)
     if goal.dtype.kind == "c":
         raise TypeError(f"toward must be real, not {goal.dtype}")
     goal = _core.from_literal(goal, _core.float64)

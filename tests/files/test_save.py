@@ -1,8 +1,10 @@
 """What `save` writes, what it refuses, and what it leaves when it is stopped."""
 
+import contextlib
 import errno
 import json
 import os
+import shutil
 import signal
 import stat
 
@@ -148,6 +150,7 @@ def test_refusals_write_nothing(tmp_path):
         ("x.npz", {"a": A}, {"metadata": {"k": "v"}}, "cannot hold metadata"),
         ("x.npz", {"a\0b": A}, {}, "the name"),
         ("x.npy", {"a": A, "b": B}, {}, "one array"),
+        ("model.safetensors.index.json", {"a": A}, {}, "the model's folder"),
         ("x.gguf", {"a": A}, {}, "cannot be written"),
     ):
         with pytest.raises(ValueError, match=cause):
@@ -201,36 +204,84 @@ def test_a_write_that_fails_or_is_killed_leaves_the_old_output(tmp_path, target)
     assert tree(tmp_path) == before
 
 
-def test_a_folder_is_whole_or_unloadable_at_every_rename_and_restored_after_ctrl_c(
-    tmp_path, monkeypatch
-):
-    ps.save(tmp_path, {"a": A, "b": A}, max_shard_size=1)
-    before, replace, count = tree(tmp_path), os.replace, 0
-    new = {"a": B, "b": B, "w": ps.quantize(WEIGHT, "fp8")}
+def values(tensors):
+    return {name: ps.from_literal(t).tobytes() for name, t in tensors.items()}
+
+
+def model(kind, array):
+    """Tensors, and the size of their shards."""
+    tensors = {"a": array, "b": array}
+    if "quantized" in kind:
+        tensors["w"] = ps.quantize(array, "fp8")
+    return tensors, 1 if "shards" in kind else None
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, links):
+    (old, _), (new, _) = model("shards", A), model("quantized shards", B)
+    ps.save(tmp_path, old, max_shard_size=1)
+    before, replace, countdown = tree(tmp_path), os.replace, 0
 
     def interrupted(source, target):
-        nonlocal count
+        nonlocal countdown
         replace(source, target)
-        try:
-            held = {name: ps.from_literal(t).tobytes() for name, t in ps.load(tmp_path).items()}
-        except ValueError:
-            pass
-        else:
-            assert held in (
-                {"a": A.tobytes(), "b": A.tobytes()},
-                {name: ps.from_literal(t).tobytes() for name, t in new.items()},
-            )
-        if (count := count - 1) == 0:
+        with contextlib.nullcontext() if links else contextlib.suppress(ValueError):
+            assert values(ps.load(tmp_path)) in (values(old), values(new))
+        if (countdown := countdown - 1) == 0:
             raise KeyboardInterrupt
 
+    def unsupported(*args, **options):
+        raise OSError(errno.ENOTSUP, "no links here")
+
     monkeypatch.setattr(os, "replace", interrupted)
-    for count in range(1, 9):  # noqa: B007
-        with pytest.raises(KeyboardInterrupt):
+    if not links:
+        monkeypatch.setattr(os, "link", unsupported)
+    for renames in range(1, 100):
+        countdown = renames
+        with contextlib.suppress(KeyboardInterrupt):
             ps.save(tmp_path, new, max_shard_size=1)
+            break
         assert tree(tmp_path) == before
-    count = 0
-    ps.save(tmp_path, new, max_shard_size=1)
-    assert set(ps.load(tmp_path)) == set(new)
+        assert not any(path.is_symlink() for path in tmp_path.iterdir())
+    assert renames > len(before)
+    assert values(ps.load(tmp_path)) == values(new)
+
+
+@pytest.mark.parametrize(
+    ("old_kind", "new_kind"),
+    [("shards", "shards"), ("one", "quantized shards"), ("quantized shards", "one")],
+)
+@pytest.mark.parametrize("in_cache", [False, True])
+def test_a_kill_at_any_rename_leaves_a_whole_model(
+    tmp_path, monkeypatch, old_kind, new_kind, in_cache
+):
+    (old, old_size), (new, new_size) = model(old_kind, A), model(new_kind, B)
+    ps.save(folder := tmp_path / "model", old, max_shard_size=old_size)
+    for path in list(folder.iterdir()) if in_cache else ():
+        path.rename(tmp_path / path.name)
+        path.symlink_to(f"../{path.name}")
+    replace, killed = os.replace, []
+
+    def copy_what_a_kill_leaves(source, target):
+        replace(source, target)
+        killed.append(shutil.copytree(folder, tmp_path / str(len(killed)), symlinks=True))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copy_what_a_kill_leaves)
+        ps.save(folder, new, max_shard_size=new_size)
+    held = [values(ps.load(copy)) for copy in killed]
+    switch = held.index(values(new))
+    assert switch and held == [values(old)] * switch + [values(new)] * (len(held) - switch)
+
+    for copy, expected in zip(killed, held, strict=True):
+        ps.save(copy / "other.npy", A)
+        assert values(ps.load(copy)) == expected
+        assert not list(copy.glob(".*"))
+
+
+def test_a_shard_size_may_be_a_whole_float(tmp_path):
+    ps.save(tmp_path, {"a": A, "b": B}, max_shard_size=1e2)
+    assert len(list(tmp_path.glob("*.safetensors"))) == 2
 
 
 def test_pending_tensors_files_and_progress(tmp_path):

@@ -75,7 +75,11 @@ def test_specials():
 def test_numbers_and_shapes():
     assert (ps.nextafter(1, 2), ps.spacing(1)) == (1 + 2**-52, 2**-52)
     assert type(ps.nextafter(np.float32(1), 1 + 1e-12)) is np.float32
-    assert ps.nextafter(np.float32(1), 1 + 1e-12) == 1 + 2**-23
+    for x in (np.float16(0.1), np.float32(0.1), np.float64(0.1)):
+        assert ps.nextafter(x, 0.1) == np.nextafter(x, 0.1) == x
+    assert ps.nextafter(np.float32(1), np.float64(1 + 1e-12)) == 1 + 2**-23
+    assert float(ps.nextafter(ps.scalar_tensor(1, "bfloat16"), 1 + 1e-12)) == 1 + 2**-7
+    assert ps.nextafter(1.0, 10**400) == 1 + 2**-52
     assert ps.nextafter(np.float16(1), [[0], [2]]).tolist() == [[1 - 2**-11], [1 + 2**-10]]
     assert (
         ps.nextafter(np.ones((0, 2)), [1, 2]).shape == ps.spacing(np.ones((0, 2))).shape == (0, 2)

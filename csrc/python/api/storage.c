@@ -78,6 +78,8 @@ static PyObject *frombuffer(PS_UNUSED PyObject *self, PyObject *args, PyObject *
                                      dtype_converter, &type, &given_shape, &offset, &packed) ||
         (is_given(given_shape) && !shape_converter(given_shape, &shape)))
         return NULL;
+    if (PyArray_Check(buffer) && PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)buffer)))
+        return PyErr_Format(PyExc_TypeError, "an array of objects has no bytes to view");
     PyArrayObject *array =
         (PyArrayObject *)PyArray_FromBuffer(buffer, PyArray_DescrFromType(NPY_UINT8), -1, offset);
     if (!array) return NULL;
@@ -118,7 +120,7 @@ FUNCTION(row_major) {
 PyMethodDef storage_functions[] = {
     {"frombuffer", (PyCFunction)(void (*)(void))frombuffer, METH_VARARGS | METH_KEYWORDS,
      "frombuffer(buffer, dtype, shape=None, *, offset=0, packed=False)\n--\n\n"
-     "The bytes of any contiguous buffer as a row-major Tensor, over the same memory.\n\n"
+     "The bytes of a C-contiguous buffer as a row-major Tensor, over the same memory.\n\n"
      "shape: by default one axis that takes all the bytes, as a dimension of -1 does. With a\n"
      "    full shape, any bytes after the last element are left out.\n"
      "offset: the number of bytes to skip.\n"

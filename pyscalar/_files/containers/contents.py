@@ -18,6 +18,8 @@ from ..checkpoint import Entry
 
 MAX_TENSORS = 1_000_000
 MAX_RANK = 64
+# This much of a file tells its format.
+HEAD_BYTES = 4096
 
 
 class MissingShardError(FileNotFoundError, ValueError):
@@ -60,6 +62,9 @@ class Contents:
         """As much of that part as the file has."""
         offset = min(offset, self.size)
         return memoryview(self.part(offset, min(nbytes, self.size - offset)))
+
+    def head(self) -> bytes:
+        return bytes(self.view(0, HEAD_BYTES))
 
     def entry(self, dtype: _core.dtype, shape: tuple[int, ...], offset: int) -> Entry:
         """A row-major, little-endian tensor, with sub-byte elements packed."""

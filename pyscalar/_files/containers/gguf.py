@@ -5,9 +5,10 @@ from itertools import zip_longest
 from ... import _core
 from ..._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
 from ..checkpoint import Checkpoint, Entry
+from ..downloads import check_downloaded
 from .contents import Contents, MissingShardError, count_elements, naming
 from .gguf_header import MAGIC, Header, TensorInfo
-from .shards import check_downloaded, merge, numbered_siblings
+from .shards import merge, numbered_siblings
 
 _PLAIN_TYPES = {
     0: _core.float32,
@@ -93,7 +94,7 @@ def _read_split(contents: Contents, count: int, raw: bool) -> Checkpoint:
     for number, path in enumerate(paths):
         part = Contents.of_shard(path)
         with naming(path if path != contents.path else None):
-            check_downloaded(part)
+            check_downloaded(part.head())
             header = Header(part)
             found = header.integer("split.no", 0), header.integer("split.count", 1)
             if found != (number, count):

@@ -6,18 +6,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..checkpoint import Entry
-from .contents import Contents, check_count
-
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+from .contents import check_count
 
 _NUMBERED = re.compile(r"(?s)(.*)-(\d{5})-of-(\d{5,6})(\.\w+)")
-
-
-def check_downloaded(contents: Contents) -> None:
-    if not contents.size:
-        raise ValueError("the file is empty")
-    if contents.view(0, len(LFS_POINTER)) == LFS_POINTER:
-        raise ValueError("the file is a Git LFS pointer, not the data; run `git lfs pull`")
 
 
 def numbered_siblings(path: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..folders import is_placeholder
 from ..json_files import field, read_json
 
 # Files that older tools wrote instead of a section of config.json, and the method each implies.
@@ -15,7 +16,7 @@ SECTIONS = ("quantization_config", "compression_config")
 
 
 def _read(path: Path) -> dict[str, Any]:
-    if path.is_symlink() and not path.exists():
+    if path.is_symlink() and not path.exists() and not is_placeholder(path):
         raise ValueError(f"{path.name} is a link to nothing; is the download complete?")
     return read_json(path) if path.is_file() else {}
 

@@ -23,6 +23,8 @@ def suffix_of(path: str) -> str | None:
     """The format that a path asks for, or None for a folder."""
     if not path:
         raise ValueError("the path is empty")
+    if path.endswith(".index.json"):
+        raise ValueError("a shard index is written with its shards; give the model's folder")
     suffix = "" if path.endswith(os.sep) else Path(path).suffix.lower()
     if suffix in _READ_ONLY_SUFFIXES and not os.path.isdir(path):
         raise ValueError(f"{suffix} cannot be written; use .safetensors, .npz, .npy or a folder")
@@ -84,7 +86,7 @@ def write(
     tensors: object,
     *,
     metadata: Mapping[str, str] | None = None,
-    max_shard_size: int | str | None = None,
+    max_shard_size: float | str | None = None,
     config: dict[str, Any] | None = None,
     files: Mapping[str, Path] | None = None,
     progress: Progress | None = None,
@@ -96,11 +98,9 @@ def write(
     """
     path = os.fsdecode(path)
     suffix = suffix_of(path)
-    named, metadata, progress = (
-        _named(tensors, suffix),
-        dict(metadata or {}),
-        progress or (lambda _: None),
-    )
+    named = _named(tensors, suffix)
+    metadata = dict(metadata or {})
+    progress = progress or (lambda _: None)
     if suffix and max_shard_size is not None:
         raise ValueError(f"max_shard_size is for a model folder, not for one {suffix} file")
 

@@ -25,11 +25,13 @@ _SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
 _WEIGHTS = re.compile(r".*\.(safetensors|gguf|bin|pt|pth|npz|h5|msgpack|onnx|ot)(\.index\.json)?")
 
 
-def shard_bytes(size: int | str | None) -> int:
+def shard_bytes(size: float | str | None) -> int:
     """A count of bytes, from one or from text such as "5GB" or "512 MiB"."""
     if size is None:
         return _DEFAULT_SHARD_BYTES
-    if not isinstance(size, str):
+    if isinstance(size, float):
+        nbytes = int(size) if size.is_integer() else 0
+    elif not isinstance(size, str):
         nbytes = operator.index(size)
     elif match := re.fullmatch(r"(\d+\.?\d*)\s*(?:([KMGT])(I?)B|B?)", size.strip().upper()):
         unit = (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " ")
@@ -70,8 +72,9 @@ def _write_json(path: Path, content: object) -> None:
 def _with_quantization(config: dict[str, Any], section: dict[str, Any] | None) -> dict[str, Any]:
     config = copy.deepcopy(config)
     for part in (config, config.get("text_config")):
-        for key in ("quantization", *settings.SECTIONS) if isinstance(part, dict) else ():
-            part.pop(key, None)  # type: ignore[union-attr]
+        if isinstance(part, dict):
+            for key in ("quantization", *settings.SECTIONS):
+                part.pop(key, None)
     return {**config, "quantization_config": section} if section else config
 
 
@@ -83,12 +86,12 @@ class FolderWriter:
         folder: Path,
         tensors: Mapping[str, Pending],
         metadata: Mapping[str, str],
-        max_shard_size: int | str | None,
+        max_shard_size: float | str | None,
     ) -> None:
-        self.nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        self.nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
         if not self.nearest.is_dir():
             raise NotADirectoryError(
-                f"{str(self.nearest)!r} is a file, but a path with no known suffix means a folder"
+                f"{str(self.nearest)!r} is not a folder, but a path with no known suffix means one"
             )
         self.folder = folder
         self.tensors = tensors
@@ -144,17 +147,16 @@ class FolderWriter:
         `keep_settings` keeps that too, for tensors that are a quantized model's stored ones.
         """
         folder = self.folder
-        present = (
-            read_json(folder / CONFIG) if config is None and (folder / CONFIG).is_file() else {}
-        )
+        present = {}
+        if config is None:
+            config = present = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
         with staging.stage_in(self.nearest) as stage:
-            drafts = stage / "model"
+            drafts = stage / staging.DRAFTS
             drafts.mkdir()
             for name, source in files.items():
                 (drafts / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, drafts / name)
             new = [*files, *self._write_weights(stage, drafts, progress)]
-            config = present if config is None else config
             if not keep_settings:
                 config = _with_quantization(config, self.weights.quantization_config())
             if config != present:
@@ -163,7 +165,7 @@ class FolderWriter:
 
             if self.nearest == folder:
                 old = [*_old_weights(folder), *(() if keep_settings else settings.SIDE_FILES)]
-                staging.replace_files(stage, drafts, folder, old, new)
+                staging.replace_files(stage, old, new)
             else:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 os.replace(drafts, folder)

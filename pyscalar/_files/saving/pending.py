@@ -1,6 +1,5 @@
 """A tensor on its way to a file: described at once, and produced a piece at a time."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ... import _core
 from ..._core import Tensor
-from ..._tensors.indirect import IndirectTensor, dense
+from ..._tensors.indirect import IndirectTensor, boxes, dense, slices
 from ..checkpoint import Entry
 
 Progress = Callable[[int], object]
@@ -56,8 +55,9 @@ class Pending:
                 raise ValueError(f"a piece of a {self.dtype} tensor is {piece.dtype}")
             data = as_bytes(piece)
             if self.dtype.bits == 4:
-                data, held = np.split(np.concatenate([held, data]), [(held.size + data.size) & ~1])
-                data = data[::2] & 15 | data[1::2] << 4
+                codes = np.concatenate([held, data])
+                paired, held = np.split(codes, [codes.size - codes.size % 2])
+                data = (paired[::2] & 15) | (paired[1::2] << 4)
             yield data
             count += piece.size
             progress(piece.size)
@@ -88,25 +88,11 @@ def as_bytes(t: Tensor) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
     return array.reshape(-1).view(np.uint8)
 
 
-def boxes(shape: tuple[int, ...], itemsize: int) -> Iterator[tuple[range, ...]]:
-    """Parts of PIECE_BYTES at most, consecutive in row-major order, as a range for each axis."""
-    limit, whole = PIECE_BYTES // itemsize, tuple(map(range, shape))
-    if math.prod(shape) <= limit:
-        yield whole
-        return
-    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
-    step = limit // math.prod(shape[axis + 1 :])
-    for outer in itertools.product(*whole[:axis]):
-        for start in whole[axis][::step]:
-            singles = (range(i, i + 1) for i in outer)
-            yield (*singles, whole[axis][start : start + step], *whole[axis + 1 :])
-
-
 def _split(t: Tensor) -> Iterator[Tensor]:
     if t.device != "cpu":
         t = dense(t)
-    for box in boxes(t.shape, t.dtype.itemsize):
-        yield t[tuple(slice(r.start, r.stop) for r in box)]
+    for box in boxes(t.shape, PIECE_BYTES // t.dtype.itemsize):
+        yield t[slices(box)]
 
 
 def as_pending(name: str, x: object) -> Pending:

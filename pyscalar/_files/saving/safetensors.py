@@ -96,8 +96,10 @@ class Shard:
         elif not tensor.nbytes or self._memory_bytes + tensor.nbytes <= _MEMORY_BYTES:
             self._memory_bytes += tensor.nbytes
             self._data[name] = data = np.empty(tensor.nbytes, np.uint8)
+            start = 0
             for chunk in tensor.chunks(progress):
-                data[: chunk.size], data = chunk, data[chunk.size :]
+                data[start : start + chunk.size] = chunk
+                start += chunk.size
         else:
             self._spool = self._spool or tempfile.TemporaryFile(dir=self._stage)  # noqa: SIM115
             self._data[name] = self._spool.tell()
