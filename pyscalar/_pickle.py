@@ -6,6 +6,7 @@ pickles depend on all of those: to change a kind's fields, add a version and kee
 
 import pickle
 from collections.abc import Callable
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,16 @@ def _dense(dtype: str, shape: tuple[int, ...], wrapped: bool, data: Any) -> Tens
     )
 
 
-def _literal(data: Tensor, shape: Any, minor_to_major: Any, shape_proto: bytes | None) -> Literal:
-    literal = Literal(data, _core.as_tensor(data).dtype, shape, minor_to_major)
-    literal._shape_proto = shape_proto
+def _field(value: object, kind: type | UnionType) -> Any:
+    """Checks a field that is kept as it is, and would otherwise fail only when it is used."""
+    if not isinstance(value, kind):
+        raise ValueError(f"the pickle is damaged: it has a stray {type(value).__name__}")
+    return value
+
+
+def _literal(data: Any, shape: Any, minor_to_major: Any, shape_proto: Any) -> Literal:
+    literal = Literal(data, _field(data, Tensor).dtype, shape, minor_to_major)
+    literal._shape_proto = _field(shape_proto, bytes | None)
     return literal
 
 
@@ -78,14 +86,27 @@ def _float_format(exponent: int, mantissa: int, bias: int, specials: Any, subnor
     )
 
 
-def _quantized(data: Tensor, scale: Tensor, zero: Tensor, axis: Any, block: Any, *rest: Any) -> Any:
-    """Version 2 has the scheme's name and a global scale after these."""
-    return wrap(data, scale, zero, *axis_and_block(axis, block, data.ndim), *rest)
+def _quantized(
+    data: Any,
+    scale: Any,
+    zero_point: Any,
+    axis: Any,
+    block: Any,
+    scheme: Any = None,
+    global_scale: Any = None,
+) -> QuantizedTensor:
+    """Version 1 has no scheme or global scale."""
+    data, scale, zero_point = (on_host(_field(t, Tensor)) for t in (data, scale, zero_point))
+    axis, block = axis_and_block(axis, block, data.ndim)
+    if global_scale is not None:
+        global_scale = on_host(_field(global_scale, Tensor))
+    return wrap(data, scale, zero_point, axis, block, _field(scheme, str | None), global_scale)
 
 
-def _planar(layout: str, arguments: dict[str, Any]) -> QuantizedTensor:
+def _planar(layout: str, arguments: Any) -> QuantizedTensor:
     from ._tensors.quantized_layouts import planar_tensor
 
+    _field(_field(arguments, dict).get("scheme"), str)
     return planar_tensor(layout, **arguments)
 
 
@@ -124,4 +145,7 @@ def restore(version: int, kind: str, *fields: Any) -> Any:
             f"cannot read a pickled {kind!r} of format version {version!r}: "
             f"this pyscalar reads up to version {VERSION}"
         )
-    return reader(*fields)
+    try:
+        return reader(*fields)
+    except (AttributeError, LookupError) as error:
+        raise ValueError(f"the pickle is damaged: its {kind!r} has a malformed field") from error

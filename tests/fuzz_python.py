@@ -11,9 +11,23 @@ with atheris.instrument_imports(include=["pyscalar"]):
     from pyscalar import _pickle
     from pyscalar._files import loading  # noqa: F401
     from pyscalar._files.xla import snapshots  # noqa: F401
+    from pyscalar._tensors.quantized_layouts import planar_tensor
 
 KINDS = [(version, kind) for version, readers in _pickle._READERS.items() for kind in readers]
 NAMES = [dtype.name for dtype in ps.dtypes]
+ROW = ps.from_literal([[*range(32)]], "float32")
+WORDS = ps.from_literal([[1, 2, 3, 4]], "int32")
+WELL_FORMED = [
+    x.__reduce_ex__(4)[1]
+    for x in (
+        ROW,
+        *(ps.quantize(ROW, scheme) for scheme in ("nvfp4", "int8_channel", "nf4", "Q4_0")),
+        planar_tensor("packed", WORDS, [1.0], scheme="int4_channel", bits=4, shape=(1, 32)),
+        ps.sparse_coo_tensor([[1]], [2], (3,)),
+        ps.Literal.from_text("s8[1,2]{0,1} {{1, 2}}"),
+        ps.Literal.from_text("(token, (f32[] 1))"),
+    )
+]
 
 
 def use(x):
@@ -57,6 +71,21 @@ def any_field(source, depth=0):
     return source.PickValueInList(choices)()
 
 
+def damaged(source, fields):
+    """The fields with one replaced, which may lie in a dict among them."""
+    key = source.PickValueInList(list(fields))
+    inner = fields[key]
+    return {**fields, key: damaged(source, inner) if isinstance(inner, dict) else any_field(source)}
+
+
+def any_state(source):
+    if source.ConsumeBool():
+        version, kind, *fields = source.PickValueInList(WELL_FORMED)
+        return version, kind, *damaged(source, dict(enumerate(fields))).values()
+    fields = [any_field(source) for _ in range(source.ConsumeIntInRange(1, 7))]
+    return *source.PickValueInList(KINDS), *fields
+
+
 def fuzz(data):
     target, rest = data[:1], data[1:]
     if target == b"P":
@@ -69,11 +98,9 @@ def fuzz(data):
         with contextlib.suppress(ValueError):
             use(ps.load(io.BytesIO(rest)))
     else:
-        source = atheris.FuzzedDataProvider(rest)
-        version, kind = source.PickValueInList(KINDS)
-        fields = [any_field(source) for _ in range(source.ConsumeIntInRange(1, 5))]
+        state = any_state(atheris.FuzzedDataProvider(rest))
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            use(_pickle.restore(version, kind, *fields))
+            use(_pickle.restore(*state))
 
 
 if __name__ == "__main__":

@@ -92,3 +92,19 @@ def test_a_newer_or_damaged_pickle_is_refused():
         restore(version + 1, *rest)
     with pytest.raises(ValueError, match="needs 16 bytes"):
         restore(version, *rest[:-1], b"short")
+
+
+@pytest.mark.parametrize("position", range(7))
+def test_a_quantized_field_of_the_wrong_type_is_refused(position):
+    restore, (version, kind, *fields) = EXAMPLES["quantized"].__reduce_ex__(4)
+    fields[position] = 1.5
+    with pytest.raises((TypeError, ValueError), match="float"):
+        restore(version, kind, *fields)
+
+
+@pytest.mark.parametrize("damage", [{"scheme": 4}, {"nested": ()}, {"nested": (WORDS, WORDS)}])
+def test_damaged_arguments_of_a_stored_weight_are_refused(damage):
+    t = planar_tensor("packed", WORDS, [1.0], scheme="int4_channel", bits=4)
+    restore, (*head, arguments) = t.__reduce_ex__(4)
+    with pytest.raises(ValueError, match=r"damaged|must be floats"):
+        restore(*head, arguments | damage)
