@@ -13,7 +13,7 @@ from .._display.table import printable
 from .._files import Checkpoint
 from .._files.checkpoint import Entry
 from .arguments import add_input_options
-from .inputs import choose, elided, is_unnamed, open_tensors
+from .inputs import LoneArray, choose, elided, open_tensors
 from .output import Result, as_json, progress_bar
 
 SUMMARY = "compare two files, and say where and why they differ"
@@ -37,12 +37,7 @@ _Entries = dict[str, Entry]
 
 _TOLERANCES = [
     ("ulps", int, "N", "steps between representable values"),
-    (
-        "ulp_error",
-        float,
-        "E",
-        "error in units of the last place; rounding to nearest is within 0.5",
-    ),
+    ("ulp_error", float, "E", "error in units of the last place; nearest rounding is within 0.5"),
     ("atol", float, "A", "absolute error"),
     ("rtol", float, "R", "error relative to the expected value"),
 ]
@@ -59,18 +54,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser, "compare")
 
 
-def _paired(actual: Checkpoint, expected: Checkpoint, args: argparse.Namespace) -> list[_Entries]:
+def _paired(
+    actual: Checkpoint, expected: Checkpoint, args: argparse.Namespace
+) -> tuple[_Entries, _Entries]:
     """The chosen entries of each file. A lone array takes the name of the other's only one."""
-    named = [side for side in (actual, expected) if not is_unnamed(side)] or [actual]
+    named = [side for side in (actual, expected) if not isinstance(side, LoneArray)] or [actual]
     names = choose({name: None for side in named for name in side}, args)
 
     def entries(side: Checkpoint) -> _Entries:
-        if side in named:
+        if not isinstance(side, LoneArray):
             return {name: entry for name, entry in side._entries.items() if name in names}
         (entry,) = side._entries.values()
         return dict.fromkeys(names if len(names) == 1 else side, entry)
 
-    return [entries(actual), entries(expected)]
+    return entries(actual), entries(expected)
 
 
 class _Diff:
@@ -141,13 +138,12 @@ class _Diff:
 def run(args: argparse.Namespace) -> Result:
     if args.actual == args.expected == "-":
         raise ValueError("only one of the two files can be standard input")
-    files = [
-        open_tensors(path, args, may_have_format=True) for path in (args.actual, args.expected)
-    ]
-    actual, expected = _paired(files[0], files[1], args)
-    diff = _Diff(actual, expected, {name: getattr(args, name) for name, *_ in _TOLERANCES})
+    actual = open_tensors(args.actual, args, may_have_format=True)
+    expected = open_tensors(args.expected, args, may_have_format=True)
+    tolerances = {name: getattr(args, name) for name, *_ in _TOLERANCES}
+    diff = _Diff(*_paired(actual, expected, args), tolerances)
     status = 0 if diff.passed else 1
     if args.json:
-        left_out = list(dict.fromkeys(elided(files[0]) + elided(files[1])))
+        left_out = list(dict.fromkeys(elided(actual) + elided(expected)))
         return status, [as_json({**diff.to_dict(), "elided": left_out})]
     return status, diff.lines()

@@ -1,6 +1,7 @@
 """Opens any file as named tensors, and chooses among them."""
 
 import argparse
+import functools
 import math
 import os
 import sys
@@ -19,13 +20,18 @@ from .._files.xla.literal import Literal, Snapshot
 from .._files.xla.modules import elision_note
 from .output import note
 
-# The names of a lone array and of a lone literal, which have none in their files.
-UNNAMED = ARRAY, LITERAL = "array", "literal"
-
 _NUMPY_SUFFIXES = (".npy", ".npz")
+_CHECKPOINT_SUFFIXES = (".safetensors", ".gguf", ".pt", ".pth")
+_DUMP_SUFFIXES = (".bin", ".raw", ".dat")
 
 
-def literals_in(x: Literal | Snapshot | None, name: str = LITERAL) -> Iterator[tuple[str, Literal]]:
+class LoneArray(Checkpoint):
+    """A file of one array, which has no name there and is given one here."""
+
+
+def literals_in(
+    x: Literal | Snapshot | None, name: str = "literal"
+) -> Iterator[tuple[str, Literal]]:
     """The arrays and tokens, under names such as literal.0 and arguments.1."""
     if isinstance(x, Snapshot):
         yield from literals_in(Literal._tuple(x.arguments), "arguments")
@@ -41,12 +47,18 @@ def as_checkpoint(loaded: Checkpoint | Tensor | Literal | Snapshot) -> Checkpoin
     if isinstance(loaded, Checkpoint):
         return loaded
     if isinstance(loaded, Tensor):
-        return Checkpoint({ARRAY: loaded})
-    return Checkpoint({name: x._array() for name, x in literals_in(loaded) if x.dtype})
+        return LoneArray({"array": loaded})
+    arrays = {name: x._array() for name, x in literals_in(loaded) if x.dtype}
+    return LoneArray(arrays) if isinstance(loaded, Literal) and loaded.dtype else Checkpoint(arrays)
 
 
 def load_path(path: str, **options: Any) -> Any:
     return load(sys.stdin.buffer if path == "-" else path, **options)
+
+
+def _dump_sizes(dtype: _core.dtype, count: int) -> tuple[int, int]:
+    """The bytes that `count` elements take unpacked, and packed."""
+    return count * dtype.itemsize, -(-count * dtype.bits // 8)
 
 
 def _read_dump(path: str, dtype: _core.dtype, shape: tuple[int, ...] | None) -> Tensor:
@@ -59,47 +71,54 @@ def _read_dump(path: str, dtype: _core.dtype, shape: tuple[int, ...] | None) -> 
     else:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     count = len(data) // dtype.itemsize if shape is None else math.prod(shape)
-    needed = count * dtype.itemsize
-    if len(data) not in (needed, -(-count * dtype.bits // 8)):
+    needed, if_packed = _dump_sizes(dtype, count)
+    if len(data) not in (needed, if_packed):
         what = "whole elements" if shape is None else f"the {needed:,} of shape {shape}"
         raise ValueError(f"the file has {len(data):,} bytes, which are not {what} in {dtype}")
     return _core.frombuffer(data, dtype, shape, packed=len(data) < needed)
 
 
+def _is_surely_dump(path: str, args: argparse.Namespace) -> bool:
+    """Finding by its content that a large file has no format can cost a copy of it."""
+    if not os.path.isfile(path):
+        return True
+    if Path(path).suffix.lower() not in _DUMP_SUFFIXES or args.shape is None:
+        return False
+    return os.path.getsize(path) in _dump_sizes(args.raw_dtype, math.prod(args.shape))
+
+
 def _read(path: str, args: argparse.Namespace, may_have_format: bool) -> Any:
-    options = {"index": args.index, "raw": args.raw}
-    if args.raw_dtype is None:
-        return load_path(path, **options)
-    if Path(path).suffix.lower() in _NUMPY_SUFFIXES:
+    load_file = functools.partial(load_path, path, index=args.index, raw=args.raw)
+    suffix = Path(path).suffix.lower()
+    if args.raw_dtype is None or suffix in _CHECKPOINT_SUFFIXES or os.path.isdir(path):
+        return load_file()
+    if suffix in _NUMPY_SUFFIXES:
         with suppress(ValueError):
-            return load_path(path, **options)
-        return load_path(path, dtype=args.raw_dtype, **options)
-    if os.path.isdir(path) or (may_have_format and Path(path).suffix == ".safetensors"):
-        return load_path(path, **options)
-    if may_have_format and os.path.isfile(path):
-        with suppress(ValueError, ImportError):
-            return load_path(path, **options)
+            return load_file()
+        return load_file(dtype=args.raw_dtype)  # it has void arrays
+    if may_have_format and not _is_surely_dump(path, args):
+        with suppress(ValueError, ImportError, MemoryError):
+            return load_file()
     return _read_dump(path, args.raw_dtype, args.shape)
 
 
 def open_tensors(path: str, args: argparse.Namespace, may_have_format: bool = False) -> Checkpoint:
-    """With --raw-dtype the file is a raw dump, unless it `may_have_format` and has one."""
+    """With --raw-dtype, a file whose suffix names no format is a raw dump.
+
+    If it `may_have_format`, as one of the two files of a diff may, its content decides.
+    """
     if args.shape is not None and args.raw_dtype is None:
         raise ValueError("--shape describes a raw dump, and needs --raw-dtype")
     try:
         checkpoint = as_checkpoint(_read(path, args, may_have_format))
     except ValueError as error:
         cause = str(error).removeprefix(f"{Path(path).name!r}: ")
-        if Path(path).suffix.lower() in (".bin", ".raw", ".dat") and args.raw_dtype is None:
+        if Path(path).suffix.lower() in _DUMP_SUFFIXES and args.raw_dtype is None:
             cause += "; if it is a raw dump, give --raw-dtype and --shape"
         raise ValueError(f"{path}: {cause}") from None
     if left_out := elision_note(checkpoint):
         note(f"{path}: {left_out}")
     return checkpoint
-
-
-def is_unnamed(checkpoint: Checkpoint) -> bool:
-    return len(checkpoint) == 1 and next(iter(checkpoint)) in UNNAMED
 
 
 def elided(checkpoint: Checkpoint) -> list[str]:
@@ -108,13 +127,15 @@ def elided(checkpoint: Checkpoint) -> list[str]:
 
 
 def _matching(names: Collection[str], patterns: Sequence[str], flag: str) -> set[str]:
-    matching: set[str] = set()
+    """The names that match any pattern. A pattern that matches none gets a note."""
+    matches: set[str] = set()
     for pattern in patterns:
         found = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
-        if not found and (flag == "--exclude" or len(patterns) > 1):
+        is_only_include = flag == "--include" and len(patterns) == 1  # which `choose` refuses
+        if not found and not is_only_include:
             note(f"{flag} {pattern!r} matches no tensor")
-        matching |= found
-    return matching
+        matches |= found
+    return matches
 
 
 def choose(names: Collection[str], args: argparse.Namespace) -> dict[str, None]:

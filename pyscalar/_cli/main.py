@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -93,7 +94,8 @@ def _run(argv: list[str]) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     try:
-        with _exiting_on_sigterm():
+        with _exiting_on_sigterm(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
             return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         note("interrupted")

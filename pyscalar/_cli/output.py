@@ -1,5 +1,6 @@
 """Results go to standard output; notes, errors and progress to standard error."""
 
+import errno
 import io
 import json
 import math
@@ -18,10 +19,13 @@ _OPTIONS = {"raw=True": "--raw", "index=": "--index", "dtype=": "--raw-dtype"}
 
 
 def note(text: str) -> None:
-    print(f"pyscalar: {printable(text)}", file=sys.stderr)
+    if sys.stderr is not None:  # None if it is closed, and print would then use standard output
+        print(f"pyscalar: {printable(text)}", file=sys.stderr)
 
 
 def describe_error(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        return "out of address space: files are mapped whole, which counts against ulimit -v"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):
@@ -66,7 +70,7 @@ def as_json(report: Mapping[str, object]) -> str:
 @contextmanager
 def progress_bar(title: str, n_elements: int) -> Iterator[Callable[[int], object]]:
     """Gives a function to call with the number of elements newly done."""
-    if not sys.stderr.isatty():
+    if not (n_elements and sys.stderr and sys.stderr.isatty()):
         yield lambda _: None
         return
     from tqdm import tqdm

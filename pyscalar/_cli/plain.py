@@ -55,15 +55,12 @@ def _lines(loaded: Any, dtype: _core.dtype | None) -> Iterator[str]:
 
 
 def _save(loaded: Any, dtype: _core.dtype | None, path: Path) -> None:
-    tensors = {
-        name: cast_later(
-            name,
-            entry,
-            dtype or _core.dtype("float32" if is_quantized(entry) else entry.kind),
-            _core.CastOptions(),
-        )
-        for name, entry in as_checkpoint(loaded)._entries.items()
-    }
+    tensors = {}
+    for name, entry in as_checkpoint(loaded)._entries.items():
+        own = _core.dtype("float32" if is_quantized(entry) else entry.kind)
+        if dtype and own.kind == "c" and dtype.kind not in "cb":
+            note(f"converting {name} to {dtype} discards its imaginary part")
+        tensors[name] = cast_later(name, entry, dtype or own, _core.CastOptions())
     if not tensors:
         raise ValueError("the file holds no arrays to save")
     saving.write(path, tensors)

@@ -14,7 +14,7 @@ from .._files.checkpoint import Entry
 from .._files.convert import is_quantized
 from .._tensors.indirect import dense
 from .arguments import add_input_options
-from .inputs import choose, elided, is_unnamed, open_tensors
+from .inputs import LoneArray, choose, elided, open_tensors
 from .output import Result, as_json, progress_bar
 
 SUMMARY = "list a file's tensors, or print one"
@@ -77,13 +77,9 @@ def _facts(entry: Entry, summary: Any, with_values: bool) -> dict[str, object]:
 
 
 def _figure(value: object) -> str:
-    return (
-        "-"
-        if value is None
-        else f"{value:.4g}"
-        if isinstance(value, float | complex)
-        else f"{value:,}"
-    )
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float | complex) else f"{value:,}"
 
 
 def _table(entries: Mapping[str, Entry], summaries: Mapping[str, Any]) -> Iterator[str]:
@@ -99,7 +95,9 @@ def _table(entries: Mapping[str, Entry], summaries: Mapping[str, Any]) -> Iterat
 
 def run(args: argparse.Namespace) -> Result:
     checkpoint = open_tensors(args.file, args)
-    name = next(iter(checkpoint)) if args.name is None and is_unnamed(checkpoint) else args.name
+    name = args.name
+    if name is None and isinstance(checkpoint, LoneArray):
+        (name,) = checkpoint
     if name is not None:
         _require(checkpoint, name, args.file)
     names = choose(checkpoint if name is None else [name], args)

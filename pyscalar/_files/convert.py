@@ -27,6 +27,11 @@ SCHEMES = tuple(name for name in RECIPES if name in compressed_tensors.SCHEMES)
 PIECE_SIZE = 1 << 21  # elements
 
 _DTYPES = {dtype.name: dtype for dtype in _core.dtypes}
+_WIDER = {
+    dtype.name: _core.int8 if dtype.kind == "i" else _core.uint8
+    for dtype in _core.dtypes
+    if dtype.kind in "iu" and dtype.bits < 8
+}
 _MODEL_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _DTYPE_KEYS = ("dtype", "torch_dtype")  # of config.json, since and before transformers 4.56
 
@@ -86,6 +91,8 @@ class Conversion:
     """What will be written to `out`. At first that is `checkpoint`, from `source`, as it is."""
 
     def __init__(self, checkpoint: Checkpoint, source: Path, out: str) -> None:
+        if not checkpoint:
+            raise ValueError("the file holds no tensors to convert")
         self.checkpoint, self.out = checkpoint, out
         self.notes: list[str] = []  # what the user should be told of the plan
         self.tensors: dict[str, Entry | Pending] = dict(self.checkpoint._entries)
@@ -93,6 +100,17 @@ class Conversion:
         self._folder = None if self._suffix else _model_folder(source)
         config = self._folder and self._folder / "config.json"
         self._config = read_json(config) if config and config.is_file() else None
+        self._widen_small_integers()
+
+    def _widen_small_integers(self) -> None:
+        """XLA's files have integers of less than a byte, which no output format holds."""
+        entries = self.checkpoint._entries
+        small = {name: entry for name, entry in entries.items() if entry.kind in _WIDER}
+        for name, entry in small.items():
+            self.tensors[name] = cast_later(name, entry, _WIDER[entry.kind], CastOptions())
+        if small:
+            kinds = ", ".join(sorted({entry.kind for entry in small.values()}))
+            self.notes.append(f"no output format holds {kinds}, so those tensors get 8 bits")
 
     @property
     def size(self) -> int:
@@ -126,9 +144,7 @@ class Conversion:
     def quantize(self, names: Collection[str], scheme: str, options: CastOptions) -> None:
         """Has the linear layers' weights among `names` quantized, and the others made plain."""
         if scheme not in SCHEMES:
-            cause = (
-                "no file that pyscalar writes holds" if scheme in RECIPES else "there is no scheme"
-            )
+            cause = "a model folder cannot hold" if scheme in RECIPES else "there is no scheme"
             raise ValueError(f"{cause} {scheme!r}; choose from {', '.join(SCHEMES)}")
         if self._suffix:
             raise ValueError(
@@ -188,8 +204,6 @@ class Conversion:
 
     def write(self, max_shard_size: str | None = None, progress: Progress | None = None) -> None:
         """Raises ValueError, before anything is written, for what the output cannot hold."""
-        if not self.tensors:
-            raise ValueError("the file holds no tensors to convert")
         self._check_space()
         saving.write(
             self.out,

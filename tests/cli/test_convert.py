@@ -127,7 +127,7 @@ def test_in_place_and_inside_the_source(pyscalar, model):
         ("model old", "--dtype --scheme is required"),
         ("model old --dtype float32 --scheme fp8", "not allowed with"),
         ("model old --scheme fp9", "no scheme 'fp9'"),
-        ("model old --scheme Q4_0", "no file that pyscalar writes holds 'Q4_0'"),
+        ("model old --scheme Q4_0", "a model folder cannot hold 'Q4_0'"),
         ("model new.safetensors --scheme fp8", "model folder"),
         ("model old --scheme fp8 --overflow raise", "saturates"),
         ("model old --scheme fp8 --include *embed*", "no weight of a linear layer"),
@@ -170,3 +170,12 @@ def test_which_weights_are_linear():
     assert linear_weights({"w": (2, 2), "b": (2,)}, {}) == ["w"]
     with pytest.raises(ValueError, match="Conv1D"):
         linear_weights({"h.0.attn.c_attn.weight": (2, 2)}, {"model_type": "gpt2"})
+
+
+def test_integers_of_less_than_a_byte_get_a_byte(pyscalar):
+    Path("m.hlo").write_text("f { a = s4[2] constant({-8, 7}) b = u2[] constant(3) }")
+    status, _, err = pyscalar("convert m.hlo out.npz --dtype float32")
+    assert status == 0 and "int4, uint2" in err
+    with np.load("out.npz") as out:
+        assert (out["f/a"].dtype, out["f/a"].tolist()) == (np.int8, [-8, 7])
+        assert (out["f/b"].dtype, out["f/b"].tolist()) == (np.uint8, 3)

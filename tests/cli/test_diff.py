@@ -95,6 +95,14 @@ def test_a_lone_array_needs_no_name(pyscalar):
         assert pyscalar(f"diff {arguments}").status == status, arguments
 
 
+@pytest.mark.parametrize("name", ["array", "literal"])
+def test_a_stored_name_is_a_name_whatever_it_is(pyscalar, name):
+    ps.save("a.npz", {name: X})
+    ps.save("b.npz", {"x": X})
+    status, out, _ = pyscalar("diff a.npz b.npz")
+    assert status == 1 and "missing from actual: x" in out
+
+
 def test_nan_matches_nan_and_json_stays_strict(pyscalar):
     np.save("a.npy", [np.nan, np.inf, 1j])
     np.save("b.npy", [np.nan, 1, 1j])

@@ -37,7 +37,7 @@ def test_help_has_examples_that_parse(pyscalar, command):
         ("dif a b", "did you mean 'diff'"),
         ("show junk.bin --raw-dtype int4", "needs --shape"),
         ("show missing", "missing: No such file or directory"),
-        ("show junk.bin", "junk.bin: .*give --raw-dtype"),
+        ("show junk.bin", "junk.bin: .*no format.*give --raw-dtype"),
         ("show junk.bin --shape 2", "needs --raw-dtype"),
         ("show junk.bin --raw-dtype int8 --shape 2,-1", "lengths such as 2,3"),
         ("show .", "no weights|junk.bin"),
@@ -66,6 +66,36 @@ def test_a_closed_pipe_keeps_the_status_and_says_nothing(pyscalar):
         done = subprocess.run([*COMMAND, *arguments.split()], stdout=writer, stderr=subprocess.PIPE)
         assert (done.returncode, done.stderr) == (status, b"")
     os.close(writer)
+
+
+def test_closed_standard_error_changes_nothing_else(pyscalar, monkeypatch):
+    np.save("a.npy", [1.0])
+    arguments = "diff a.npy a.npy --json --exclude typo"
+    expected = pyscalar(arguments).out
+    monkeypatch.setattr(sys, "stderr", None)
+    assert pyscalar(arguments) == (0, expected, "")
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("output", ["", "-o b.npy"])
+def test_a_warning_is_one_line(pyscalar, output):
+    np.save("a.npy", [1j])
+    status, _, err = pyscalar(f"a.npy --dtype float32 {output}")
+    assert status == 0 and re.fullmatch("pyscalar: .*imaginary part\n", err)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_cap_on_address_space_is_named(pyscalar):
+    code = """
+        import re, resource
+        from pyscalar._cli.main import main
+        used = 1024 * int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20), resource.RLIM_INFINITY))
+        assert main(["show", "a.npy"]) == 2
+    """
+    np.lib.format.open_memmap("a.npy", "w+", "u1", (200 << 20,))
+    done = run_python(code, check=False)
+    assert done.returncode == 0 and "ulimit -v" in done.stderr
 
 
 def test_standard_input_and_a_narrow_encoding(pyscalar):
@@ -129,8 +159,11 @@ def test_a_tensor_larger_than_memory(pyscalar):
         resource.setrlimit(resource.RLIMIT_DATA, (used + (120 << 20), resource.RLIM_INFINITY))
         assert main("convert a.npy b.safetensors --dtype bfloat16".split()) == 0
         assert main("diff b.safetensors a.npy".split()) == 0
+        assert main("diff c.bin a.npy --raw-dtype float16".split()) == 1
+        assert main("diff c.bin a.npy --raw-dtype float16 --shape 70000000".split()) == 1
     """
     np.lib.format.open_memmap("a.npy", "w+", "f2", (70_000_000,))[-1] = 3
+    np.memmap("c.bin", "f2", "w+", shape=70_000_000)[-1] = 4
     run_python(code, PYSCALAR_NUM_THREADS="1")
     assert ps.item(ps.load("b.safetensors")["array"], -1) == 3
     os.remove("b.safetensors")

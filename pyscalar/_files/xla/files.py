@@ -79,7 +79,13 @@ def _load_binary(file: BinaryIO, head: bytes, size: int, index: int | None) -> L
         return snapshots.read_either(data, index)
     if re.match(rb"\x0a%b[A-Za-z_][ -~]*\x12" % _VARINT, head):
         return pick([snapshots.read_module(data)], index)
-    return pick([Literal._from_tree(proto.read_literal(data))], index)
+    try:
+        literal = Literal._from_tree(proto.read_literal(data))
+    except ValueError as error:
+        if first_field:
+            raise
+        raise ValueError(f"the file starts like no format that pyscalar reads ({error})") from None
+    return pick([literal], index)
 
 
 def load(file: BinaryIO, *, index: int | None) -> Loaded:

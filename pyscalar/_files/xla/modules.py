@@ -19,7 +19,8 @@ EMPTY_MODULE = (
 )
 
 HOW_TO_PRINT = {
-    "hlo": "XLA prints large constants only with --xla_dump_large_constants in XLA_FLAGS",
+    "hlo": "XLA prints large constants only with --xla_dump_large_constants in XLA_FLAGS, "
+    "or with print_large_constants in HloPrintOptions",
     "mlir": "MLIR prints large constants unless --mlir-elide-elementsattrs-if-larger "
     "(large_elements_limit in Python) or --mlir-elide-resource-strings-if-larger is set",
 }
