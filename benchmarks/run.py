@@ -4,8 +4,15 @@ import argparse
 from pathlib import Path
 
 import casts
+from compare import comparisons
+from decoding import decoding
 from features import features
-from files import files
+from files import files, modules
+from formats import float_formats
+from losses import losses
+from opening import opening
+from paths import paths
+from quantizing import print_quantizing
 from scalars import scalars
 from timing import machine
 
@@ -19,7 +26,15 @@ def main() -> None:
         "numkong": casts.numkong,
         "pairs": lambda: casts.all_pairs(args.plots),
         "sizes": lambda: casts.sweep(args.plots),
+        "paths": paths,
+        "losses": losses,
+        "formats": float_formats,
+        "comparing": comparisons,
+        "decoding": decoding,
+        "quantizing": print_quantizing,
+        "opening": opening,
         "files": files,
+        "modules": modules,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; by default, all")

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import XLA_NAMES, random_array
+from xla_text import FUZZ_SEEDS
 
 import pyscalar as ps
 
@@ -30,21 +31,15 @@ assert np.asarray(ps.from_literal(literal, "bfloat16")).tolist() == [[0, 2, 4], 
 print(f"main job passed with Python {platform.python_version()} and NumPy {np.__version__}")
 """
 # The tests that need no other process and no framework.
-CORE_TESTS = [
-    "casts",
-    "layouts",
-    "scalars",
-    "inputs",
-    "tensor",
-    "dlpack",
-    "sparse",
-    "quantized",
-    "mx",
-    "testing",
-    "pickle",
-    "xla_text",
-    "xla_proto",
-    "memory",
+CORE_TESTS = """
+    casts layouts lists scalars formats neighbours inputs tensor indexing dlpack sparse
+    quantized quantized_layouts quantize mx testing figures pickle gguf safetensors conventions
+    xla_text xla_proto stablehlo memory
+""".split()
+# These take only the name of an instruction set.
+FEATURE_CHECKS = [
+    f"check_{name}"
+    for name in ("compare", "decode", "new_dtypes", "packing", "quantize", "rounding")
 ]
 
 
@@ -111,6 +106,7 @@ def kernels(long):
             (run, *runner, layouts, isa, 20_000 if long else 1000),
         ]
         if isa != "portable" or not runner:
+            calls += [(run, *runner, check, isa) for check in native(build, *FEATURE_CHECKS)]
             stride = (61 if runner else 1) if long else 4099  # QEMU would need five hours for all
             calls += [(run, *runner, exhaustive, stride, isa)]
     together(*calls)
@@ -124,6 +120,7 @@ def sanitizers(long):
             (run, program, NATIVE_SETS[-1], n)
             for program, n in zip(programs, (1, 1000), strict=True)
         ),
+        *((run, check, NATIVE_SETS[-1]) for check in native("asan", *FEATURE_CHECKS)),
         (run, *native("tsan", "check_threads")),
     )
     flags = "-O1 -g1 -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -150,8 +147,8 @@ def sanitizers(long):
 
 
 def fuzz(long):
-    """libFuzzer on the text parser and the planner, and atheris on protos, files and pickles."""
-    text, plan = native("fuzz", "fuzz_text", "fuzz_plan")
+    """libFuzzer on the parsers, the planner and the decoders; atheris on files and pickles."""
+    text, plan, gguf, decode = native("fuzz", "fuzz_text", "fuzz_plan", "fuzz_gguf", "fuzz_decode")
     arrays = [ps.Literal.from_array(random_array(name, (2, 3)), (0, 1)) for name in XLA_NAMES]
     nested = ps.Literal.from_text("(f32[] nan(0x1), (token, pred[1] {1}))")
     texts = [x.to_text().encode() for x in (*arrays, nested)]
@@ -164,20 +161,29 @@ def fuzz(long):
         b"\4\0\0\0\0\0\0\0\x10\6*\0\7",
     ]
     files += [b'shape { element_type: U8 layout { } } u8s: "\\001"']
+    modules = [seed.encode() for seed in FUZZ_SEEDS]
     seeds = {
-        "text": texts,
+        "text": texts + modules,
         "plan": [bytes(range(96))],
-        "python": [b"P" + p for p in protos] + [b"L" + f for f in files] + [b"U"],
+        "python": [b"P" + p for p in protos] + [b"L" + f for f in files + modules] + [b"U"],
     }
     commands = {
         "text": [text],
         "plan": [plan, "-max_len=96"],
         "python": [sys.executable, ROOT / "tests/fuzz_python.py"],
+        "gguf": [gguf],
+        "decode": [decode, "-max_len=200"],
+        "checkpoints": [
+            sys.executable,
+            ROOT / "tests/fuzz_checkpoints.py",
+            "-max_len=120",
+            "-len_control=0",
+        ],
     }
 
     def one(name, quick_runs):
         with tempfile.TemporaryDirectory() as corpus:
-            for i, seed in enumerate(seeds[name]):
+            for i, seed in enumerate(seeds.get(name, [])):
                 Path(corpus, str(i)).write_bytes(seed)
             limit = "-max_total_time=600" if long else f"-runs={quick_runs}"
             run(
@@ -191,7 +197,15 @@ def fuzz(long):
                 label=name,
             )
 
-    together((one, "text", 100_000), (one, "plan", 2000), (one, "python", 30_000), jobs=3)
+    runs = {
+        "text": 100_000,
+        "plan": 2000,
+        "python": 30_000,
+        "gguf": 100_000,
+        "decode": 3000,
+        "checkpoints": 5000,
+    }
+    together(*((one, name, count) for name, count in runs.items()))
 
 
 def stress(long):

@@ -12,14 +12,16 @@ WEAKER = {
     "avx512": ["avx2", "portable"],
 }
 FILES = ["casts", "layouts", "stochastic", "quantized", "mx", "testing"]
+MORE_FILES = ["formats", "quantize", "quantized_layouts", "figures"]
 
 
 @pytest.mark.parametrize("isa", WEAKER[ps.config()["isa"]])
-def test_under(isa):
+@pytest.mark.parametrize("files", [FILES, pytest.param(MORE_FILES, marks=pytest.mark.slow)])
+def test_under(isa, files):
     code = """
         import sys, pytest, pyscalar
         assert pyscalar.config()["isa"] == sys.argv[1]
         sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", *sys.argv[2:]]))
     """
-    paths = [path for name in FILES for path in ROOT.glob(f"tests/*/test_{name}.py")]
+    paths = [next(ROOT.glob(f"tests/*/test_{name}.py")) for name in files]
     assert " passed" in run_python(code, isa, *paths, PYSCALAR_ISA=isa).stdout
