@@ -284,6 +284,17 @@ def test_a_shard_size_may_be_a_whole_float(tmp_path):
     assert len(list(tmp_path.glob("*.safetensors"))) == 2
 
 
+def test_side_files_are_all_but_copies_of_the_weights(tmp_path):
+    kept = {"tokenizer.model", "training_args.bin", "sparse_linear.pt", "original/params.json"}
+    kept |= {"2_Dense/model.safetensors", "2_Dense/config.json"}
+    stale = {"config.json", "model.safetensors", "pytorch_model.bin", "tf_model.h5", "q4.gguf"}
+    stale |= {"pytorch_model.bin.index.json", "original/consolidated.00.pth", "onnx/model.onnx"}
+    for name in kept | stale:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert set(saving.side_files(tmp_path)) == kept
+
+
 def test_pending_tensors_files_and_progress(tmp_path):
     source = write_model(tmp_path / "source", {"a": A}, model_type="old")
     (source / "sub").mkdir()

@@ -59,13 +59,12 @@ def _check_unblocked(scale: Entry, shape: tuple[int, ...], strategy: str) -> Non
 
 
 def _group_indices(model: Model, name: str, weights: dict[str, Any]) -> Entry | None:
-    if weights.get("actorder") in ("group", "dynamic", True):
-        groups = model.claim(f"{name}_g_idx", "int32", "int64")
-    elif (stored := model.claim_if_stored(f"{name}_g_idx", "int32", "int64")) is None:
+    is_reordered = weights.get("actorder") in ("group", "dynamic", True)
+    claim = model.claim if is_reordered else model.claim_if_stored
+    groups = claim(f"{name}_g_idx", "int32", "int64")
+    if groups is None or (groups.read().numpy() == -1).all():  # -1 until they are chosen
         return None
-    else:
-        groups = stored
-    return None if (groups.read().numpy() == -1).all() else groups  # -1 until they are chosen
+    return groups
 
 
 def _unpacked_shape(model: Model, name: str) -> tuple[int, ...]:

@@ -22,7 +22,12 @@ SINGLE, INDEX, CONFIG = "model.safetensors", "model.safetensors.index.json", "co
 
 _DEFAULT_SHARD_BYTES = 2 * 10**9
 _SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
-_WEIGHTS = re.compile(r".*\.(safetensors|gguf|bin|pt|pth|npz|h5|msgpack|onnx|ot)(\.index\.json)?")
+# The model's weights in any format, and the folders in which hubs and trainers keep more copies.
+_WEIGHTS = re.compile(
+    r"[^/]*\.(safetensors|gguf|index\.json)"
+    r"|([^/]*(model|consolidated)[^/]*|(original|onnx|checkpoint-\d+)/.*)"
+    r"\.(safetensors|bin|pt|pth|npz|h5|msgpack|onnx|onnx_data|ot)(\.index\.json)?"
+)
 
 
 def shard_bytes(size: float | str | None) -> int:

@@ -10,7 +10,7 @@ def cannot_hold(name: str, dtype: _core.dtype, where: str) -> ValueError:
     hint = "complex64" if wider is dtype else wider
     return ValueError(
         f"{where} cannot hold {name!r} as {dtype}; "
-        f"convert it, with from_literal or as with --dtype {hint}"
+        f"convert it first, with from_literal or --dtype {hint}"
     )
 
 

@@ -54,7 +54,7 @@ def check(tensors: Mapping[str, Pending], metadata: Mapping[str, str]) -> None:
             raise ValueError(
                 f".safetensors cannot hold {name!r}, of shape {tensor.shape}: "
                 "float4 is written in pairs along the last axis; "
-                "convert it, with from_literal or as with --dtype float32"
+                "convert it first, with from_literal or --dtype float32"
             )
     described = [dict(metadata), {name: tensor.shape for name, tensor in tensors.items()}]
     header_bytes = len(json.dumps(described, ensure_ascii=False).encode())
