@@ -57,6 +57,22 @@ static ps_status decode_hex(const ps_scanner *s, const char *digits, size_t n_by
     return ps_syntax_error(&at, "expected a hex digit, found byte 0x%02x", (uint8_t)*digits);
 }
 
+/* How many bits of a byte count, where 0 stands for a boolean, which any bit makes true. */
+static int bits_in_byte(const ps_dtype *type) {
+    return type->kind == 'b' ? 0 : PS_MIN(type->bits, 8);
+}
+
+/* Allocates `*data`. Sub-byte elements and booleans get their usual bytes, as NumPy expects. */
+static ps_status decode_elements(const ps_scanner *s, const char *digits, size_t n_bytes,
+                                 const ps_dtype *type, char **data) {
+    const int bits = bits_in_byte(type);
+    PS_TRY(decode_hex(s, digits, n_bytes, bits ? (uint8_t)((1 << bits) - 1) : UINT8_MAX, data));
+    if (bits) return PS_OK;
+    char *bytes = *data;
+    for (size_t i = 0; i < n_bytes; i++) bytes[i] = bytes[i] != 0;
+    return PS_OK;
+}
+
 static ps_status count_bytes(const ps_scanner *at, ps_span hex, size_t *n_bytes) {
     *n_bytes = hex.length / 2 - 1;
     if (hex.length < 2 || memcmp(hex.at, "0x", 2) != 0)
@@ -93,14 +109,9 @@ ps_status ps_read_hex_elements(const ps_scanner *s, ps_span hex, ps_literal *arr
     array->splat = !packed && given == (size_t)type->itemsize;
     if (given != needed && !packed && !array->splat) return wrong_length(&at, needed, given);
 
-    const uint8_t mask = type->bits < 8 && !packed ? (uint8_t)ps_value_mask(type) : UINT8_MAX;
-    PS_TRY(decode_hex(s, hex.at + 2, given, mask, &array->data));
-    if (packed) return unpack_bits(array, (size_t)size);
-    if (type->kind == 'b') {
-        char *data = array->data;
-        for (size_t i = 0; i < given; i++) data[i] = data[i] != 0;
-    }
-    return PS_OK;
+    if (!packed) return decode_elements(s, hex.at + 2, given, type, &array->data);
+    PS_TRY(decode_hex(s, hex.at + 2, given, UINT8_MAX, &array->data));
+    return unpack_bits(array, (size_t)size);
 }
 
 /* ---- Resources ---- */
@@ -110,7 +121,8 @@ enum { ALIGNMENT_BYTES = 4 }; /* a blob starts with the alignment that it wants 
 struct ps_blob {
     ps_blob *next;
     ps_span key, hex;
-    ptrdiff_t first_user; /* the index of a constant, or -1 */
+    /* For each bits_in_byte, which constant has decoded it so, counting from 1; or 0. */
+    ptrdiff_t first_user[8 + 1];
 };
 
 void ps_free_blobs(ps_blob *blobs) {
@@ -134,7 +146,7 @@ static ps_status parse_entries(ps_scanner *s, const char *close, const char *con
         } else if (!*path && ps_take_string(s, &hex)) {
             ps_blob *blob = ps_alloc_or_fail(sizeof *blob);
             if (!blob) return PS_MEMORY_ERROR;
-            *blob = (ps_blob){*blobs, key, hex, -1};
+            *blob = (ps_blob){.next = *blobs, .key = key, .hex = hex};
             *blobs = blob;
         } else {
             PS_TRY(ps_skip_group(s));
@@ -163,8 +175,7 @@ static int compare_blobs(const void *a, const void *b) {
     return compare_keys((*(ps_blob *const *)a)->key, (*(ps_blob *const *)b)->key);
 }
 
-/* A file of several modules may repeat a key. The next blob of that name is meant, if any follows.
- */
+/* A file of several modules may repeat a key, so the next blob of that name is preferred. */
 static ps_blob *find_blob(ps_blob **sorted, size_t n, ps_span key) {
     size_t low = 0;
     for (size_t high = n; low < high;) {
@@ -190,10 +201,12 @@ static ps_status use_blob(const ps_scanner *s, ps_blob *blob, ps_constant *const
     given -= ALIGNMENT_BYTES;
     const size_t needed = (size_t)size << array->dtype->log2_size;
     if (given != needed) return wrong_length(&at, needed, given);
-    constant->lender = blob->first_user;
-    if (blob->first_user >= 0) return PS_OK;
-    blob->first_user = index;
-    return decode_hex(s, blob->hex.at + 2 + 2 * ALIGNMENT_BYTES, given, UINT8_MAX, &array->data);
+    ptrdiff_t *first_user = &blob->first_user[bits_in_byte(array->dtype)];
+    constant->lender = *first_user - 1;
+    if (*first_user) return PS_OK;
+    *first_user = index + 1;
+    const char *digits = blob->hex.at + 2 + 2 * ALIGNMENT_BYTES;
+    return decode_elements(s, digits, given, array->dtype, &array->data);
 }
 
 ps_status ps_resolve_resources(const ps_scanner *s, ps_blob *blobs, ps_constant *first) {

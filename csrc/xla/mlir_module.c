@@ -68,9 +68,10 @@ typedef struct {
 static ps_status find_value(ps_scanner *s, bool *found) {
     while (!ps_take(s, '}')) {
         ps_scanner after = *s;
-        const ps_span key = ps_take_name(&after); /* TOSA's is the plural */
-        if ((*found =
-                 (ps_spells(key, "value") || ps_spells(key, "values")) && ps_take(&after, '='))) {
+        const ps_span key = ps_take_name(&after);
+        const bool is_value = ps_spells(key, "value") || ps_spells(key, "values"); /* TOSA's */
+        *found = is_value && ps_take(&after, '=');
+        if (*found) {
             *s = after;
             return PS_OK;
         }
@@ -88,11 +89,11 @@ static ps_status visit_constant(finder *f, const constant_operation *operation) 
         if (!found) ps_take(s, '>');
     }
     ps_take_text(s, "#vhlo.tensor_v1<");
-    f->depth += found;
+    const bool in_function = f->depth > f->function_depth;
+    f->depth += found; /* the dictionary that holds the value is still open */
     if (operation->may_be_scalar && !ps_starts_attribute(*s)) return PS_OK;
 
     const ps_span none = {0}, unnamed = {"constant", 8};
-    const bool in_function = f->depth - found > f->function_depth;
     ps_constant *constant = ps_append_constant(&f->tail, in_function ? f->function : none,
                                                f->result.at ? f->result : unnamed);
     return constant ? ps_parse_attribute(s, constant) : PS_MEMORY_ERROR;
@@ -123,8 +124,7 @@ static void visit_symbol_name(finder *f) {
 
 /* ---- The outline ---- */
 
-/* Whether the name that was just taken is an operation's, and not an attribute's or a location's.
- */
+/* Whether the name just taken is an operation's, and not an attribute's or a location's. */
 static bool names_operation(ps_scanner s, bool is_quoted) {
     if (is_quoted) return ps_take_text(&s, "()");
     return ps_peek(&s) != '=' && ps_peek(&s) != ',' && ps_peek(&s) != '}';

@@ -221,7 +221,7 @@ def test_a_cut_is_noticed(text, start, end):
         ("//\n// Generated\n//\n\n.version 8.3", "PTX"),
         (b"\x7fELF\2\1\1\0", "machine code"),
         ("digraph G {", "Graphviz"),
-        ("\n<!DOCTYPE html>", "HTML"),
+        ("\n<!DOCTYPE html>", "web page"),
         ("\ufeffBufferAssignment:\r\n", "buffer assignment"),
         ('xla_dump_to: "x"', "debug options"),
         (gzip.compress(b"module {}", mtime=0), "compressed"),

@@ -194,3 +194,13 @@ def test_a_huge_splat_takes_no_memory():
     smaller = from_text("dense<3> : tensor<50x50xi32>")
     for again in (from_text(smaller.to_text()), ps.Literal.from_proto(smaller.to_proto())):
         assert_same(again, np.full((50, 50), 3, np.int32))
+
+
+def test_a_resource_is_read_as_each_of_its_users_types():
+    """ml_dtypes would take a stray high bit of a float4 for its sign."""
+    types = ["f4E2M1FN", "ui8", "i1", "ui2", "ui4", "i8"]
+    body = " ".join(f"%{t} = mhlo.constant dense_resource<w> : tensor<2x{t}>" for t in types)
+    blob = '{-# dialect_resources: {builtin: {w: "0x01000000F506"}} #-}'
+    constants = ps.load(io.BytesIO(f"func @f() {{ {body} }} {blob}".encode()))
+    stored = [t.numpy().tobytes().hex() for t in constants.values()]
+    assert stored == ["0506", "f506", "0101", "0102", "0506", "f506"]

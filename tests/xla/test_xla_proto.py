@@ -130,3 +130,10 @@ def test_jaxlib_reads_what_we_write_and_writes_what_we_read(name):
     assert_same(
         ps.Literal.from_text(next(line for line in printed.splitlines() if "constant(" in line)), x
     )
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_numpy_sees_no_stray_high_bits(size):
+    clean = ps.Literal(b"\x01" * size, "float4_e2m1fn", (size,)).to_proto()
+    array = np.asarray(ps.Literal.from_proto(clean[:-1] + b"\xf1"))
+    assert array.tobytes() == b"\x01" * size and array[-1] == 0.5

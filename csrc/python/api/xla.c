@@ -120,8 +120,7 @@ FUNCTION(parse_module) {
 
 enum { PIECE_BYTES = 1 << 16 };
 
-/* A splat may have more elements than any memory holds, and should fail before it fills this one.
- */
+/* A splat may have more elements than memory holds, and should fail before it fills that. */
 static bool text_may_fit(const ps_tensor *view) {
     const size_t n_bytes = ps_shortest_text_bytes(view);
     if (n_bytes < 1 << 30) return true;

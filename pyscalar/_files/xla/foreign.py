@@ -18,7 +18,6 @@ _KINDS = [
     (rb"(?://.*\s+)*+\.version \d", f"PTX assembly; {_INSTEAD}"),
     (rb"\x7fELF", f"machine code (an ELF file); {_INSTEAD}"),
     (rb"\s*digraph\b", f"a Graphviz drawing; {_INSTEAD}"),
-    (rb"(?i:\s*<(?:!doctype )?html)", "an HTML page"),
     (rb"\s*(?:BufferAssignment:|Total bytes used:)", f"XLA's buffer assignment; {_INSTEAD}"),
     (rb"HloLiveRange", f"XLA's list of live ranges; {_INSTEAD}"),
     (rb"Memory Space:", f"XLA's report of memory use; {_INSTEAD}"),

@@ -51,9 +51,10 @@ def _elements(records: wire.Records, shape: ArrayShape) -> Tensor:
         flat = _core.empty(shape.dtype, shape.bounds)
         _core.decode_varints(flat, data)
         return flat
-    if data.size < _IN_PLACE_FROM_BYTES:
-        data = _core.from_literal(data)
-    return _core.from_bytes(data, shape.dtype, shape.bounds)
+    flat = _core.from_bytes(data, shape.dtype, shape.bounds)
+    # A copy clears the high bits of sub-byte elements, which XLA ignores and ml_dtypes does not.
+    needs_copy = data.size < _IN_PLACE_FROM_BYTES or shape.dtype.bits < 8
+    return _core.from_literal(flat) if needs_copy else flat
 
 
 def _read_array(records: wire.Records, data: Tensor, shape: ArrayShape) -> Array:
