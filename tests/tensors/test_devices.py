@@ -6,6 +6,8 @@ import pytest
 from support import assert_same, need
 
 import pyscalar as ps
+from pyscalar._interop.registry import library_named
+from pyscalar._tensors.devices import DeviceTensor
 
 
 def test_meta():
@@ -81,6 +83,14 @@ def test_indexing_stays_on_the_device(name):
     jax, values = need("jax"), np.arange(12).reshape(4, 3).astype(name)
     x = jax.device_put(values.astype(np.float32), jax.devices("cpu")[1])
     check_indexing(ps.as_tensor(ps.astype(x, name)), values)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "complex64"])
+def test_indexing_through_torch(name):
+    """A CPU tensor takes the way of one on a GPU, which test_cuda.py covers where there is one."""
+    need("torch")
+    values = np.arange(12).reshape(4, 3).astype(name)
+    check_indexing(DeviceTensor.of(library_named("torch"), ps.as_tensor(values).torch()), values)
 
 
 def test_indexing_a_meta_tensor():
