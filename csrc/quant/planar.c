@@ -60,6 +60,9 @@ static void take_axes(planar_source *s, int rank, const ptrdiff_t *size) {
             s->planes[p].strides[a] = t && rank && t->shape[a] > 1 ? t->strides[a] : 0;
         }
     }
+    if (s->copies_codes)
+        ps_row_major_strides(size, rank, s->planar.codes.stored->dtype->itemsize,
+                             s->planes[CODES].strides);
     s->period = 0;
     if (s->planar.groups)
         s->period = (size_t)s->planar.scales.stored->shape[rank - 1], s->block[rank - 1] = 1;
@@ -91,11 +94,13 @@ static bool merge_into(planar_source *s, int a) {
     return true;
 }
 
-/* Longer rows are faster. Only arrays that users give can have short ones. */
-static void merge_axes(planar_source *s) {
+static bool any_packed(const planar_source *s) {
     for (int p = 0; p < N_PLANES; p++)
-        if (s->planes[p].plane.packing) return;
-    if (s->planar.groups || is_present(s, OUTER)) return;
+        if (s->planes[p].plane.packing) return true;
+    return false;
+}
+
+static void merge_axes(planar_source *s) {
     for (int a = s->base.rank - 1; a > 0; a--) {
         if (!merge_into(s, a)) continue;
         for (int b = a; b < s->base.rank; b++) {
@@ -107,19 +112,34 @@ static void merge_axes(planar_source *s) {
     }
 }
 
+/* Longer rows are faster. Only arrays that users give can have short ones. */
+static void plan_axes(planar_source *s, int rank, const ptrdiff_t *size) {
+    s->copies_codes = false;
+    take_axes(s, rank, size);
+    if (any_packed(s) || s->planar.groups || is_present(s, OUTER)) return;
+    merge_axes(s);
+
+    const ps_tensor *codes = s->planar.codes.stored;
+    if (s->base.rank == 1 || s->base.size[s->base.rank - 1] >= PS_MIN_ROW_IN_PLACE ||
+        ps_is_row_major(codes) || memcmp(codes->shape, size, (size_t)rank * sizeof *size))
+        return;
+    s->copies_codes = true;
+    take_axes(s, rank, size);
+    merge_axes(s);
+}
+
 static bool needs_stage(const planar_source *s, int plane) {
     const plane_reader *r = &s->planes[plane];
+    if (plane == CODES && s->copies_codes) return true;
     return r->strides[s->base.rank - 1] != r->plane.stored->dtype->itemsize;
 }
 
 static void choose_tile(planar_source *s) {
     ps_source *base = &s->base;
     const size_t length = (size_t)PS_MAX(base->size[base->rank - 1], 1);
-    const bool transposes = needs_stage(s, CODES) && base->rank > 1;
-    bool any_packed = false;
-    for (int p = 0; p < N_PLANES; p++) any_packed |= s->planes[p].plane.packing != PS_NOT_PACKED;
+    const bool transposes = needs_stage(s, CODES) && !s->copies_codes && base->rank > 1;
     base->row_axis = base->rank - 2;
-    for (int a = 0; transposes && !any_packed && a < base->rank - 1; a++)
+    for (int a = 0; transposes && !any_packed(s) && a < base->rank - 1; a++)
         if (s->planes[CODES].strides[a] == s->planar.codes.stored->dtype->itemsize)
             base->row_axis = a;
     base->tile_columns = PS_MIN(length, s->planar.groups ? GATHERED_COLUMNS : PS_MAX_TILE_COLUMNS);
@@ -230,8 +250,7 @@ static ps_status prepare(planar_source *s, const ps_planar *given, int rank,
         s->base.stored[i] = planes[i]->stored;
     }
     s->base.stored[N_PLANES] = p->groups;
-    take_axes(s, rank, size);
-    merge_axes(s);
+    plan_axes(s, rank, size);
     choose_tile(s);
     reserve(&s->base, sizeof(open_tile_state));
     s->indices = reserve(&s->base, p->groups ? s->base.tile_columns * sizeof(uint32_t) : 0);

@@ -2,6 +2,8 @@
  * are unpacked, and one kernel puts them together. */
 #include "quant/planar_read.h"
 
+#include "layout/span.h"
+
 enum { FEW_GROUPS = 256 }; /* which a byte can count */
 
 static void open_plane(const planar_source *s, int plane, const ps_tile *tile, size_t first_column,
@@ -23,6 +25,23 @@ static void open_plane(const planar_source *s, int plane, const ps_tile *tile, s
     }
     ((open_tile_state *)scratch)->windows[plane] =
         ps_open_window(&r->plane, matrix, strides, first, count, scratch + r->stage);
+}
+
+static void copy_codes(const planar_source *s, const ps_tile *tile, char *scratch) {
+    const ps_tensor *codes = s->planar.codes.stored;
+    const int last = s->base.rank - 1;
+    const size_t length = (size_t)s->base.size[last], n = tile->n_columns;
+    const size_t pitch = n << codes->dtype->log2_size;
+    char *stage = scratch + s->planes[CODES].stage;
+    size_t first = 0;
+    for (int a = 0; a <= last; a++)
+        first = first * (size_t)s->base.size[a] + (size_t)tile->position[a];
+    const size_t at_once = n == length ? tile->n_rows : 1; /* whole rows make one span */
+    for (size_t row = 0; row < tile->n_rows; row += at_once)
+        ps_read_span(stage + row * pitch, codes, first + row * length, at_once * n);
+    ((open_tile_state *)scratch)->windows[CODES] =
+        (ps_window){stage, (ptrdiff_t)pitch, last ? (size_t)tile->position[last - 1] : 0,
+                    (size_t)tile->position[last], n};
 }
 
 /* As bytes where there are few enough groups, and otherwise as they are. */
@@ -51,7 +70,10 @@ void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch)
     const size_t first = s->period ? 0 : column / block;
     const size_t last = s->period ? s->period - 1 : (column + tile->n_columns - 1) / block;
     ((open_tile_state *)scratch)->widened_row = SIZE_MAX;
-    open_plane(s, CODES, tile, column, tile->n_columns, scratch);
+    if (s->copies_codes)
+        copy_codes(s, tile, scratch);
+    else
+        open_plane(s, CODES, tile, column, tile->n_columns, scratch);
     open_plane(s, SCALES, tile, first, last + 1 - first, scratch);
     if (is_present(s, OFFSETS)) open_plane(s, OFFSETS, tile, first, last + 1 - first, scratch);
     if (is_present(s, OUTER)) {

@@ -22,6 +22,8 @@ typedef struct {
     /* Scales in a row, if a tile takes them all: with groups, or where they repeat along it. */
     size_t period;
     plane_reader planes[N_PLANES];
+    /* Whether each tile copies its codes, whose strides above are then those of a row-major array. */
+    bool copies_codes;
     ps_dequantizing how;
     bool wide;      /* whether scales and offsets are float64 */
     size_t indices; /* a place in the scratch */

@@ -6,6 +6,7 @@
 #include "cast/range.h"
 #include "cast/route.h"
 #include "layout/box.h"
+#include "layout/span.h"
 #include "runtime/pool.h"
 
 #include <stdlib.h>
@@ -21,6 +22,13 @@ enum {
     DECODING_WORK = 6,          /* per element; see pool.h */
 };
 
+/* How values that cannot be written where they belong pass through a buffer. */
+typedef enum {
+    NOT_STAGED,
+    BY_TILE, /* a row is not contiguous */
+    BY_SPAN, /* rows are short, so the axes are those of a row-major target */
+} staging;
+
 /* An axis of the target, or several that run on from one another. */
 typedef struct {
     ptrdiff_t length, tile;
@@ -35,7 +43,8 @@ typedef struct {
     int rank;
     axis axes[PS_MAX_RANK + 2]; /* COLUMNS, ROWS, and the rest from the inside out */
     ptrdiff_t origin[PS_MAX_RANK];
-    bool opens_each_row, stages;
+    bool opens_each_row;
+    staging stage;
     bool direct; /* whether the source writes the target's dtype itself, and how */
     ps_writing writing;
     /* In the pass for overflow="raise", which writes nothing, the lowest index that does not fit.
@@ -71,7 +80,9 @@ static void list_axes(job *j, const ps_slices *slices) {
         const ptrdiff_t length = j->dst.shape[a];
         if (length > 1) {
             const ptrdiff_t step = slices ? slices->step[a] * inner : inner;
-            const axis next = {length, 1, source_axis, step, j->dst.strides[a], index_step};
+            const ptrdiff_t stride =
+                j->stage == BY_SPAN ? index_step * j->dst.dtype->itemsize : j->dst.strides[a];
+            const axis next = {length, 1, source_axis, step, stride, index_step};
             if (j->rank > 2 && continues(&j->axes[j->rank - 1], &next))
                 j->axes[j->rank - 1].length *= length;
             else
@@ -93,18 +104,33 @@ static void promote(job *j, int place, int source_axis) {
     }
 }
 
+static void plan_axes(job *j, const ps_slices *slices, staging stage) {
+    j->stage = stage;
+    list_axes(j, slices);
+    promote(j, COLUMNS, j->source->rank - 1);
+    promote(j, ROWS, j->source->row_axis);
+}
+
+/* Short rows go by spans if that joins them, and other rows where they lie if they can. */
+static void choose_staging(job *j, const ps_slices *slices) {
+    plan_axes(j, slices, BY_SPAN);
+    const ptrdiff_t joined = j->axes[COLUMNS].length;
+    plan_axes(j, slices, NOT_STAGED);
+    if (j->axes[COLUMNS].length < PS_MIN_ROW_IN_PLACE && joined >= PS_MIN_ROW_IN_PLACE)
+        plan_axes(j, slices, BY_SPAN);
+    else if (j->axes[COLUMNS].stride != j->dst.dtype->itemsize)
+        j->stage = BY_TILE;
+}
+
 static void plan_tiles(job *j, const ps_slices *slices) {
     const ps_source *s = j->source;
     axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
-    list_axes(j, slices);
-    promote(j, COLUMNS, s->rank - 1);
-    promote(j, ROWS, s->row_axis);
+    choose_staging(j, slices);
     const ptrdiff_t step = labs(columns->source_step);
-    j->stages = columns->stride != j->dst.dtype->itemsize;
     j->opens_each_row = s->row_axis < 0 || rows->source_step != 1;
     columns->tile = step > FAR_STEP ? 1 : ((ptrdiff_t)s->tile_columns - 1) / step + 1;
     rows->tile = (ptrdiff_t)s->tile_rows;
-    if (j->stages) {
+    if (j->stage == BY_TILE) {
         columns->tile = PS_MIN(columns->tile, STAGE_COLUMNS);
         rows->tile = j->opens_each_row ? STAGE_ROWS : PS_MIN(rows->tile, STAGE_ROWS);
     }
@@ -116,7 +142,7 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
     j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
     const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
-    j->writing = (ps_writing){fused, large && !j->stages && columns->tile >= STREAMING_COLUMNS};
+    j->writing = (ps_writing){fused, large && !j->stage && columns->tile >= STREAMING_COLUMNS};
 }
 
 static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }
@@ -153,7 +179,8 @@ static const float *read_row(const job *j, const ps_tile *tile, size_t row, size
 }
 
 static size_t stage_bytes(const job *j) {
-    return j->stages ? (size_t)STAGE_ROWS * STAGE_COLUMNS << j->dst.dtype->log2_size : 0;
+    _Static_assert(STAGE_ROWS * STAGE_COLUMNS >= PS_MAX_TILE_COLUMNS, "a span must fit");
+    return j->stage ? (size_t)STAGE_ROWS * STAGE_COLUMNS << j->dst.dtype->log2_size : 0;
 }
 
 static void run_tile(const job *j, size_t number, char *scratch) {
@@ -185,18 +212,22 @@ static void run_tile(const job *j, size_t number, char *scratch) {
         if (r && j->opens_each_row) position[rows->source_axis] += rows->source_step;
         if (!r || j->opens_each_row) s->open(s, &tile, source_scratch);
         const size_t row = j->opens_each_row ? 0 : (size_t)r;
-        char *out =
-            j->stages ? stage + r * stage_step[ROWS] : j->dst.data + offset + r * rows->stride;
-        if (j->first_misfit)
+        if (j->first_misfit) {
             note_misfit(j, read_row(j, &tile, row, n, b, source_scratch), n, (uint64_t)index);
-        else if (j->direct)
+            continue;
+        }
+        char *out = j->stage == BY_SPAN   ? stage
+                    : j->stage == BY_TILE ? stage + r * stage_step[ROWS]
+                                          : j->dst.data + offset + r * rows->stride;
+        if (j->direct)
             s->read(s, &tile, row, out, j->writing, source_scratch);
         else
             ps_route_run(&j->route, out,
                          (const char *)read_row(j, &tile, row, n, b, source_scratch), n,
                          (uint64_t)index);
+        if (j->stage == BY_SPAN) ps_write_span(&j->dst, (size_t)index, stage, n);
     }
-    if (j->stages && !j->first_misfit)
+    if (j->stage == BY_TILE && !j->first_misfit)
         ps_copy_box(j->dst.data + offset, (ptrdiff_t[]){columns->stride, rows->stride}, stage,
                     stage_step, extent, 2, j->dst.dtype->log2_size);
 }

@@ -131,6 +131,32 @@ def test_tiles_over_any_layout(shape, data):
     assert_same_values(t[..., ::-2], values[..., ::-2])
 
 
+SHORT_ROWS = {
+    "cut": lambda make: make((3001, 8))[:, :3],
+    "reversed": lambda make: make((3001, 2))[::-1, ::-1],
+    "transposed": lambda make: make((2, 5003)).T,
+    "small axes": lambda make: make((3, 5, 2, 7, 1, 4, 3, 6)).T,
+    "channels last": lambda make: make((11, 3, 3, 130)).transpose(0, 3, 1, 2),
+}
+
+
+@pytest.mark.parametrize("view", SHORT_ROWS.values(), ids=SHORT_ROWS)
+@pytest.mark.parametrize("name", ["int8", "int16"])
+def test_short_rows_that_are_not_contiguous(view, name):
+    rng, x = np.random.default_rng(0), view(lambda shape: random_array(name, shape))
+    for axis, block in [(None, None), *((a, b) for a in range(x.ndim) for b in (None, 2))]:
+        tile = [(block or 1) if a == axis else 1 if block else n for a, n in enumerate(x.shape)]
+        scale = rng.random(Weights(x.shape).counts(*tile), np.float32)
+        t = ps.quantized_tensor(x, scale if block else scale.ravel(), 3, axis=axis, block=block)
+        values = (x - np.float32(3)) * spread(scale, x.shape, tile)
+        assert_same(t.dequantize(), values)
+        assert_same(t[1::2, ..., 1:], values[1::2, ..., 1:])
+        for dtype in ("bfloat16", "float64"):
+            out = view(lambda shape, dtype=dtype: np.zeros(shape, dtype))
+            ps.from_literal(t, out=out)
+            assert_same(out, values.astype(dtype))
+
+
 @pytest.mark.parametrize("name", ["float32", "bfloat16"])
 @pytest.mark.parametrize("offset", [0, 2, 16])
 def test_a_target_too_large_for_the_cache(name, offset):
