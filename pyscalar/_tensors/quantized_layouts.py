@@ -110,7 +110,7 @@ def _unpacked(plane: Plane, shape: Sequence[int], dtype: object, less: int, flat
     rank = plane.stored.ndim
     fields = Planes()
     fields.shape, fields.flat, fields.blocks = tuple(shape), flat, (fields.outer_block,) * rank
-    fields.codes, fields.scales = plane._replace(table=None), _constant(1, rank)
+    fields.codes, fields.scales = Plane(plane.stored, plane.packing, plane.bits), _constant(1, rank)
     fields.offsets, fields.formula = _constant(less, rank), "minus zero"
     result = _core.empty(dtype, shape)
     fields.decode(result, PLAINLY, None)

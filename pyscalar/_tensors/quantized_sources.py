@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from .. import _core
 from .._core import Tensor
@@ -55,13 +55,17 @@ class Source:
         raise NotImplementedError
 
 
-class Plane(NamedTuple):
+class Plane:
     """One array of a scheme, in the tensor's own orientation and rank."""
 
-    stored: Tensor
-    packing: Packing = "none"
-    bits: int = 0
-    table: Tensor | None = None
+    def __init__(
+        self, stored: Tensor, packing: Packing = "none", bits: int = 0, table: Tensor | None = None
+    ) -> None:
+        self.stored, self.packing, self.bits, self.table = stored, packing, bits, table
+
+
+def _fields(plane: Plane | None) -> tuple[Tensor, Packing, int, Tensor | None] | None:
+    return None if plane is None else (plane.stored, plane.packing, plane.bits, plane.table)
 
 
 class Planes(Source):
@@ -90,11 +94,12 @@ class Planes(Source):
         return tuple(self.block if a == self.axis else 1 for a in range(len(self.shape)))
 
     def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        codes, scales, offsets = map(_fields, (self.codes, self.scales, self.offsets))
         _core.decode_planar(
             (target, options, slices),
             (self.shape, self.flat, self.blocks, self.groups),
-            (self.codes, self.scales, self.offsets, self.formula, self.precision),
-            (self.outer_scales, self.outer_block, self.outer_divides, self.outer_bias),
+            (codes, scales, offsets, self.formula, self.precision),
+            (_fields(self.outer_scales), self.outer_block, self.outer_divides, self.outer_bias),
         )
 
 
