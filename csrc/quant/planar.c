@@ -6,7 +6,7 @@
 enum {
     TILE_ELEMENTS = 1 << 16,
     STAGE_BYTES = 128 << 10, /* for codes that have to be transposed */
-    GATHERED_COLUMNS = 2048, /* with a scale for each, more would not stay in the L1 cache */
+    SHORT_BLOCK = 32,        /* a shorter one may fill no whole vectors */
     SHORT_ROW = 256, /* elements; with fewer, calling the kernels costs more than running them */
 };
 
@@ -63,7 +63,7 @@ static void take_axes(planar_source *s, int rank, const ptrdiff_t *size) {
     if (s->copies_codes)
         ps_row_major_strides(size, rank, s->planar.codes.stored->dtype->itemsize,
                              s->planes[CODES].strides);
-    s->period = 0;
+    s->period = 0, s->spread = 1;
     if (s->planar.groups)
         s->period = (size_t)s->planar.scales.stored->shape[rank - 1], s->block[rank - 1] = 1;
 }
@@ -110,6 +110,8 @@ static void merge_axes(planar_source *s) {
         }
         s->base.rank--;
     }
+    ptrdiff_t *block = &s->block[s->base.rank - 1];
+    if (s->period && *block < SHORT_BLOCK) s->spread = (size_t)*block, *block = 1;
 }
 
 /* Longer rows are faster. Only arrays that users give can have short ones. */
@@ -142,7 +144,7 @@ static void choose_tile(planar_source *s) {
     for (int a = 0; transposes && !any_packed(s) && a < base->rank - 1; a++)
         if (s->planes[CODES].strides[a] == s->planar.codes.stored->dtype->itemsize)
             base->row_axis = a;
-    base->tile_columns = PS_MIN(length, s->planar.groups ? GATHERED_COLUMNS : PS_MAX_TILE_COLUMNS);
+    base->tile_columns = PS_MIN(length, PS_MAX_TILE_COLUMNS);
     base->tile_rows = TILE_ELEMENTS / PS_MAX(base->tile_columns, SHORT_ROW);
     if (transposes) {
         /* Such a tile takes at least a cache line from each stored row. */
@@ -219,13 +221,12 @@ static ps_status prepare_plane(planar_source *s, int plane) {
     }
     size_t n_rows = base->tile_rows, n = base->tile_columns;
     if (plane != CODES) {
-        n = n / (size_t)s->block[base->rank - 1] + 2 + s->period;
+        n = n / (size_t)s->block[base->rank - 1] + 2 + s->period * s->spread;
         if (base->row_axis >= 0) n_rows = n_rows / (size_t)s->block[base->row_axis] + 2;
     }
     r->stage = reserve(base, needs_stage(s, plane) ? ps_window_bytes(&r->plane, n_rows, n) : 0);
     r->unpacked = reserve(base, r->plane.packing ? n + 8 : 0);
     r->widened = reserve(base, (n + 16) << r->widen.to->log2_size);
-    r->gathered = reserve(base, s->planar.groups && plane != CODES ? n * sizeof(float) : 0);
     return PS_OK;
 }
 
@@ -253,7 +254,7 @@ static ps_status prepare(planar_source *s, const ps_planar *given, int rank,
     plan_axes(s, rank, size);
     choose_tile(s);
     reserve(&s->base, sizeof(open_tile_state));
-    s->indices = reserve(&s->base, p->groups ? s->base.tile_columns * sizeof(uint32_t) : 0);
+    s->groups = reserve(&s->base, p->groups ? s->base.tile_columns * sizeof(uint32_t) : 0);
     for (int i = 0; i < N_PLANES; i++)
         if (is_present(s, i)) PS_TRY(prepare_plane(s, i));
     return PS_OK;

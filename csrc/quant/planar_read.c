@@ -4,8 +4,6 @@
 
 #include "layout/span.h"
 
-enum { FEW_GROUPS = 256 }; /* which a byte can count */
-
 static void open_plane(const planar_source *s, int plane, const ps_tile *tile, size_t first_column,
                        size_t n_columns, char *scratch) {
     const plane_reader *r = &s->planes[plane];
@@ -44,23 +42,11 @@ static void copy_codes(const planar_source *s, const ps_tile *tile, char *scratc
                     (size_t)tile->position[last], n};
 }
 
-/* As bytes where there are few enough groups, and otherwise as they are. */
-static void read_groups(const planar_source *s, size_t column, size_t n, char *restrict indices) {
+static void read_groups(const planar_source *s, size_t column, size_t n, uint32_t *restrict own) {
     typedef uint32_t stored_index PS_LOOSE;
     const stored_index *groups = (const stored_index *)s->planar.groups->data + column;
     const uint32_t last = (uint32_t)s->period - 1;
-    if (s->period <= FEW_GROUPS)
-        for (size_t i = 0; i < n; i++) ((uint8_t *)indices)[i] = (uint8_t)PS_MIN(groups[i], last);
-    else
-        for (size_t i = 0; i < n; i++) ((uint32_t *)indices)[i] = PS_MIN(groups[i], last);
-}
-
-static void gather(const planar_source *s, float *dst, const float *entries, const char *indices,
-                   size_t n) {
-    if (s->period <= FEW_GROUPS)
-        ps_active.decode.gather(dst, entries, s->period, (const uint8_t *)indices, n);
-    else
-        for (size_t i = 0; i < n; i++) dst[i] = entries[((const uint32_t *)indices)[i]];
+    for (size_t i = 0; i < n; i++) own[i] = PS_MIN(groups[i], last);
 }
 
 void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch) {
@@ -80,7 +66,8 @@ void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch)
         const size_t outer = (size_t)s->planar.outer_block;
         open_plane(s, OUTER, tile, first / outer, last / outer + 1 - first / outer, scratch);
     }
-    if (s->planar.groups) read_groups(s, column, tile->n_columns, scratch + s->indices);
+    if (s->planar.groups)
+        read_groups(s, column, tile->n_columns, (uint32_t *)(scratch + s->groups));
 }
 
 /* A row of a plane's window, widened into the scratch. */
@@ -112,25 +99,27 @@ static void apply_outer_scales(const planar_source *s, float *scales, size_t row
     }
 }
 
-/* The scales or offsets for a row of the tile, starting with its first column's. */
+/* Repeats one period's entries along a tile's row, and returns its first column's. */
+static const char *repeat_period(const planar_source *s, const ps_tile *tile, char *entries) {
+    const int log2_size = s->wide ? 3 : 2;
+    const size_t period = s->period * s->spread, block = (size_t)s->block[s->base.rank - 1];
+    for (size_t i = period; s->spread > 1 && i--;)
+        ps_store_bits(entries + (i << log2_size), log2_size,
+                      ps_load_bits(entries + (i / s->spread << log2_size), log2_size));
+    const size_t start = (size_t)tile->position[s->base.rank - 1] % (period * block);
+    const size_t needed = (start + tile->n_columns - 1) / block + 1;
+    for (size_t have = period; have < needed; have *= 2)
+        memcpy(entries + (have << log2_size), entries, PS_MIN(have, needed - have) << log2_size);
+    return entries + (start / block << log2_size);
+}
+
+/* The scales or offsets for a row of the tile: from its first column's, or those of all groups. */
 static const char *entries_for_row(const planar_source *s, int plane, const ps_tile *tile,
                                    size_t row, char *scratch) {
     char *entries = widen_row(s, plane, row, scratch);
     if (plane == SCALES && is_present(s, OUTER))
         apply_outer_scales(s, (float *)entries, row, scratch);
-    if (s->planar.groups) {
-        char *gathered = scratch + s->planes[plane].gathered;
-        gather(s, (float *)gathered, (const float *)entries, scratch + s->indices, tile->n_columns);
-        return gathered;
-    }
-    if (!s->period) return entries;
-    const size_t size = s->wide ? sizeof(double) : sizeof(float);
-    const size_t block = (size_t)s->block[s->base.rank - 1];
-    const size_t start = (size_t)tile->position[s->base.rank - 1] % (s->period * block);
-    const size_t needed = (start + tile->n_columns - 1) / block + 1;
-    for (size_t have = s->period; have < needed; have *= 2)
-        memcpy(entries + have * size, entries, PS_MIN(have, needed - have) * size);
-    return entries + start / block * size;
+    return s->period && !s->planar.groups ? repeat_period(s, tile, entries) : entries;
 }
 
 void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, void *dst,
@@ -157,6 +146,12 @@ void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, vo
         ps_route_is_copy(&r->widen)
             ? ps_plane_row(&r->plane, &state->windows[CODES], row, (uint8_t *)scratch + r->unpacked)
             : widen_row(s, CODES, row, scratch);
+    if (s->planar.groups) {
+        ps_active.decode.scale_by_group(
+            dst, writing, codes, (const float *)state->scales, (const float *)state->offsets,
+            tile->n_columns, (const uint32_t *)(scratch + s->groups), s->period, &s->how);
+        return;
+    }
     const size_t column = (size_t)tile->position[source->rank - 1];
     const size_t repeat = (size_t)s->block[source->rank - 1];
     /* The second run, if there is one, starts with the second scale. */

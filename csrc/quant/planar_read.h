@@ -12,7 +12,7 @@ typedef struct {
     ptrdiff_t strides[PS_MAX_RANK]; /* along the source's axes; 0 where one entry serves all */
     ps_route widen;                 /* from a row's entries to what the kernel takes */
     float table[256];
-    size_t stage, unpacked, widened, gathered; /* places in the scratch */
+    size_t stage, unpacked, widened; /* places in the scratch */
 } plane_reader;
 
 typedef struct {
@@ -21,12 +21,14 @@ typedef struct {
     ptrdiff_t block[PS_MAX_RANK];
     /* Scales in a row, if a tile takes them all: with groups, or where they repeat along it. */
     size_t period;
+    size_t spread; /* the copies that are made of each of those, in place of a short block */
     plane_reader planes[N_PLANES];
-    /* Whether each tile copies its codes, whose strides above are then those of a row-major array. */
+    /* Whether each tile copies its codes, whose strides above are then those of a row-major array.
+     */
     bool copies_codes;
     ps_dequantizing how;
-    bool wide;      /* whether scales and offsets are float64 */
-    size_t indices; /* a place in the scratch */
+    bool wide;     /* whether scales and offsets are float64 */
+    size_t groups; /* the place in the scratch of each column's group */
 } planar_source;
 
 /* At the start of the scratch. */

@@ -59,12 +59,25 @@ static void check_fields(size_t n) {
     REQUIRE_TWINS(2 * n, split_high_first((uint8_t *)dst, bytes, n));
     REQUIRE_TWINS(n, field_of_bytes((uint8_t *)dst, bytes, n, in_byte, bits));
     REQUIRE_TWINS(n, field_of_words((uint8_t *)dst, words, words, n, in_word, bits, 0x1111));
+}
 
-    const size_t n_entries = 1 + random_below(256);
-    const float *entries = finite_floats(2, (n_entries + 15) / 16 * 16, ~0u << 8 * choose(3));
-    uint8_t *indices = random_bytes(3, n, 255);
-    for (size_t i = 0; i < n; i++) indices[i] = (uint8_t)(indices[i] % n_entries);
-    REQUIRE_TWINS(4 * n, gather((float *)dst, entries, n_entries, indices, n));
+static void check_groups(size_t n, ps_code_kind kind, ps_formula formula) {
+    const size_t n_groups = 1 + random_below(choose(2) ? 40 : 300);
+    const float *scales = finite_floats(2, (n_groups + 15) / 16 * 16, ~0u << 8 * choose(3));
+    float *offsets = finite_floats(3, n_groups, ~0u);
+    /* Mostly whole bytes, and sometimes one that is not. */
+    static const float unusual[] = {-0.0f, -1, 0.5f, 256, 0x1p31f};
+    const bool all_alike = choose(2);
+    for (size_t i = 0; i < n_groups; i++)
+        offsets[i] = i && all_alike ? offsets[0] : (float)choose(256);
+    if (!choose(4)) offsets[random_below(n_groups)] = unusual[choose(PS_COUNT(unusual))];
+    uint32_t *groups = random_bytes(4, 4 * n, 255);
+    for (size_t i = 0; i < n; i++) groups[i] %= (uint32_t)n_groups;
+    const void *codes = random_bytes(5, n, 255);
+    const ps_dequantizing how = {.kind = kind, .formula = formula};
+    const ps_writing writing = {choose(2), choose(2)};
+    REQUIRE_TWINS(n * ps_written_size(writing),
+                  scale_by_group(dst, writing, codes, scales, offsets, n, groups, n_groups, &how));
 }
 
 int main(int argc, char **argv) {
@@ -75,6 +88,9 @@ int main(int argc, char **argv) {
     for (size_t n = 0; n < 700; n += n < 140 ? 1 : 37) {
         at_the_start = n % 4 == 3;
         check_fields(n);
+        for (ps_code_kind kind = PS_SIGNED_CODES; kind <= PS_UNSIGNED_CODES; kind++)
+            for (ps_formula formula = PS_TIMES_SCALE; formula <= PS_TIMES_FACTOR; formula++)
+                check_groups(n, kind, formula);
         for (size_t r = 0; r < PS_COUNT(repeats); r++)
             for (ps_code_kind kind = PS_SIGNED_CODES; kind <= PS_FLOAT32_CODES; kind++)
                 for (ps_formula formula = PS_TIMES_SCALE; formula <= PS_TIMES_FACTOR; formula++)

@@ -52,7 +52,7 @@ static void scale_codes(void *restrict dst, ps_writing writing, const void *rest
         return;
     }
     enum { PIECE = 256 };
-    const size_t code_size = how->kind == PS_FLOAT32_CODES ? sizeof(float) : 1;
+    const size_t code_size = ps_code_size(how->kind);
     for (size_t done = 0, count; done < n; done += count) {
         /* A piece is whole blocks, or lies within one. */
         const size_t most = repeat <= PIECE ? PIECE - PIECE % repeat : repeat - done % repeat;
@@ -62,6 +62,25 @@ static void scale_codes(void *restrict dst, ps_writing writing, const void *rest
         scale_codes_to_f32(values, (const u8 *)codes + done * code_size, scales + j, offsets + j,
                            count, repeat, how);
         for (size_t i = 0; i < count; i++) ((u16 *)dst)[done + i] = nearest_bfloat16(values[i]);
+    }
+}
+
+static void scale_codes_by_group(void *restrict dst, ps_writing writing, const void *restrict codes,
+                                 const float *scales, const float *offsets, size_t n,
+                                 const uint32_t *groups, PS_UNUSED size_t n_groups,
+                                 const ps_dequantizing *how) {
+    enum { PIECE = 256 };
+    float s[PIECE], t[PIECE];
+    for (size_t done = 0; done < n; done += PIECE) {
+        const size_t count = PS_MIN(PIECE, n - done);
+        for (size_t i = 0; i < count; i++) {
+            PS_ASSERT(groups[done + i] < n_groups);
+            s[i] = scales[groups[done + i]];
+        }
+        if (how->formula != PS_TIMES_SCALE)
+            for (size_t i = 0; i < count; i++) t[i] = offsets[groups[done + i]];
+        scale_codes((char *)dst + done * ps_written_size(writing), writing,
+                    (const u8 *)codes + done * ps_code_size(how->kind), s, t, count, 1, how);
     }
 }
 
@@ -117,22 +136,14 @@ static void field_of_words(u8 *restrict dst, const void *words, const void *next
             dst[i] = (uint8_t)((low[i] >> shift | high[i] << (32 - shift)) & mask);
 }
 
-static void gather_entries(float *restrict dst, const float *restrict entries,
-                           PS_UNUSED size_t n_entries, const u8 *restrict indices, size_t n) {
-    for (size_t i = 0; i < n; i++) {
-        PS_ASSERT(indices[i] < n_entries);
-        dst[i] = entries[indices[i]];
-    }
-}
-
 static void need_no_fence(void) {}
 
 static void install_decode(ps_kernels *table) {
     ps_decode_kernels *slots = &table->decode;
     slots->scale = scale_codes, slots->fence = need_no_fence;
+    slots->scale_by_group = scale_codes_by_group;
     slots->scale_wide[0] = scale_wide_f32, slots->scale_wide[1] = scale_wide_f64;
     slots->split_high_first = split_high_first;
     slots->field_of_bytes = field_of_bytes, slots->field_of_words = field_of_words;
-    slots->gather = gather_entries;
     install_ggml(slots);
 }

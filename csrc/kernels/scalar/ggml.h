@@ -12,6 +12,7 @@
 
 /* Sixteen bytes, which every target holds in one register. */
 typedef uint8_t bytes16 PS_VECTOR(16) PS_LOOSE;
+typedef uint8_t bytes8 PS_VECTOR(8); /* half of one */
 typedef uint16_t shorts8 PS_VECTOR(16);
 typedef uint32_t words4 PS_VECTOR(16);
 typedef uint64_t longs2 PS_VECTOR(16);
@@ -70,7 +71,6 @@ PS_INLINE bytes16 sixteen_masks(const u8 *b) {
 
 /* The sixteen halves of eight bytes, the low one of each first. */
 PS_INLINE bytes16 sixteen_nibbles(uint64_t bytes) {
-    typedef uint8_t bytes8 PS_VECTOR(8);
     const shorts8 wide = PS_CONVERT_LANES((bytes8)bytes, shorts8);
     return (bytes16)(wide | wide << 4) & 15;
 }
@@ -234,9 +234,11 @@ PS_INLINE bytes16 even_signs(uint32_t first, uint32_t second) {
     return join_halves(even_masks_of_bits[first & 0x7f], even_masks_of_bits[second & 0x7f]);
 }
 
-/* Joins each of `n` bytes with the high bits of its index. */
-PS_INLINE void join_indices(uint16_t *indices, const u8 *low, const u8 *high, int n) {
-    IN_LANES(i, n) indices[i] = (uint16_t)(low[i] | high[i] << 8);
+/* Joins sixteen bytes with the high bits of their indices. */
+PS_INLINE void join_indices(uint16_t *indices, const u8 *low, bytes16 high) {
+    typedef uint16_t shorts16 PS_VECTOR(32) PS_LOOSE;
+    *(shorts16 *)indices = PS_CONVERT_LANES(AT16(low), shorts16) | PS_CONVERT_LANES(high, shorts16)
+                                                                       << 8;
 }
 
 PS_INLINE float odd_multiple(float d, uint32_t n) { return d * (float)(int)(2 * n + 1); }
@@ -267,11 +269,12 @@ GGML_BLOCK(IQ2_XS) {
 GGML_BLOCK(IQ2_S) {
     store_scales(s, f16_at(b) / 8, 2 * sixteen_nibbles(u64_at(b + 74)) + 1, 16);
     /* A nibble has the high bits of two indices. */
-    uint8_t nibbles[16];
-    uint16_t high[16], at[32];
-    AT16(nibbles) = sixteen_nibbles(u64_at(b + 66));
-    IN_LANES(i, 16) high[i] = (uint16_t)(nibbles[i] | nibbles[i] << 6) & 0x0303;
-    join_indices(at, b + 2, (const u8 *)high, 32);
+    uint16_t at[32];
+    EACH_OF(i, 2) {
+        const longs2 nibbles = (longs2)sixteen_nibbles(u32_at(b + 66 + 4 * i));
+        const shorts8 wide = PS_CONVERT_LANES((bytes8)nibbles[0], shorts8);
+        join_indices(at + 16 * i, b + 2 + 16 * i, (bytes16)(wide | wide << 6) & 3);
+    }
     EACH_OF(i, 16) {
         const bytes16 magnitudes = two_vectors(grid, at[2 * i], at[2 * i + 1]);
         AT16(q + 16 * i) = negated_where(sixteen_masks(b + 34 + 2 * i), magnitudes);
@@ -293,10 +296,8 @@ GGML_BLOCK(IQ3_XXS) {
 
 GGML_BLOCK(IQ3_S) {
     store_scales(s, f16_at(b), 2 * sixteen_nibbles(u32_at(b + 106)) + 1, 8);
-    uint8_t high[64];
     uint16_t at[64];
-    EACH_OF(i, 4) AT16(high + 16 * i) = sixteen_masks(b + 66 + 2 * i) & 1;
-    join_indices(at, b + 2, high, 64);
+    EACH_OF(i, 4) join_indices(at + 16 * i, b + 2 + 16 * i, sixteen_masks(b + 66 + 2 * i) & 1);
     EACH_OF(i, 16) {
         const bytes16 magnitudes = FOUR_VECTORS(grid, at + 4 * i);
         AT16(q + 16 * i) = negated_where(sixteen_masks(b + 74 + 2 * i), magnitudes);
@@ -327,13 +328,13 @@ GGML_BLOCK(IQ1_M) {
     store_scales(s, f16_value(bits) / 8, 2 * (bytes16)small + 1, 16);
 
     static const uint64_t up_or_down[2] = {UINT64_MAX / 0xff, UINT64_MAX};
-    uint8_t high[32], down[32];
+    uint8_t down[32];
     uint16_t at[32];
     EACH_OF(i, 2) {
         const bytes16 rest = sixteen_nibbles(u64_at(b + 32 + 8 * i));
-        AT16(high + 16 * i) = rest & 7, AT16(down + 16 * i) = rest >> 3;
+        join_indices(at + 16 * i, b + 16 * i, rest & 7);
+        AT16(down + 16 * i) = rest >> 3;
     }
-    join_indices(at, b, high, 32);
     EACH_OF(i, 16) {
         const bytes16 eighth = join_halves(up_or_down[down[2 * i]], up_or_down[down[2 * i + 1]]);
         AT16(q + 16 * i) = (two_vectors(grid, at[2 * i], at[2 * i + 1]) << 3) + eighth;

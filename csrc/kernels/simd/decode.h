@@ -75,12 +75,23 @@ PS_INLINE vec_f32 load_entries(const float *entries, size_t i, bool shared, int 
     return (vec_f32)(shared ? splat(f32_bits(entries[i >> log2_repeat])) : vec_load(entries + i));
 }
 
-PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, bool streams) {
+typedef enum { CACHED, STREAMED_PIECES, STREAMED_VECTORS } decoded_store;
+
+PS_INLINE decoded_store store_for(const char *dst, ps_writing writing) {
+    if (!writing.streaming || (uintptr_t)dst % 16) return CACHED;
+    return (uintptr_t)dst % VECTOR_BYTES ? STREAMED_PIECES : STREAMED_VECTORS;
+}
+
+PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store store) {
     static const uint32_t no_noise[GROUP];
     const int n_vectors = to_bfloat16 ? 2 : 4;
     if (to_bfloat16) store_bf16((char *)x, x, NULL, NEAREST, no_noise);
-    for (int k = 0; streams && k < n_vectors; k++) vec_stream_pieces(dst + k * VECTOR_BYTES, x[k]);
-    for (int k = 0; !streams && k < n_vectors; k++) vec_store(dst + k * VECTOR_BYTES, x[k]);
+    if (store == STREAMED_VECTORS)
+        for (int k = 0; k < n_vectors; k++) vec_stream(dst + k * VECTOR_BYTES, x[k]);
+    else if (store == STREAMED_PIECES)
+        for (int k = 0; k < n_vectors; k++) vec_stream_pieces(dst + k * VECTOR_BYTES, x[k]);
+    else
+        for (int k = 0; k < n_vectors; k++) vec_store(dst + k * VECTOR_BYTES, x[k]);
 }
 
 /* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. */
@@ -89,7 +100,7 @@ PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading,
     const scaling_call c = *call;
     const ps_decoding decoding = c.how->decoding;
     const float *table = c.how->table;
-    const bool streams = c.writing.streaming && (uintptr_t)c.dst % 16 == 0;
+    const decoded_store store = store_for(c.dst, c.writing);
     sliced_table sliced = {0};
     if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) sliced = slice_table(table);
     for (size_t i = 0; i < c.n; i += GROUP) {
@@ -106,7 +117,7 @@ PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading,
             if (formula == PS_TIMES_FACTOR) value *= offset;
             x[k] = (vec)value;
         }
-        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, streams);
+        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, store);
     }
 }
 
@@ -179,46 +190,151 @@ static void vector_scale_codes(void *restrict dst, ps_writing writing, const voi
     }
 }
 
-/* Looks each index up in every sixteen entries, and keeps the right answer. The lowest bytes of
- * entries that were widened from 16 bits are all zero, and are not looked up. */
-PS_INLINE void gather_by_slices(float *dst, const sliced_table *tables, size_t n_tables,
-                                const uint8_t *indices, size_t n, int zero_bytes) {
-    for (size_t i = 0; i < n; i += GROUP) {
-        const vec_u8 at = (vec_u8)order_for_two_zips(vec_load(indices + i));
-        const vec within = (vec)(at & 15);
-        vec_u8 rest = at & 0xf0;
-        vec bytes[4] = {0}, x[4];
-        for (size_t t = 0; t < n_tables; t++, rest -= 16) {
-            const vec here = (vec)(rest == 0);
-            PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
-                bytes[k] |= lookup_bytes(tables[t].bytes[k], within) & here;
-            }
+/* ---- Integer codes in reordered groups ---- */
+
+enum { MOST_SLICED_GROUPS = 256 };
+
+/* Sixteen groups, as tables for lookup_bytes. */
+typedef struct {
+    sliced_table scales;
+    vec zeros;
+} group_table;
+
+/* Looks each group up in every table, and keeps the right answer. All but the first table hold
+ * their difference from the first, by exclusive or. The scales' `zero_bytes` lowest bytes are 0. */
+PS_INLINE group_table look_up_groups(const group_table *tables, size_t n_tables, vec groups,
+                                     int zero_bytes) {
+    const vec within = (vec)((vec_u8)groups & 15);
+    vec_u8 rest = (vec_u8)groups & 0xf0;
+    group_table found = {.zeros = lookup_bytes(tables->zeros, within)};
+    PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
+        found.scales.bytes[k] = lookup_bytes(tables->scales.bytes[k], within);
+    }
+    for (size_t t = 1; t < n_tables; t++) {
+        const vec here = (vec)((rest -= 16) == 0);
+        found.zeros ^= lookup_bytes(tables[t].zeros, within) & here;
+        PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
+            found.scales.bytes[k] ^= lookup_bytes(tables[t].scales.bytes[k], within) & here;
         }
-        join_slices(x, bytes);
-        EACH(k) vec_store(dst + i + k * LANES, x[k]);
+    }
+    return found;
+}
+
+/* A group of codes less their zero points, whose bytes order_for_two_zips has arranged. 256 + code
+ * - zero is worked out in 16 bits, and made the low half of the float32 2^23. `sign` is 0x80 for
+ * signed codes, which flipping that bit makes unsigned. */
+PS_INLINE void load_differences(vec_f32 x[4], const char *codes, uint8_t sign, vec zeros) {
+    const vec ones = splat(0x01010101), none = {0}, high_half = splat(0x4b004b00);
+    const vec bytes = (vec)((vec_u8)order_for_two_zips(vec_load(codes)) ^ sign);
+    const vec low_halves[2] = {zip_low(bytes, ones, 1) - zip_low(zeros, none, 1),
+                               zip_high(bytes, ones, 1) - zip_high(zeros, none, 1)};
+    EACH(k) {
+        const vec low = low_halves[k / 2];
+        const vec sum = k % 2 ? zip_high(low, high_half, 2) : zip_low(low, high_half, 2);
+        x[k] = (vec_f32)sum - (0x1p23f + 256 + sign);
     }
 }
 
-static void vector_gather_entries(float *restrict dst, const float *restrict entries,
-                                  size_t n_entries, const uint8_t *restrict indices, size_t n) {
-    PS_ASSERT(n_entries <= 256);
-    sliced_table tables[16];
-    const size_t n_tables = (n_entries + 15) / 16, bulk = n - n % GROUP;
-    uint32_t any_bits = 0;
-    for (size_t i = 0; i < n_entries; i++) any_bits |= f32_bits(entries[i]);
-    for (size_t t = 0; t < n_tables; t++) tables[t] = slice_table(entries + 16 * t);
-    if (any_bits & 0xff)
-        gather_by_slices(dst, tables, n_tables, indices, bulk, 0);
-    else if (any_bits & 0xff00)
-        gather_by_slices(dst, tables, n_tables, indices, bulk, 1);
+typedef struct {
+    char *dst;
+    const char *codes;
+    const uint32_t *groups;
+    size_t n;
+    ps_writing writing;
+    bool is_signed;
+    const group_table *tables;
+    size_t n_tables;
+    int first_zero;
+} grouped_call;
+
+/* With `one_zero`, the codes are signed and every group has the first one's zero point. */
+PS_INLINE void dequantize_grouped(const grouped_call *call, int zero_bytes, bool one_zero,
+                                  bool to_bfloat16) {
+    const grouped_call c = *call;
+    const decoded_store store = store_for(c.dst, c.writing);
+    for (size_t i = 0; i < c.n; i += GROUP) {
+        vec groups[4], x[4];
+        vec_f32 numbers[4];
+        EACH(k) groups[k] = vec_load(c.groups + i + k * LANES);
+        const group_table own = look_up_groups(c.tables, c.n_tables, pack_u8(groups), zero_bytes);
+        if (one_zero) {
+            EACH(k) {
+                const vec_i32 codes = (vec_i32)load_extended(c.codes + i + k * LANES, 1, true);
+                numbers[k] = PS_CONVERT_LANES(codes - c.first_zero, vec_f32);
+            }
+        } else {
+            load_differences(numbers, c.codes + i, c.is_signed ? 0x80 : 0, own.zeros);
+        }
+        join_slices(x, own.scales.bytes);
+        EACH(k) x[k] = (vec)(numbers[k] * (vec_f32)x[k]);
+        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, store);
+    }
+}
+
+/* To float32, memory is slower than any of these loops. */
+PS_INLINE void scale_grouped(const grouped_call *c, int zero_bytes, bool one_zero) {
+    if (!c->writing.bfloat16)
+        dequantize_grouped(c, zero_bytes, false, false);
+    else if (one_zero)
+        dequantize_grouped(c, zero_bytes, true, true);
     else
-        gather_by_slices(dst, tables, n_tables, indices, bulk, 2);
-    inherited.decode.gather(dst + bulk, entries, n_entries, indices + bulk, n - bulk);
+        dequantize_grouped(c, zero_bytes, false, true);
+}
+
+/* Whether each zero point is a whole number from +0 to 255. Adding 2^23 leaves one in the low bits.
+ */
+static bool zero_points_as_bytes(uint8_t *restrict bytes, const float *zeros, size_t n) {
+    uint32_t differences = 0;
+    for (size_t i = 0; i < n; i++) {
+        const int32_t byte = f32_bits(zeros[i] + 0x1p23f) & 0xff;
+        bytes[i] = (uint8_t)byte;
+        differences |= f32_bits((float)byte) ^ f32_bits(zeros[i]);
+    }
+    return !differences;
+}
+
+static void vector_scale_by_group(void *restrict dst, ps_writing writing,
+                                  const void *restrict codes, const float *scales,
+                                  const float *offsets, size_t n, const uint32_t *groups,
+                                  size_t n_groups, const ps_dequantizing *how) {
+    uint8_t zeros[MOST_SLICED_GROUPS] = {0};
+    const bool suits =
+        n_groups <= MOST_SLICED_GROUPS &&
+        (how->kind == PS_SIGNED_CODES || how->kind == PS_UNSIGNED_CODES) &&
+        (how->formula == PS_TIMES_SCALE ||
+         (how->formula == PS_MINUS_ZERO && zero_points_as_bytes(zeros, offsets, n_groups)));
+    const size_t bulk = suits ? n - n % GROUP : 0, n_tables = (n_groups + 15) / 16;
+    if (bulk) {
+        group_table tables[MOST_SLICED_GROUPS / 16];
+        for (size_t t = 0; t < n_tables; t++) {
+            tables[t] = (group_table){slice_table(scales + 16 * t),
+                                      load_pieces((const char *)zeros + 16 * t, 0)};
+            if (!t) continue;
+            tables[t].zeros ^= tables->zeros;
+            EACH(k) tables[t].scales.bytes[k] ^= tables->scales.bytes[k];
+        }
+        const bool is_signed = how->kind == PS_SIGNED_CODES;
+        const bool one_zero = is_signed && !memcmp(zeros, zeros + 1, n_groups - 1);
+        const grouped_call call = {dst,       codes,  groups,   bulk,    writing,
+                                   is_signed, tables, n_tables, zeros[0]};
+        /* Scales that were widened from 16 bits have fewer bytes to look up. */
+        uint32_t any_bits = 0;
+        for (size_t i = 0; i < n_groups; i++) any_bits |= f32_bits(scales[i]);
+        if (any_bits & 0xff)
+            scale_grouped(&call, 0, one_zero);
+        else if (any_bits & 0xff00)
+            scale_grouped(&call, 1, one_zero);
+        else
+            scale_grouped(&call, 2, one_zero);
+    }
+    inherited.decode.scale_by_group((char *)dst + bulk * ps_written_size(writing), writing,
+                                    (const char *)codes + bulk, scales, offsets, n - bulk,
+                                    groups + bulk, n_groups, how);
 }
 
 static void fence_decoded(void) { finish_streaming(); }
 
 static void install_vector_decode(ps_kernels *table) {
     table->decode.scale = vector_scale_codes, table->decode.fence = fence_decoded;
-    table->decode.gather = vector_gather_entries;
+    table->decode.scale_by_group = vector_scale_by_group;
 }

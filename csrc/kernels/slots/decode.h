@@ -24,6 +24,8 @@ typedef struct {
     ps_decoding decoding;
 } ps_dequantizing;
 
+PS_INLINE size_t ps_code_size(ps_code_kind kind) { return kind == PS_FLOAT32_CODES ? 4 : 1; }
+
 /* How values are written. */
 typedef struct {
     bool bfloat16;  /* rounded on from float32, to nearest */
@@ -58,6 +60,11 @@ typedef struct {
     void (*scale)(void *restrict dst, ps_writing writing, const void *restrict codes,
                   const float *scales, const float *offsets, size_t n, size_t repeat,
                   const ps_dequantizing *how);
+    /* As `scale`, where code i takes the scale and offset at groups[i], which is below `n_groups`.
+     * It may read on to a multiple of sixteen scales. */
+    void (*scale_by_group)(void *restrict dst, ps_writing writing, const void *restrict codes,
+                           const float *scales, const float *offsets, size_t n,
+                           const uint32_t *groups, size_t n_groups, const ps_dequantizing *how);
     void (*fence)(void);
     /* As `scale`, in float64 and to float32. The index is whether the codes are float64, not
      * float32. */
@@ -72,10 +79,6 @@ typedef struct {
     /* The same of each 32-bit word plus `addend`. A field past the top goes on in `next`. */
     void (*field_of_words)(uint8_t *restrict dst, const void *words, const void *next, size_t n,
                            int shift, int bits, uint32_t addend);
-    /* The entries at `n` indices, which are below `n_entries`. It may read on to a multiple of
-     * sixteen entries. */
-    void (*gather)(float *restrict dst, const float *restrict entries, size_t n_entries,
-                   const uint8_t *restrict indices, size_t n);
 
     ps_ggml_kernel *ggml[PS_N_GGML_TYPES];
 } ps_decode_kernels;
