@@ -63,9 +63,9 @@ class Plane:
     ) -> None:
         self.stored, self.packing, self.bits, self.table = stored, packing, bits, table
 
-
-def _fields(plane: Plane | None) -> tuple[Tensor, Packing, int, Tensor | None] | None:
-    return None if plane is None else (plane.stored, plane.packing, plane.bits, plane.table)
+    def fields(self) -> tuple[Tensor, Packing, int, Tensor | None]:
+        """As the core takes it."""
+        return self.stored, self.packing, self.bits, self.table
 
 
 class Planes(Source):
@@ -94,12 +94,12 @@ class Planes(Source):
         return tuple(self.block if a == self.axis else 1 for a in range(len(self.shape)))
 
     def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
-        codes, scales, offsets = map(_fields, (self.codes, self.scales, self.offsets))
+        offsets, outer = (p.fields() if p else None for p in (self.offsets, self.outer_scales))
         _core.decode_planar(
             (target, options, slices),
             (self.shape, self.flat, self.blocks, self.groups),
-            (codes, scales, offsets, self.formula, self.precision),
-            (_fields(self.outer_scales), self.outer_block, self.outer_divides, self.outer_bias),
+            (self.codes.fields(), self.scales.fields(), offsets, self.formula, self.precision),
+            (outer, self.outer_block, self.outer_divides, self.outer_bias),
         )
 
 
