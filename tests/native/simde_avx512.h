@@ -34,7 +34,6 @@ BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer
 BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
 BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, IN_CURRENT_MODE)
 BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
-BY_HALVES(cvtps_pd, 256, simde__m256, float, 512, simde__m512d, double, )
 BY_HALVES(cvtepi16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
 BY_HALVES(cvttps_epi32, 512, simde__m512, float, 512, simde__m512i, integer, )
 BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
@@ -49,5 +48,4 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
-#define _mm512_cvtps_pd emulated_cvtps_pd
 #define _mm512_stream_si512 _mm512_store_si512

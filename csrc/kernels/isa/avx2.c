@@ -48,14 +48,6 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
 }
 
-PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
-    return (vec_f64)_mm256_cvtps_pd(_mm256_castps256_ps128((__m256)x));
-}
-
-PS_INLINE vec_f64 widen_second_f32(vec_f32 x) {
-    return (vec_f64)_mm256_cvtps_pd(_mm256_extractf128_ps((__m256)x, 1));
-}
-
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm256_cvttps_epi32((__m256)x); }
 
 PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {

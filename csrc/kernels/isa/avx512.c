@@ -56,14 +56,6 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm512_insertf32x8(low, _mm512_cvtpd_ps((__m512d)second), 1);
 }
 
-PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
-    return (vec_f64)_mm512_cvtps_pd(_mm512_castps512_ps256((__m512)x));
-}
-
-PS_INLINE vec_f64 widen_second_f32(vec_f32 x) {
-    return (vec_f64)_mm512_cvtps_pd((__m256)_mm512_extracti64x4_epi64((__m512i)x, 1));
-}
-
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm512_cvttps_epi32((__m512)x); }
 
 PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {

@@ -79,12 +79,6 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)first), (float64x2_t)second);
 }
 
-PS_INLINE vec_f64 widen_first_f32(vec_f32 x) {
-    return (vec_f64)vcvt_f64_f32(vget_low_f32((float32x4_t)x));
-}
-
-PS_INLINE vec_f64 widen_second_f32(vec_f32 x) { return (vec_f64)vcvt_high_f64_f32((float32x4_t)x); }
-
 PS_INLINE vec f32_to_i32(vec x) { return (vec)vcvtq_s32_f32((float32x4_t)x); }
 
 PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {

@@ -60,9 +60,6 @@ PS_INLINE vec widen_high(half x);
 PS_INLINE vec widen_f16(half x);
 PS_INLINE half narrow_f16(vec x);
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second);
-/* The first and the second half of the lanes. */
-PS_INLINE vec_f64 widen_first_f32(vec_f32 x);
-PS_INLINE vec_f64 widen_second_f32(vec_f32 x);
 
 /* To int32. A NaN, or a value out of range, gives INT32_MIN or what the cast rules ask of int32. */
 PS_INLINE vec f32_to_i32(vec x);
