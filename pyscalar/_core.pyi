@@ -1,5 +1,5 @@
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import (
     Any,
@@ -8,25 +8,15 @@ from typing import (
     Self,
     SupportsIndex,
     TypeAlias,
+    TypedDict,
     TypeVar,
     final,
+    overload,
     type_check_only,
 )
 
 import numpy as np
 from numpy.typing import NDArray
-
-from ._stubs_compare import *  # noqa: F403
-from ._stubs_decode import *  # noqa: F403
-from ._stubs_decode import _QuantizedParts as _QuantizedParts
-from ._stubs_files import *  # noqa: F403
-from ._stubs_frameworks import *  # noqa: F403
-from ._stubs_frameworks import _Callbacks as _Callbacks
-from ._stubs_quantize import *  # noqa: F403
-from ._stubs_speed import *  # noqa: F403
-from ._stubs_speed import _SparseParts as _SparseParts
-from ._stubs_xla import *  # noqa: F403
-from ._stubs_xla import _Parsed as _Parsed
 
 _T = TypeVar("_T")
 _Bool: TypeAlias = builtins.bool
@@ -217,7 +207,7 @@ def scalar_tensor(
     *,
     rounding: _Rounding | None = None,
     overflow: _Overflow = "raise",
-    seed: int | None = None,
+    seed: Any = None,
 ) -> Tensor: ...
 def scalar_fill(
     x: _T,
@@ -225,7 +215,7 @@ def scalar_fill(
     *,
     rounding: _Rounding | None = None,
     overflow: _Overflow = "raise",
-    seed: int | None = None,
+    seed: Any = None,
 ) -> _T: ...
 def result_type(*operands: object, rules: Literal["torch", "numpy", "jax"] = "torch") -> dtype: ...
 def set_num_threads(n: int) -> None: ...
@@ -239,7 +229,7 @@ class CastOptions:
         cls,
         rounding: _Rounding | None = None,
         overflow: _Overflow = "default",
-        seed: int | None = None,
+        seed: Any = None,
     ) -> Self: ...
     @property
     def rounding(self) -> _Rounding | None: ...
@@ -273,3 +263,182 @@ def rounded(
     corner: _Shape = ...,
     /,
 ) -> Tensor: ...
+
+# Conversion, other libraries and the callbacks.
+class _Callbacks(TypedDict):
+    as_source: Callable[[Any], Tensor | NDArray[Any]]
+    as_lasting_source: Callable[[Any], Tensor | NDArray[Any]]
+    as_target: Callable[[Any], Tensor | NDArray[Any]]
+    mark_written: Callable[[Any], None]
+    item: Callable[[Any], Any]
+    promotion_facts: Callable[[Any, _Bool], tuple[object, int, _Bool]]
+    to_array: Callable[[Tensor, Any, _Bool | None], NDArray[Any]]
+    equals: Callable[[Tensor, object, _Bool], Any]
+    from_nested: Callable[[object, _DType, CastOptions], Tensor]
+    split_integer: Callable[[int], tuple[_Bool, int, int, int, int, str]]
+    seed_from: Callable[[Any, _Bool], int]
+    astype: Callable[[object, object, Any, Any, object], Any]
+    place: Callable[[Tensor, Any], Tensor]
+    dtype_name: Callable[[Any], str]
+    export: Callable[[Tensor, str], Any]
+    tensor_repr: Callable[[Tensor], str]
+    tensor_format: Callable[[Tensor, str], str]
+    tensor_html: Callable[[Tensor], str]
+    reduce: Callable[[Any, int], tuple[Any, ...]]
+
+@overload
+def from_literal(
+    literal: object,
+    dtype: object = None,
+    *,
+    out: None = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> Tensor: ...
+@overload
+def from_literal(
+    literal: object,
+    dtype: object = None,
+    *,
+    out: _T,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> _T: ...
+@overload
+def astype(
+    x: NDArray[Any],
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> NDArray[Any]: ...
+@overload
+def astype(
+    x: Tensor,
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> Tensor: ...
+@overload
+def astype(
+    x: object,
+    dtype: object,
+    *,
+    out: object = None,
+    rounding: _Rounding | None = None,
+    overflow: _Overflow = "default",
+    seed: Any = None,
+) -> Any: ...
+def as_tensor(x: object) -> Tensor: ...
+def borrow(x: object, /) -> Tensor: ...
+def converted_entries(
+    values: Tensor,
+    dtype: object,
+    options: CastOptions,
+    full_shape: _Shape,
+    indices: Tensor,
+    format: object = ...,
+    /,
+) -> Tensor: ...
+def view_torch(
+    x: object, dtype: object, address: int, shape: _Shape, strides: _Shape, /
+) -> Tensor: ...
+def converted(x: object, dtype: object, options: CastOptions, /) -> Tensor: ...
+def convert(
+    dst: Tensor,
+    src: Tensor,
+    options: CastOptions,
+    full_shape: _Shape = ...,
+    corner: _Shape = ...,
+    /,
+) -> None: ...
+def from_dlpack(capsule: object, /) -> Tensor: ...
+def register_torch(*facts: object) -> None: ...
+def set_callbacks(make_table: Callable[[], _Callbacks], /) -> None: ...
+def reduce(x: object, /) -> tuple[Any, ...]: ...
+
+# Lists and sparse tensors.
+_SparseParts: TypeAlias = tuple[Tensor, Tensor, tuple[int, ...], _Bool]
+
+def find_leaves(nested: object, /) -> tuple[list[Any], tuple[int, ...], list[Any]]: ...
+def from_leaves(
+    leaves: list[Any], shape: _Shape, dtype: object, options: CastOptions, /
+) -> Tensor: ...
+def sparse_check(parts: _SparseParts, /) -> None: ...
+def sparse_item(parts: _SparseParts, /) -> Any: ...
+def sparse_coalesce(parts: _SparseParts, /) -> tuple[Tensor, Tensor]: ...
+def sparse_to_dense(dst: Tensor, parts: _SparseParts, options: CastOptions, /) -> None: ...
+
+# Decoding quantized tensors.
+_Plane: TypeAlias = tuple[Tensor, str, int, Tensor | None]
+_Request: TypeAlias = tuple[Tensor, CastOptions, tuple[Sequence[int], Sequence[int]] | None]
+
+def decode_planar(
+    request: _Request,
+    geometry: tuple[_Shape, _Bool, _Shape, Tensor | None],
+    planes: tuple[_Plane, _Plane, _Plane | None, str, str],
+    outer_scales: tuple[_Plane | None, int, _Bool, float],
+    /,
+) -> None: ...
+def decode_ggml(
+    request: _Request, number: int, shape: _Shape, blocks: Tensor, grid: Tensor | None, /
+) -> None: ...
+def ggml_types() -> tuple[tuple[str, int, int, int, _Bool], ...]: ...
+def check_scales(scales: Tensor, /) -> None: ...
+def check_zero_points(zeros: Tensor, codes: object, fractional: _Bool, /) -> None: ...
+
+# Quantizing.
+def quantize_groups(
+    src: Tensor,
+    rule: str,
+    group: _Shape,
+    dtype: _DType,
+    codes: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    options: CastOptions,
+    packed: _Bool = ...,
+    divide: _Bool = ...,
+    global_scale: Tensor = ...,
+) -> None: ...
+def quantize_ggml(src: Tensor, type: str, blocks: Tensor, /) -> None: ...
+def quantize_by_table(src: Tensor, table: Tensor, codes: Tensor, scale: Tensor, /) -> None: ...
+
+# Comparing.
+def ulp_distance(a: Tensor, b: Tensor, /) -> Tensor: ...
+
+# A rule, and one piece each of actual, expected and atol. csrc/python/api/compare.c lays out the
+# results, which the records in pyscalar/_compare/ read.
+_Pieces: TypeAlias = tuple[tuple[Any, ...], object, object, object]
+
+def count_mismatches(pieces: _Pieces, /) -> int: ...
+def compare_figures(pieces: _Pieces, /) -> tuple[Any, ...]: ...
+def compare_survey(
+    pieces: _Pieces, shape: Sequence[int], corner: Sequence[int], max_abs: float, rms: float, /
+) -> tuple[Any, ...]: ...
+def summarize(x: object, /) -> tuple[Any, ...]: ...
+
+# Checkpoint files.
+def map_file(descriptor: int, n_bytes: int, /) -> object: ...
+def mapped_bytes(file: object, offset: int, n_bytes: int, /) -> Tensor: ...
+def gguf_skip_value(header: memoryview, type: int, offset: int, /) -> int: ...
+
+# XLA's formats.
+_Parsed: TypeAlias = tuple[Tensor, tuple[int, ...], bytes | None] | list[_Parsed] | str
+
+def module_language(text: str | bytes | memoryview, /) -> str | None: ...
+def parse_text(text: str | bytes | memoryview, /) -> _Parsed: ...
+def parse_module(
+    text: str | bytes | memoryview, /
+) -> list[tuple[bytes, bytes, _Parsed | None]]: ...
+def print_text(parts: tuple[str | Tensor, ...], /) -> str: ...
+def split_message(message: Tensor, /) -> dict[int, list[Tensor]]: ...
+def decode_varints(dst: Tensor, data: Tensor, /) -> None: ...
+def encode_varints(t: Tensor, /) -> bytes: ...

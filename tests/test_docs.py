@@ -2,9 +2,12 @@
 
 import ast
 import doctest
+import inspect
 import re
+import typing
 from pathlib import Path
 
+import make_api
 import pytest
 from support import ROOT, need
 
@@ -34,23 +37,37 @@ def test_links():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_every_public_name_has_a_docstring_a_stub_and_an_example():
-    classes = [
-        ps.Tensor,
-        ps.dtype,
-        ps.Literal,
-        type(ps.quantize([1], "int8", 1)),
-        type(ps.sparse_coo_tensor([[]], [], (1,))),
-    ]
-    members = [(ps, name) for name in ps.__all__] + [
-        (ps.testing, name) for name in ps.testing.__all__
-    ]
-    members += [(c, name) for c in classes for name in vars(c) if not name.startswith("_")]
-    examples = "".join(EXAMPLES.values())
-    for owner, name in members:
-        assert getattr(owner, name).__doc__ or getattr(ps.Tensor, name).__doc__, name
-        assert re.search(rf"\.{name}\b", examples), name
+def test_the_api_reference_is_current():
+    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.page(), "run docs/make_api.py"
 
+
+def test_every_public_name_has_a_docstring():
+    for label, thing in make_api.public_objects():
+        if callable(thing):
+            assert thing.__doc__, label
+        for name, member in make_api.members(thing) if inspect.isclass(thing) else ():
+            assert inspect.getdoc(member), (label, name)
+
+
+def test_every_public_function_and_member_has_an_example():
+    examples = "".join(EXAMPLES.values())
+    classes = [ps.Tensor, ps.dtype, ps.Literal, ps.QuantizedTensor, ps.SparseTensor]
+    names = [name for cls in classes for name, _ in make_api.members(cls)]
+    names += [
+        label.split(".")[-1]
+        for label, thing in make_api.public_objects()
+        if not inspect.isclass(thing)
+    ]
+    assert [name for name in names if not re.search(rf"\.{name}\b", examples)] == []
+
+
+def test_the_annotations_of_public_functions_can_be_read():
+    for label, thing in make_api.public_objects():
+        if inspect.isfunction(thing):
+            assert "return" in typing.get_type_hints(thing), label
+
+
+def test_every_name_has_a_stub():
     def declared(stub):
         nodes = list(ast.walk(ast.parse(Path(ps.__file__).with_name(stub).read_text())))
         return {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}

@@ -136,7 +136,10 @@ def comparisons_table(
         *(f"unexpected in actual: {name}" for name in unexpected),
         *(f"{name}: {reason}" for name, reason in incomparable.items()),
     ]
-    return Table(f"{n_failed} of {len(entries)} tensors differ", columns, entries, notes)
+    title = f"{n_failed} of {len(entries)} tensors differ"
+    if notes:
+        title += f", and {len(notes)} more could not be compared"
+    return Table(title, columns, entries, notes)
 
 
 def summaries_table(entries: Mapping[Hashable, Figures]) -> Table:
