@@ -237,8 +237,8 @@ PS_INLINE bytes16 even_signs(uint32_t first, uint32_t second) {
 /* Joins sixteen bytes with the high bits of their indices. */
 PS_INLINE void join_indices(uint16_t *indices, const u8 *low, bytes16 high) {
     typedef uint16_t shorts16 PS_VECTOR(32) PS_LOOSE;
-    *(shorts16 *)indices = PS_CONVERT_LANES(AT16(low), shorts16) | PS_CONVERT_LANES(high, shorts16)
-                                                                       << 8;
+    const shorts16 upper = PS_CONVERT_LANES(high, shorts16) << 8;
+    *(shorts16 *)indices = PS_CONVERT_LANES(AT16(low), shorts16) | upper;
 }
 
 PS_INLINE float odd_multiple(float d, uint32_t n) { return d * (float)(int)(2 * n + 1); }

@@ -271,7 +271,7 @@ PS_INLINE void dequantize_grouped(const grouped_call *call, int zero_bytes, bool
     }
 }
 
-/* To float32, memory is slower than any of these loops. */
+/* Float32 targets mostly wait for memory, so they have no loop for `one_zero`. */
 PS_INLINE void scale_grouped(const grouped_call *c, int zero_bytes, bool one_zero) {
     if (!c->writing.bfloat16)
         dequantize_grouped(c, zero_bytes, false, false);
