@@ -39,7 +39,7 @@ def quantize(
         x: The values, of any real dtype and layout.
         dtype: An integer dtype, a float of 8 bits or fewer, or the name of a recipe.
         scale: One scale for each group, shaped as `quantized_tensor` takes it. By default, a
-            group's is its largest finite magnitude over `dtype.max`.
+            group's is its largest finite magnitude over `dtype.max`. The result keeps a copy.
         zero_point: The code of zero: one, or one for each scale. A float is added before rounding.
         axis: Alone, it makes each index along it a group. With neither `axis` nor `block`, the
             whole tensor is one.

@@ -45,6 +45,11 @@ def _no_zero_point() -> Tensor:
     return _core.scalar_to_tensor(0)
 
 
+def _own_copy(x: object) -> Tensor:
+    """The caller may go on to change its scales, and that must not change the result's values."""
+    return _core.row_major(_core.from_literal(dense(x)))
+
+
 def _code_dtype(spec: object) -> _core.dtype:
     try:
         code = _core.dtype(TORCH_STORAGE.get(repr(spec), spec))
@@ -87,15 +92,15 @@ def to_dtype(
         rule = _automatic_rule(code, symmetric, zero_point)
         shape = scale_shape(source.shape, axis, block)
         scales = _core.empty(_core.float32, shape)
-        zeros = _core.from_literal(zero_point) if symmetric else _core.empty(code, shape)
+        zeros = _own_copy(zero_point) if symmetric else _core.empty(code, shape)
         t = wrap(codes, scales, zeros, axis, block)
         if not is_plain_zero(zero_point):
             _core.scalar_fill(scales, 1)
             check_values(t)
     else:
         rule = "given"
-        t = quantized_tensor(codes, scale, zero_point, axis=axis, block=block)
-        scales, zeros = _core.row_major(dense(scale)), _core.row_major(dense(zero_point))
+        scales, zeros = _own_copy(scale), _own_copy(zero_point)
+        t = quantized_tensor(codes, scales, zeros, axis=axis, block=block)
     group = group_lengths(source.shape, axis, block)
     _core.quantize_groups(source, rule, group, code, codes, scales, zeros, options, divide=divide)
     return t

@@ -254,3 +254,14 @@ def test_bad_arguments(arguments, options, error, message):
 def test_complex_values_are_refused():
     with pytest.raises(TypeError, match="complex"):
         ps.quantize([1j], "int8", 1)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_the_result_keeps_its_own_scales_and_zero_points(library):
+    scale, zero = (need(library).asarray(values) for values in ([0.5, 2.0], [1, 3]))
+    q = ps.quantize([[1, 2], [4, 8]], "int8", scale, zero, axis=0)
+    scale *= 2
+    zero += 1
+    assert q.dequantize().tolist() == [[1, 2], [4, 8]]
+    if library == "torch":
+        assert scale.resize_(100).shape == zero.resize_(100).shape == (100,)
