@@ -195,15 +195,48 @@ static float choose_nvfp4_global(const ps_rule_context *c, float largest) {
     return isfinite(scale) ? scale : 1;
 }
 
+/* The codes are float4_e2m1fn and the scales float8_e4m3fn, with 1/8 in place of zero. */
 static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
+    enum { E4M3_EIGHTH = 0x20 };
+    PS_ASSERT(c->request->dtype == PS_TYPE(E2M1FN) && c->request->scale->dtype == PS_TYPE(E4M3FN));
     const float max_code = c->range.high, global = c->global_scale;
     float *factors = g->factors;
-    for (size_t i = 0; i < g->n; i++) factors[i] = largest_of(g, i) / max_code;
-    round_to_model(c, factors, g->spare, g->n);
-    for (size_t i = 0; i < g->n; i++) factors[i] *= global;
-    store_nonzero_scales(c, g, 0.125f);
-    for (size_t i = 0; i < g->n; i++) factors[i] /= global;
+    uint8_t *scales = (uint8_t *)g->stored_scales;
+    const size_t n = g->n;
+    for (size_t i = 0; i < n; i++) factors[i] = largest_of(g, i) / max_code;
+    round_to_model(c, factors, g->spare, n);
+    for (size_t i = 0; i < n; i++) factors[i] *= global;
+    ps_route_run(&c->to_scale, g->stored_scales, (char *)factors, n, 0);
+    /* Only a NaN can have a sign here, and that depends on the processor. */
+    for (size_t i = 0; i < n; i++) scales[i] = scales[i] ? scales[i] & INT8_MAX : E4M3_EIGHTH;
+    if (c->has_bounds) return;
+    ps_route_run(&c->from_scale, (char *)factors, g->stored_scales, n, 0);
+    for (size_t i = 0; i < n; i++) factors[i] /= global;
     g->formula = PS_DIVIDE_IN_F32;
+}
+
+/* Under one global scale there are few divisors, and a code rises with its value's magnitude. So
+ * each bound is found a bit at a time, by dividing. A negative value's code is 0, then 8 to 15. */
+static void find_nvfp4_bounds(ps_rule_context *c, size_t repeat) {
+    c->has_bounds = repeat == PS_NVFP4_GROUP && c->values == PS_TYPE(BFLOAT16) && c->nearest_even;
+    if (!c->has_bounds) return;
+    enum { N = PS_NVFP4_SCALES, BF16_SIGN = 0x8000, BF16_INFINITY = 0x7f80 };
+    uint8_t scales[N], codes[N];
+    float divisors[N];
+    for (int i = 0; i < N; i++) scales[i] = (uint8_t)i;
+    ps_route_run(&c->from_scale, (char *)divisors, (char *)scales, N, 0);
+    for (int i = 0; i < N; i++) divisors[i] /= c->global_scale;
+    for (int k = 0; k < 8; k++) {
+        int16_t found[N] = {0};
+        for (int16_t bit = BF16_SIGN / 2; bit; bit /= 2) {
+            uint16_t tried[N];
+            for (int i = 0; i < N; i++)
+                tried[i] = (uint16_t)(BF16_SIGN | PS_MIN(found[i] | bit, BF16_INFINITY));
+            ps_active.encode.divide_to_e2m1[true](codes, tried, divisors, N, 1);
+            for (int i = 0; i < N; i++) found[i] |= codes[i] < 8 + k ? bit : 0;
+        }
+        for (int i = 0; i < N; i++) c->bounds.of_scale[i][k] = found[i];
+    }
 }
 
 /* ---- The table ---- */
@@ -217,7 +250,8 @@ static const ps_scale_rule rules[] = {
     {"ceil", choose_mx_ceil, .n_keys = 1, .is_mx = true},
     {"even", choose_mx_even, .n_keys = 1, .is_mx = true},
     {"compressed-tensors", choose_compressed_tensors, .n_keys = 1},
-    {"nvfp4", choose_nvfp4, .n_keys = 1, .choose_global = choose_nvfp4_global},
+    {"nvfp4", choose_nvfp4, .n_keys = 1, .choose_global = choose_nvfp4_global,
+     .prepare = find_nvfp4_bounds},
 };
 
 const ps_scale_rule *ps_find_scale_rule(const char *name) {
@@ -243,7 +277,7 @@ ps_status ps_rule_context_init(ps_rule_context *c, const ps_quantizing_request *
                                                                   : single;
     c->nearest_even =
         request->cast.rounding == PS_NEAREST_EVEN || request->cast.rounding == PS_NATURAL_ROUNDING;
-    c->global_scale = 1;
+    c->global_scale = 1, c->has_bounds = false;
     c->range.low = -(float)ps_sign_bit(request->dtype);
     c->range.mask = (uint32_t)ps_value_mask(request->dtype);
     const uint64_t max_code = ps_max_code(request->dtype);

@@ -14,6 +14,8 @@ typedef struct {
     bool nearest_even;
     ps_code_range range; /* of any dtype; a float's has only `high` */
     float global_scale;
+    bool has_bounds; /* then the stored scales and `bounds` give the codes, and factors are unset */
+    ps_nvfp4_bounds bounds;
     /* Between float32 and each of these. */
     ps_route to_model, from_model, to_scale, from_scale, to_zero, from_zero;
 } ps_rule_context;
@@ -41,6 +43,8 @@ struct ps_scale_rule {
     bool reads_zeros, writes_zeros; /* the stored ones */
     /* From the largest magnitude of the whole tensor. */
     float (*choose_global)(const ps_rule_context *context, float largest);
+    /* Called once, after that, if every stretch will be whole groups of `repeat` values. */
+    void (*prepare)(ps_rule_context *context, size_t repeat);
 };
 
 ps_status ps_rule_context_init(ps_rule_context *context, const ps_quantizing_request *request,

@@ -41,6 +41,16 @@ static char *random_values(fenced memory, size_t n, bool is_bf16, bool finite) {
         REQUIRE(!memcmp(dst, wanted, n_bytes), "%s, %zu groups of %zu", #call, count, repeat);     \
     } while (0)
 
+static void check_nvfp4(const char *x, size_t count, size_t repeat) {
+    static ps_nvfp4_bounds bounds;
+    for (size_t i = 0; i < PS_NVFP4_SCALES; i++)
+        for (size_t k = 0, bound = 0x3c00; k < 8; k++, bound += 32 * random_below(8))
+            bounds.of_scale[i][k] = (int16_t)bound;
+    uint8_t scales[MAX_COUNT];
+    for (size_t j = 0; j < count; j++) scales[j] = (uint8_t)random_bits();
+    REQUIRE_TWINS(count * repeat, bf16_to_nvfp4(dst, x, scales, count, &bounds));
+}
+
 static void check_kernels(size_t count, size_t repeat, bool is_bf16) {
     const size_t n = count * repeat;
     const char *x = random_values(source, n, is_bf16, false);
@@ -58,6 +68,7 @@ static void check_kernels(size_t count, size_t repeat, bool is_bf16) {
         REQUIRE_TWINS(n,
                       multiply_to_bytes[is_bf16](dst, x, large, zeros, count, repeat, &ranges[r]));
     REQUIRE_TWINS(n, divide_to_e2m1[is_bf16](dst, x, f, count, repeat));
+    if (is_bf16 && repeat == PS_NVFP4_GROUP) check_nvfp4(x, count, repeat);
     ps_bounds bounds;
     for (int k = 0; k < 16; k++) values[k] = (float)(k - 8) / 8 + (float)random_below(4) / 64;
     REQUIRE(ps_bounds_init(&bounds, values), "the table is refused");

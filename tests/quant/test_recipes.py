@@ -87,6 +87,25 @@ def test_every_bfloat16_quotient_equals_compressed_tensors(scheme):
     assert_as_compressed_tensors(ps.from_literal(x, "bfloat16"), scheme)
 
 
+@pytest.mark.parametrize("largest", [1, 1.3125, 1.75, 1.99, 2.0**-120, 3e38])
+def test_nvfp4_of_every_bfloat16_quotient_equals_compressed_tensors(largest):
+    """Each group has a value that sets its scale, and fifteen of those that lie below it."""
+    tops = largest * 2 ** -np.arange(0, 19, 1 / 8)
+    fractions = np.resize(np.append(2 ** -np.arange(0, 6, 1 / 256), [1e-44, 0]), (206, 15))
+    fractions[103:] *= -1
+    groups = np.hstack([np.ones((206, 1)), fractions])
+    x = ps.from_literal(tops[:, None] * groups.ravel(), "bfloat16")
+    assert_as_compressed_tensors(x, "nvfp4")
+
+
+@pytest.mark.parametrize("special", [np.nan, -np.nan, np.inf, -np.inf])
+def test_nvfp4_of_infinities_and_nans_does_not_depend_on_the_layout(special):
+    x = np.random.default_rng(0).standard_normal((128, 128)).astype("bfloat16")
+    x[::3, ::37] = special
+    rows, columns = ps.quantize(x, "nvfp4"), ps.quantize(np.asfortranarray(x), "nvfp4")
+    assert (stored(rows.data), stored(rows.scale)) == (stored(columns.data), stored(columns.scale))
+
+
 @pytest.mark.parametrize("source", SOURCES)
 @pytest.mark.parametrize("shape", [(200, 384), (201, 97), (5, 7)])
 def test_equal_to_bitsandbytes(source, shape):

@@ -122,6 +122,21 @@ PS_INLINE uint8_t e2m1_code(float y) {
                      (a >= 3.5f) + (a > 5) + 8 * (y < 0));
 }
 
+static void bf16_groups_to_nvfp4(uint8_t *restrict dst, const void *restrict src,
+                                 const uint8_t *restrict scales, size_t count,
+                                 const ps_nvfp4_bounds *bounds) {
+    for (size_t j = 0; j < count; j++) {
+        const int16_t *bound = bounds->of_scale[scales[j] % PS_NVFP4_SCALES];
+        for (size_t i = j * PS_NVFP4_GROUP; i < (j + 1) * PS_NVFP4_GROUP; i++) {
+            const uint16_t bits = ((const u16 *)src)[i];
+            const int16_t magnitude = (int16_t)(bits & INT16_MAX);
+            int code = 8 * (bits >> 15 & (magnitude > bound[0]));
+            PS_UNROLL for (int k = 1; k < 8; k++) code += magnitude > bound[k];
+            dst[i] = (uint8_t)code;
+        }
+    }
+}
+
 PS_INLINE uint8_t bounds_below(float y, const ps_bounds *b) {
     int32_t below = 15;
     PS_UNROLL for (int k = 0; k < 15; k++) below -= y <= b->bounds[k];
@@ -205,6 +220,7 @@ static void install_encode(ps_kernels *table) {
         .scale_in_bf16 = scale_groups_in_bf16,
         .multiply_to_bytes = {multiply_to_bytes_f32, multiply_to_bytes_bf16},
         .divide_to_e2m1 = {divide_to_e2m1_f32, divide_to_e2m1_bf16},
+        .bf16_to_nvfp4 = bf16_groups_to_nvfp4,
         .count_bounds = {count_bounds_f32, count_bounds_bf16},
         .truncate_blocks = {truncate_blocks_f32, truncate_blocks_bf16},
         .round_blocks = {round_blocks_f32, round_blocks_bf16},

@@ -134,6 +134,39 @@ PS_INLINE void divide_vectors_to_e2m1(uint8_t *dst, const void *src, const float
     }
 }
 
+/* A binary search of the eight bounds in each 16 bytes. `place` has the indices of the two bytes of
+ * the last bound that a value is known to exceed. */
+PS_INLINE vec search_nvfp4_bounds(vec x, vec bounds) {
+    const vec_i16 magnitude = (vec_i16)x & INT16_MAX;
+    vec place = splat(0x01000100);
+    const vec_i16 negative = ((vec_i16)x ^ INT16_MIN) > (vec_i16)lookup_bytes(bounds, place);
+    PS_UNROLL for (int k = 2; k >= 0; k--) {
+        const vec step = splat(0x02020202u << k);
+        place |= step & (vec)(magnitude > (vec_i16)lookup_bytes(bounds, place | step));
+    }
+    return (vec)((vec_i16)place >> 9 | (negative & 8));
+}
+
+/* Each 16 bytes of a vector have a group's bounds, half of its values, and in the end its codes. */
+static void vector_bf16_to_nvfp4(uint8_t *restrict dst, const void *restrict src,
+                                 const uint8_t *restrict scales, size_t count,
+                                 const ps_nvfp4_bounds *bounds) {
+    enum { PIECES = VECTOR_BYTES / 16, GROUP_BYTES = 2 * PS_NVFP4_GROUP };
+    const char *in = src;
+    size_t j = 0;
+    for (; j + PIECES <= count; j += PIECES, in += 2 * VECTOR_BYTES, dst += VECTOR_BYTES) {
+        char rows[VECTOR_BYTES];
+        PS_UNROLL for (size_t g = 0; g < PIECES; g++) {
+            memcpy(rows + 16 * g, bounds->of_scale[scales[j + g] % PS_NVFP4_SCALES], 16);
+        }
+        const vec own = load_pieces(rows, 16);
+        const vec first = search_nvfp4_bounds(load_pieces(in, GROUP_BYTES), own);
+        const vec second = search_nvfp4_bounds(load_pieces(in + 16, GROUP_BYTES), own);
+        vec_store(dst, pack_shorts_u8(first, second));
+    }
+    if (j < count) inherited.encode.bf16_to_nvfp4(dst, in, scales + j, count - j, bounds);
+}
+
 /* A value's sixteenth tells the one bound that it must be compared with. Zips undo the order in
  * which bytes are packed, and so bring each bound to its value's lane. */
 PS_INLINE void count_bounds_of_vectors(uint8_t *dst, const void *src, const float *factors,
@@ -268,4 +301,5 @@ static void install_vector_encode(ps_kernels *table) {
     INSTALL_VECTOR_ENCODING(f32, false);
     INSTALL_VECTOR_ENCODING(bf16, true);
     table->encode.scale_in_bf16 = vector_scale_in_bf16;
+    table->encode.bf16_to_nvfp4 = vector_bf16_to_nvfp4;
 }

@@ -57,6 +57,13 @@ typedef struct {
     uint8_t bytes[4][16]; /* each byte of each bound */
 } ps_bounds;
 
+/* For each float8_e4m3fn scale of NVFP4, the bfloat16 magnitudes after which the code changes. A
+ * value above bound k has at least code k, and one above bound 0 keeps its sign. They ascend. */
+enum { PS_NVFP4_GROUP = 16, PS_NVFP4_SCALES = 128 };
+typedef struct {
+    int16_t of_scale[PS_NVFP4_SCALES][8];
+} ps_nvfp4_bounds;
+
 typedef struct {
     /* Raises each of `keys` to the largest key of its group. */
     void (*raise_keys[2])(uint32_t *restrict keys, const void *restrict src, size_t count,
@@ -80,6 +87,10 @@ typedef struct {
     /* PS_DIVIDE_IN_F32, saturated to float4_e2m1fn. */
     void (*divide_to_e2m1[2])(uint8_t *restrict dst, const void *restrict src,
                               const float *restrict factors, size_t count, size_t repeat);
+    /* The same for NVFP4's groups of bfloat16, with no division. A scale's sign is ignored. */
+    void (*bf16_to_nvfp4)(uint8_t *restrict dst, const void *restrict src,
+                          const uint8_t *restrict scales, size_t count,
+                          const ps_nvfp4_bounds *bounds);
     /* How many of the bounds lie below x * f; all of them for a NaN. */
     void (*count_bounds[2])(uint8_t *restrict dst, const void *restrict src,
                             const float *restrict factors, size_t count, size_t repeat,
