@@ -150,7 +150,7 @@ typedef struct {
     /* Floats. */
     ps_kernel *convert[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS]; /* from float64, nearest-even only */
     ps_kernel *narrow_f64[3];                               /* any mode */
-    /* Twins of `convert` for nearest-even, which write past the caches; NULL where there is none. */
+    /* As `convert` to nearest-even, but writing past the caches; NULL where there is none. */
     ps_kernel *convert_streaming[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS];
     ps_kernel *f32_to_power_of_two, *f64_to_power_of_two, *power_of_two_to_f32;
     /* Between float32 and float64, to nearest, and between real and complex. The indices are

@@ -26,7 +26,8 @@ PS_INLINE uint64_t open_gaps(uint64_t word, int bits) {
 
 /* Whole words are moved while 64 elements remain, since those fill at least a word. */
 static void pack_any(uint8_t *restrict dst, const uint8_t *restrict src, size_t n, int bits) {
-    for (; n >= 64; n -= 8, src += 8, dst += bits) *(u64 *)dst = close_gaps(*(const u64 *)src, bits);
+    for (; n >= 64; n -= 8, src += 8, dst += bits)
+        *(u64 *)dst = close_gaps(*(const u64 *)src, bits);
     for (size_t count; n; n -= count, src += count) {
         uint64_t word = 0;
         count = PS_MIN(n, 8);

@@ -297,6 +297,7 @@ static void vector_scale_by_group(void *restrict dst, ps_writing writing,
                                   const void *restrict codes, const float *scales,
                                   const float *offsets, size_t n, const uint32_t *groups,
                                   size_t n_groups, const ps_dequantizing *how) {
+    PS_ASSERT(n_groups || !n);
     uint8_t zeros[MOST_SLICED_GROUPS] = {0};
     const bool suits =
         n_groups <= MOST_SLICED_GROUPS &&
@@ -304,7 +305,7 @@ static void vector_scale_by_group(void *restrict dst, ps_writing writing,
         (how->formula == PS_TIMES_SCALE ||
          (how->formula == PS_MINUS_ZERO && zero_points_as_bytes(zeros, offsets, n_groups)));
     const size_t bulk = suits ? n - n % GROUP : 0, n_tables = (n_groups + 15) / 16;
-    if (bulk) {
+    if (bulk && n_tables) {
         group_table tables[MOST_SLICED_GROUPS / 16];
         for (size_t t = 0; t < n_tables; t++) {
             tables[t] = (group_table){slice_table(scales + 16 * t),
