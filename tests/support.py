@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import ctypes
 import importlib
 import os
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+
+import pyscalar as ps
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,6 +29,10 @@ PARTS = {
 NAMES = ["bool", *INTEGERS, *FLOATS, *PARTS]
 XLA_NAMES = [name for name in NAMES if not name.endswith("complex32")]
 MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative"]
+
+# The sanitizers' build is the one that can make allocations fail.
+INSTRUMENTED = hasattr(ctypes.CDLL(ps._core.__file__), "ps_fault_countdown")
+plain_build = pytest.mark.skipif(INSTRUMENTED, reason="sanitizers need more stack and memory")
 
 
 def need(module):

@@ -31,11 +31,33 @@ assert np.asarray(ps.from_literal(literal, "bfloat16")).tolist() == [[0, 2, 4], 
 print(f"main job passed with Python {platform.python_version()} and NumPy {np.__version__}")
 """
 # The tests that need no other process and no framework.
-CORE_TESTS = """
-    casts layouts lists scalars formats neighbours inputs tensor indexing dlpack sparse
-    quantized quantized_layouts quantize mx testing figures pickle gguf safetensors conventions
-    xla_text xla_proto stablehlo memory
-""".split()
+CORE_TESTS = [
+    "casts",
+    "layouts",
+    "lists",
+    "scalars",
+    "formats",
+    "neighbours",
+    "inputs",
+    "tensor",
+    "indexing",
+    "dlpack",
+    "sparse",
+    "quantized",
+    "quantized_layouts",
+    "quantize",
+    "mx",
+    "testing",
+    "figures",
+    "pickle",
+    "gguf",
+    "safetensors",
+    "conventions",
+    "xla_text",
+    "xla_proto",
+    "stablehlo",
+    "memory",
+]
 # These take only the name of an instruction set.
 FEATURE_CHECKS = [
     f"check_{name}"

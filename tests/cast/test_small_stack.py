@@ -1,8 +1,9 @@
 """The deepest paths of a conversion, on the smallest stack that Python allows a thread."""
 
-from support import run_python
+from support import plain_build, run_python
 
 
+@plain_build
 def test_conversions_fit_a_stack_of_32_kib():
     code = """
         import os, threading, numpy as np, pyscalar as ps

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, need, run_python
+from support import ROOT, need, plain_build, run_python
 
 import pyscalar as ps
 from pyscalar._cli import main
@@ -85,6 +85,7 @@ def test_a_warning_is_one_line(pyscalar, output):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@plain_build
 def test_a_cap_on_address_space_is_named(pyscalar):
     code = """
         import re, resource
@@ -150,6 +151,7 @@ def test_a_signal_leaves_the_old_output(pyscalar, number):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux leaves maps out of RLIMIT_DATA")
+@plain_build
 def test_a_tensor_larger_than_memory(pyscalar):
     need("safetensors")
     code = """

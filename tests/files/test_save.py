@@ -11,7 +11,7 @@ import stat
 import numpy as np
 import pytest
 from checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
-from support import NAMES, assert_same, need, random_array, run_python
+from support import NAMES, assert_same, need, plain_build, random_array, run_python
 
 import pyscalar as ps
 from pyscalar._files import saving
@@ -318,6 +318,7 @@ def test_pending_tensors_files_and_progress(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
+@plain_build
 def test_memory_is_bounded(tmp_path, target):
     code = """
         import re, resource, sys, numpy as np, pyscalar as ps, safetensors

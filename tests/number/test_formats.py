@@ -17,6 +17,7 @@ from support import (
     assert_same,
     assert_same_values,
     need,
+    plain_build,
     random_array,
     run_python,
 )
@@ -340,6 +341,7 @@ def test_bad_formats(widths, options, message):
         ps.float_format(*widths, **options)
 
 
+@plain_build
 def test_a_small_stack_is_enough():
     run_python("""
         import threading, numpy as np, pyscalar as ps

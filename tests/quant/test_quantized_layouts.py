@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import MODES, NAMES, assert_same, assert_same_values, need, run_python
+from support import MODES, NAMES, assert_same, assert_same_values, need, plain_build, run_python
 from weights import F32, Weights, packed
 
 import pyscalar as ps
@@ -298,6 +298,7 @@ def test_only_grid_types_need_the_gguf_package(monkeypatch):
         t.dequantize()
 
 
+@plain_build
 def test_decoding_on_a_small_stack():
     code = """
         import pickle, sys, threading, pyscalar as ps

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import MODES, assert_same, assert_same_values, need, run_python
+from support import MODES, assert_same, assert_same_values, need, plain_build, run_python
 
 import pyscalar as ps
 
@@ -225,6 +225,7 @@ def test_a_nan_spoils_its_group_as_it_does_for_the_owner():
         np.testing.assert_allclose(values[1], 1, rtol=0.07)
 
 
+@plain_build
 def test_threads_and_a_small_stack_change_nothing():
     run_python("""
         import threading

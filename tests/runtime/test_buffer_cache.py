@@ -1,15 +1,13 @@
 """The reuse of large buffers that were freed a moment ago."""
 
-import ctypes
 import sys
 
 import numpy as np
 import pytest
-from support import run_python
+from support import INSTRUMENTED, run_python
 
 import pyscalar as ps
 
-INSTRUMENTED = hasattr(ctypes.CDLL(ps._core.__file__), "ps_fault_countdown")
 linux = pytest.mark.skipif(
     sys.platform != "linux" or INSTRUMENTED, reason="needs a plain Linux build"
 )

@@ -11,13 +11,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from calls import FAILING, WATCHED, WORKING
-from support import run_python
+from support import INSTRUMENTED, run_python
 
 import pyscalar as ps
 
 N_CALLS = int(os.environ.get("PYSCALAR_TEST_CALLS", "2000"))
 LIBRARY = ctypes.CDLL(ps._core.__file__)
-INSTRUMENTED = hasattr(LIBRARY, "ps_fault_countdown")
 linux = pytest.mark.skipif(
     sys.platform != "linux" or INSTRUMENTED, reason="needs a plain Linux build"
 )

@@ -11,7 +11,15 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, XLA_NAMES, assert_same, random_array, run_python, value_bits
+from support import (
+    FLOATS,
+    XLA_NAMES,
+    assert_same,
+    plain_build,
+    random_array,
+    run_python,
+    value_bits,
+)
 
 import pyscalar as ps
 
@@ -216,6 +224,7 @@ def test_the_rounding_direction_changes_nothing_and_is_kept():
         assert_same(read[2], x)
 
 
+@plain_build
 def test_the_deepest_literal_on_the_smallest_stack():
     code = """
         import io, pickle, threading, pyscalar as ps
@@ -241,6 +250,7 @@ def test_the_deepest_literal_on_the_smallest_stack():
     assert run_python(code).stdout.splitlines() == ["5 float32", "131 float32"]
 
 
+@plain_build
 def test_to_text_needs_little_more_memory_than_the_text():
     code = """
         import re, resource, numpy as np, pyscalar as ps
