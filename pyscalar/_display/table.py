@@ -17,7 +17,7 @@ def printable(value: object) -> str:
 
 
 def escaped(value: object) -> str:
-    """`printable(value)` as HTML. Notebooks typeset what lies between dollars, unless a tag does."""
+    """`printable(value)` as HTML. The tags stop notebooks from typesetting between dollars."""
     return html.escape(printable(value)).replace("$", "<span>$</span>")
 
 
