@@ -7,21 +7,16 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import get_args
 
 import numpy as np
 from peers import PEERS, contenders, offered_calls, weights
 from timing import Call, duration, geometric_mean, interleaved, print_table
 
 import pyscalar as ps
+from pyscalar._tensors.indirect import Rounding
 
-MODES = (
-    "nearest_even",
-    "nearest_away",
-    "toward_zero",
-    "toward_positive",
-    "toward_negative",
-    "stochastic",
-)
+MODES = get_args(Rounding)
 SHAPE_PAIRS = [
     ("float32", "bfloat16"),
     ("float32", "float32"),

@@ -3,20 +3,10 @@
 import shutil
 
 import pytest
+from checkpoint_files import STORED_SCHEMES
 from support import need
 
 import pyscalar as ps
-
-SCHEMES = [
-    "fp8",
-    "fp8_channel",
-    "fp8_block",
-    "int8_channel",
-    "int4_group",
-    "nvfp4",
-    "mxfp4",
-    "mxfp8",
-]
 
 pytestmark = pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
 
@@ -52,7 +42,7 @@ def test_a_tiny_model(pyscalar, tied):
     transformers.LlamaForCausalLM(config).save_pretrained("float32")
     assert pyscalar("convert float32 model --dtype bfloat16 --max-shard-size 100KB").status == 0
     check_loads("model", quantized=False)
-    for scheme in SCHEMES[:1] if tied else SCHEMES:
+    for scheme in STORED_SCHEMES[:1] if tied else STORED_SCHEMES:
         assert pyscalar(f"convert model {scheme} --scheme {scheme}").status == 0
         decompressed = check_loads(scheme, quantized=True)
         # With no option, transformers keeps the weights compressed until the model runs.
@@ -70,7 +60,7 @@ def smollm2():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scheme", [None, *SCHEMES])
+@pytest.mark.parametrize("scheme", [None, *STORED_SCHEMES])
 def test_smollm2(pyscalar, smollm2, scheme):
     need("compressed_tensors")
     if scheme:
