@@ -23,6 +23,7 @@ NAMES = {
     "t": ps.as_tensor(np.array([1.5], np.float32)),
     "u": torch.tensor([1.5]),
     "f16": np.dtype("float16"),
+    "half": torch.half,
     "array": np.array,
     "np_result_type": np.result_type,
     **{name: getattr(ps, name) for name in ps.__all__},
@@ -40,6 +41,7 @@ PAIRS = [
     ("result_type(a, 1.5)", "np_result_type(a, 1.5)", "_ == 'float32'"),
     ("result_type(a, i, rules='numpy')", "np_result_type(a, i)", "_ == 'float64'"),
     ("from_literal(a, f16)", "a.astype(f16)", "_.numpy()[0] == 1.5"),
+    ("astype(u, half)", "u.to(half)", "_.dtype == half and _.item() == 1.5"),
 ]
 
 

@@ -1,13 +1,13 @@
 """Where the package is called from outside: by the extension, and when another library loads.
 
-Both wait until they are needed, so `import pyscalar` loads none of the modules behind them.
+Both import the modules that do the work only when those are needed.
 """
 
 from __future__ import annotations
 
 import sys
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from . import _training
@@ -50,7 +50,7 @@ def callbacks() -> _Callbacks:
         "seed_from": seeds.seed_from,
         "astype": _astype,
         "place": outputs.place,
-        "dtype_name": lambda spec: registry.library_named("torch").dtype_name(spec),
+        "dtype_name": cache(lambda spec: registry.library_named("torch").dtype_name(spec)),
         "export": outputs.export,
         "tensor_repr": text.tensor_repr,
         "tensor_format": text.tensor_format,

@@ -1,6 +1,7 @@
 """What a call may read of a torch tensor, and the state in which it leaves it."""
 
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -206,3 +207,25 @@ def test_a_dtensor_gives_its_full_tensor():
         assert (rounded.tolist(), x.grad.full_tensor().tolist()) == ([1.5, 256], [1, 1])
     finally:
         distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1, 5), (2, 3, 4)])
+@pytest.mark.parametrize("name", ["bool", "uint16", "float16", "float8_e5m2", "complex64"])
+def test_astype_gives_an_ordinary_tensor_that_outlives_its_source(shape, name):
+    dtype, values = getattr(torch, name), torch.randint(4, shape).float()
+    source = torch.nn.Parameter(values.clone())
+    result = ps.astype(source, dtype)
+    source.untyped_storage().resize_(0)
+    assert (type(result), result.dtype, result.shape) == (torch.Tensor, dtype, shape)
+    assert result.is_contiguous() and not result.requires_grad
+    assert result.tolist() == values.to(dtype).tolist()
+
+
+def test_astype_frees_its_result():
+    x = torch.ones(4)
+    ps.astype(x, torch.bfloat16)
+    before = sys.getallocatedblocks(), sys.getrefcount(x)
+    for _ in range(1000):
+        ps.astype(x, torch.bfloat16)
+    assert sys.getallocatedblocks() < before[0] + 100
+    assert sys.getrefcount(x) == before[1]

@@ -207,3 +207,9 @@ def test_the_first_call_of_a_process_may_be_compiled(imports, backend):
         traced(x, 5).sum().backward()
         assert x.grad.eq(3).all()
     """)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_jit_trace_records_astype():
+    traced = torch.jit.trace(lambda x: ps.astype(x, torch.bfloat16), sample())
+    assert_same(traced(sample(1)), sample(1).bfloat16())

@@ -3,8 +3,10 @@
 #include "cast/convert.h"
 #include "cast/entries.h"
 #include "cast/round.h"
+#include "python/interop/dlpack_export.h"
 #include "python/interop/exports.h"
 #include "python/interop/operand.h"
+#include "python/interop/torch_import.h"
 #include "python/support/arguments.h"
 #include "python/support/callbacks.h"
 #include "python/support/chunks.h"
@@ -54,18 +56,23 @@ static bool acquire_values(PyObject *object, const ps_dtype *type, const ps_cast
     return ok;
 }
 
+static Tensor *new_result(const operand *src, const ps_dtype *type, const ps_cast *cast) {
+    Tensor *result = new_tensor(type, src->view.ndim, src->view.shape);
+    if (!result) return NULL;
+    operand dst; /* an initializer would clear all of its `dims` */
+    dst.view = result->view;
+    dst.holder = (PyObject *)result;
+    if (!write_into(&dst, src, cast, true)) Py_CLEAR(result);
+    return result;
+}
+
 static PyObject *convert_to_new(PyObject *object, const ps_dtype *type, const ps_cast *cast) {
-    operand src, dst;
+    operand src;
     if (!acquire_values(object, type, cast, &src)) return NULL;
     if (!type) type = is_quantized(&src) ? PS_TYPE(FLOAT32) : src.view.dtype;
-    dst.holder =
-        PyErr_Occurred() ? NULL : (PyObject *)new_tensor(type, src.view.ndim, src.view.shape);
-    if (dst.holder) {
-        dst.view = ((Tensor *)dst.holder)->view;
-        if (!write_into(&dst, &src, cast, true)) Py_CLEAR(dst.holder);
-    }
+    Tensor *result = PyErr_Occurred() ? NULL : new_result(&src, type, cast);
     Py_DECREF(src.holder);
-    return dst.holder;
+    return (PyObject *)result;
 }
 
 static PyObject *convert_to_out(PyObject *object, const ps_dtype *type, PyObject *out,
@@ -103,6 +110,31 @@ static FASTCALL(from_literal) {
     return convert_to_new(values[0], type, &cast);
 }
 
+/* NULL with no exception unless this is a plain torch tensor that nothing traces. */
+static PyObject *astype_of_torch(PyObject *x, PyObject *dtype, PyObject *const options[3]) {
+    operand src;
+    if ((is_given(options[2]) && !PyLong_Check(options[2])) || acquire_from_torch(x, &src) <= 0)
+        return NULL;
+    ps_cast cast;
+    const ps_dtype *type = dtype_from_spec(dtype);
+    const dl_exchange *torch = type ? torch_exchange_for(type) : NULL;
+    const bool ready = torch && parse_cast(options, PS_OVERFLOW_DEFAULT, &cast);
+    Tensor *result = ready ? new_result(&src, type, &cast) : NULL;
+    PyObject *tensor = result ? hand_over(result, torch) : NULL;
+    Py_XDECREF(result);
+    Py_DECREF(src.holder);
+    return tensor;
+}
+
+static PyObject *astype_of_other(PyObject *x, PyObject *dtype, PyObject *const options[3]) {
+    PyObject *result = astype_of_torch(x, dtype, options);
+    if (result || PyErr_Occurred()) return result;
+    /* The options go on as they are, since under tracing a seed has no value yet. */
+    return call_back(CALLBACK_astype, "(OOONO)", x, dtype, or_none(options[0]),
+                     options[1] ? Py_NewRef(options[1]) : PyUnicode_FromString("default"),
+                     or_none(options[2]));
+}
+
 static FASTCALL(astype) {
     static const signature s = {
         "astype", 2, 2, {"x", "dtype", "out", "rounding", "overflow", "seed"}};
@@ -110,11 +142,8 @@ static FASTCALL(astype) {
     if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
     PyObject *x = values[0];
     const bool is_array = PyArray_Check(x);
-    /* The options go on as they are, since under tracing a seed has no value yet. */
     if (!is_array && !Py_IS_TYPE(x, &TensorType) && !is_given(values[2]))
-        return call_back(CALLBACK_astype, "(OOONO)", x, values[1], or_none(values[3]),
-                         values[4] ? Py_NewRef(values[4]) : PyUnicode_FromString("default"),
-                         or_none(values[5]));
+        return astype_of_other(x, values[1], values + 3);
     ps_cast cast;
     const ps_dtype *type;
     if (!parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) || !(type = dtype_from_spec(values[1])))

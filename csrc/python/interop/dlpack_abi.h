@@ -37,7 +37,7 @@ typedef struct {
     uint32_t major, minor;
     void *older_table, *allocate;
     int (*export_owned)(void *object, dl_versioned **result);
-    void *import_owned;
+    int (*import_owned)(dl_versioned *tensor, void **result);
     int (*export_borrowed)(void *object, dl_tensor *result);
 } dl_exchange;
 

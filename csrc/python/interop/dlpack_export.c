@@ -1,9 +1,7 @@
 #include "python/interop/dlpack_export.h"
 
-#include "python/interop/dlpack_abi.h"
 #include "python/interop/exports.h"
 #include "python/support/arguments.h"
-#include "python/types/tensor_object.h"
 
 typedef struct {
     union {
@@ -34,11 +32,10 @@ static void release_if_unused(PyObject *capsule) {
         release(PyCapsule_GetPointer(capsule, name));
 }
 
-static PyObject *new_capsule(const ps_tensor *view, PyObject *owner, bool versioned,
-                             uint64_t flags) {
+static export *new_export(const ps_tensor *view, PyObject *owner, bool versioned, uint64_t flags) {
     const int ndim = view->ndim;
     export *e = PyMem_RawMalloc(sizeof *e + 2 * (size_t)ndim * sizeof(int64_t));
-    if (!e) return PyErr_NoMemory();
+    if (!e) return (export *)PyErr_NoMemory();
     e->owner = Py_NewRef(owner);
     for (int axis = 0; axis < ndim; axis++) {
         ptrdiff_t stride = view->strides[axis] / view->dtype->itemsize;
@@ -59,6 +56,19 @@ static PyObject *new_capsule(const ps_tensor *view, PyObject *owner, bool versio
         e->versioned = (dl_versioned){DL_MAJOR, DL_MINOR, e, release_versioned, flags, tensor};
     else
         e->legacy = (dl_legacy){tensor, e, release_legacy};
+    return e;
+}
+
+PyObject *hand_over(Tensor *fresh, const dl_exchange *library) {
+    export *e = new_export(&fresh->view, (PyObject *)fresh, true, 0);
+    void *array;
+    return e && library->import_owned(&e->versioned, &array) == 0 ? array : NULL;
+}
+
+static PyObject *new_capsule(const ps_tensor *view, PyObject *owner, bool versioned,
+                             uint64_t flags) {
+    export *e = new_export(view, owner, versioned, flags);
+    if (!e) return NULL;
     PyObject *capsule =
         PyCapsule_New(e, versioned ? DL_VERSIONED_NAME : DL_LEGACY_NAME, release_if_unused);
     if (!capsule) release(e);

@@ -12,7 +12,9 @@ typedef struct {
     PyObject *is_neg, *is_conj, *untyped_storage, *storage_offset; /* methods of a tensor */
     PyObject *nbytes;                                              /* of a storage */
     PyObject *count_dispatch_modes, *count_function_modes; /* make_fx traces through either */
+    PyObject *is_jit_tracing;
     PyObject *dtype_name, *narrow_integers;
+    PyObject *dtypes; /* those of ours that the table can import */
 } torch_api;
 
 static _Atomic(const torch_api *) registered;
@@ -20,11 +22,12 @@ static _Atomic(const torch_api *) registered;
 FUNCTION(register_torch) {
     torch_api api;
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOUO!", &PyType_Type, &api.tensor_class, &PyType_Type,
+    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOOUO!O!", &PyType_Type, &api.tensor_class, &PyType_Type,
                           &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
                           &api.untyped_storage, &api.storage_offset, &api.nbytes,
-                          &api.count_dispatch_modes, &api.count_function_modes, &api.dtype_name,
-                          &PyFrozenSet_Type, &api.narrow_integers))
+                          &api.count_dispatch_modes, &api.count_function_modes, &api.is_jit_tracing,
+                          &api.dtype_name, &PyFrozenSet_Type, &api.narrow_integers,
+                          &PyFrozenSet_Type, &api.dtypes))
         return NULL;
     const char *name = "dlpack_exchange_api";
     const dl_exchange *table =
@@ -101,6 +104,12 @@ int acquire_from_torch(PyObject *object, operand *x) {
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
     PyErr_Clear();
     return 0;
+}
+
+const dl_exchange *torch_exchange_for(const ps_dtype *type) {
+    const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
+    const bool known = PySet_Contains(torch->dtypes, dtype_object(type)) == 1;
+    return known && !ask(torch->is_jit_tracing, NULL) ? torch->exchange : NULL;
 }
 
 /* ---- Described by Python ---- */

@@ -43,8 +43,14 @@ _core.register_torch(
     torch.UntypedStorage.nbytes,
     torch._C._len_torch_dispatch_stack,
     torch._C._len_torch_function_stack,
+    torch._C._is_tracing,
     "dtype",
     frozenset(getattr(torch, name, None) for name in _NARROW_INTEGERS),
+    frozenset(
+        dtype
+        for dtype in _core.dtypes
+        if dtype.bits >= 8 and dtype is not _core.bcomplex32 and hasattr(torch, dtype.name)
+    ),
 )
 
 
