@@ -32,7 +32,7 @@ from ._tensors.quantized import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 from ._training import fake_quantize, round_to
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def _offer_pool(threadpoolctl: object) -> None:

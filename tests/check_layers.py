@@ -51,7 +51,7 @@ def include_faults(root):
 
 def import_faults(package):
     """No module takes a public name from the package, which itself imports them all."""
-    modules = {path.stem for path in package.iterdir()}
+    allowed = {"__version__", *(path.stem for path in package.iterdir())}
     for file in sorted(package.rglob("*.py")):
         name = file.relative_to(package)
         for node in ast.walk(ast.parse(file.read_text())):
@@ -60,7 +60,7 @@ def import_faults(package):
                 (package.name, 0),
             ):
                 for alias in node.names:
-                    if alias.name not in modules:
+                    if alias.name not in allowed:
                         yield f"{name} imports {alias.name} from the package itself"
 
 
