@@ -15,6 +15,28 @@ _LEFT_ALONE = re.compile(
 )
 # In these models' blocks, transformers has Conv1D layers, which it cannot load quantized.
 _CONV1D_MODELS = ("gpt2", "openai-gpt", "imagegpt", "decision_transformer")
+# The output heads that are not called lm_head, and the model types that have each.
+_HEADS = {
+    "cls.predictions.decoder": "bert big_bird deberta deberta-v2 ernie fnet layoutlm lxmert "
+    "megatron-bert mobilebert mra nomic_bert nystromformer roc_bert roformer squeezebert tapas "
+    "visual_bert yoso",
+    "lm_head.decoder": "bert-generation camembert data2vec-text esm gte ibert longformer mpnet "
+    "roberta roberta-prelayernorm xlm-roberta xlm-roberta-xl xmod",
+    "proj_out": "canary cohere_asr moonshine moonshine_streaming whisper",
+    "decoder": "modernbert modernbert-decoder",
+    "generator_lm_head": "convbert electra",
+    "lm_head.out_proj": "t5gemma t5gemma2",
+    "output_projection": "biogpt trocr",
+    "pred_layer.proj": "flaubert xlm",
+    "predictions.decoder": "albert",
+    "vocab_projector": "distilbert",
+}
+
+
+def output_head(config: Mapping[str, Any]) -> str:
+    """The layer that may share the embedding's weights, and is then not stored."""
+    model_type = config.get("model_type")
+    return next((head for head, types in _HEADS.items() if model_type in types.split()), "lm_head")
 
 
 def linear_weights(shapes: Mapping[str, tuple[int, ...]], config: Mapping[str, Any]) -> list[str]:

@@ -52,6 +52,18 @@ def test_a_tiny_model(pyscalar, tied):
             assert torch.equal(as_stored(tokens).logits, decompressed(tokens).logits)
 
 
+@pytest.mark.parametrize("model_type", ["bert", "roberta", "distilbert", "albert", "electra"])
+def test_a_tied_head_of_another_name_stays_plain(pyscalar, model_type):
+    transformers = need("transformers")
+    need("compressed_tensors")
+    sizes = {"vocab_size": 32, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(model_type, **sizes)
+    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained("model")
+    assert pyscalar("convert model out --scheme fp8_channel").status == 0
+    _, report = transformers.AutoModelForMaskedLM.from_pretrained("out", output_loading_info=True)
+    assert not any(report.values()), report
+
+
 @pytest.fixture(scope="module")
 def smollm2():
     patterns = ["*.json", "*.txt", "model.safetensors"]

@@ -11,6 +11,7 @@ from ..._tensors.quantized import QuantizedTensor
 from ..._tensors.quantized_layouts import Stored, packed_codes, packed_zero_point
 from .. import conventions
 from ..conventions.model import WIDE_FLOATS, module_of
+from ..linear_layers import output_head
 from .pending import Existing, Pending
 
 _PART_SUFFIXES = ("_packed", "_scale", "_zero_point", "_global_scale", "_shape", "_g_idx")
@@ -162,15 +163,15 @@ class Weights:
         parts = _stored_parts(t, storage)
         return {name + suffix: Pending.of(_core.as_tensor(x)) for suffix, x in parts.items()}
 
-    def _ignored(self) -> list[str]:
+    def _ignored(self, head: str) -> list[str]:
         """The plain layers, and any plain tensor that would be taken for part of a weight."""
         plain = {name: t for name, t in self._tensors.items() if t.scheme is None}
         names = [module_of(n) for n, t in plain.items() if n != module_of(n) and len(t.shape) == 2]
         names += [n for n, t in plain.items() if conventions.could_be_part(n, t.dtype.name)]
         # A head that shares the embedding's weights is a linear layer too, and is not stored.
-        return names if "lm_head.weight" in self._tensors else [*names, "lm_head"]
+        return names if f"{head}.weight" in self._tensors else [*names, head]
 
-    def quantization_config(self) -> dict[str, Any] | None:
+    def quantization_config(self, config: Mapping[str, Any]) -> dict[str, Any] | None:
         """The section of config.json for the weights whose parts have been taken."""
         if not self._groups:
             return None
@@ -185,5 +186,5 @@ class Weights:
             "format": formats.pop() if len(formats) == 1 else "mixed-precision",
             "quantization_status": "compressed",
             "config_groups": groups,
-            "ignore": self._ignored(),
+            "ignore": self._ignored(output_head(config)),
         }

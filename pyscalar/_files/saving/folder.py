@@ -163,7 +163,7 @@ class FolderWriter:
                 shutil.copyfile(source, drafts / name)
             new = [*files, *self._write_weights(stage, drafts, progress)]
             if not keep_settings:
-                config = _with_quantization(config, self.weights.quantization_config())
+                config = _with_quantization(config, self.weights.quantization_config(config))
             if config != present:
                 _write_json(drafts / CONFIG, config)
                 new.insert(0, CONFIG)
