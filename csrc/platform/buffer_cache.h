@@ -1,5 +1,5 @@
 /* Keeps a few large buffers for a moment after they are freed. The system must clear every page
- * of a fresh one, which costs more than most conversions do. Only memory.c uses this. */
+ * of a fresh one, which costs more than most conversions do. */
 #ifndef PS_BUFFER_CACHE_H
 #define PS_BUFFER_CACHE_H
 
@@ -17,6 +17,10 @@ char *ps_cache_take(size_t size);
 
 /* Returns whether the cache took the buffer over. */
 bool ps_cache_keep(ps_buffer buffer);
+
+/* Empties the cache in a forked child, which has no thread to do so later, and which shares the
+ * buffers' pages with its parent. The caller holds the lock. */
+void ps_cache_forget(void);
 
 /* Tell AddressSanitizer which bytes of a buffer may be touched. */
 #if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)

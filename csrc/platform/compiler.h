@@ -6,8 +6,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if !defined(__GNUC__) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ || __SIZEOF_POINTER__ != 8
+#if !(defined(__GNUC__) || defined(__clang__)) || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__ ||     \
+    __SIZEOF_POINTER__ != 8
 #error "pyscalar needs GCC or Clang and a little-endian 64-bit target"
+#endif
+#if defined(_WIN32) && !defined(__clang__)
+#error "on Windows, pyscalar needs Clang: GCC does not align the stack for AVX there"
+#endif
+
+#ifdef _MSC_VER
+#include "platform/microsoft_math.h"
+#endif
+
+#ifdef _WIN32
+#define PS_EXPORT __declspec(dllexport)
+#else
+#define PS_EXPORT __attribute__((visibility("default")))
 #endif
 
 #define PS_INLINE static inline __attribute__((always_inline))

@@ -1,21 +1,42 @@
 /* Processor features and the floating-point environment. */
-#include "platform/platform.h"
+#include "platform/system.h"
 
 #if defined(__x86_64__)
 
 #include <cpuid.h>
 #include <immintrin.h>
 
-bool ps_cpu_has_avx2(void) {
+/* The processor is asked directly, since __builtin_cpu_supports needs a library that clang-cl
+ * does not link. */
+static bool has_basic(unsigned features) {
     unsigned eax, ebx, ecx, edx;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & features) == features;
+}
+
+static bool has_extended(unsigned features) {
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ebx & features) == features;
+}
+
+/* Bits of the register XCR0, which says what the system saves when it switches threads. */
+enum { AVX_REGISTERS = 0x06, AVX512_REGISTERS = 0xe0 };
+
+static bool system_saves(unsigned registers) {
+    if (!has_basic(bit_OSXSAVE)) return false;
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return (low & registers) == registers;
+}
+
+bool ps_cpu_has_avx2(void) {
+    return has_basic(bit_AVX | bit_FMA | bit_F16C) && has_extended(bit_AVX2) &&
+           system_saves(AVX_REGISTERS);
 }
 
 bool ps_cpu_has_avx512(void) {
-    return ps_cpu_has_avx2() && __builtin_cpu_supports("avx512f") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl");
+    return ps_cpu_has_avx2() &&
+           has_extended(bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) &&
+           (system_saves(AVX512_REGISTERS) || ps_enables_avx512_on_demand());
 }
 
 void ps_cpu_relax(void) { _mm_pause(); }

@@ -1,10 +1,8 @@
 /* Aligned allocation. */
-#define _DEFAULT_SOURCE
 #include "platform/buffer_cache.h"
+#include "platform/system.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
@@ -26,10 +24,7 @@ static ps_buffer large_buffer(size_t n_bytes) {
     ps_buffer buffer = {ps_cache_take(size), size};
     if (buffer.base) return buffer;
     if (!(buffer.base = malloc(size))) return buffer;
-#ifdef MADV_HUGEPAGE
-    /* Page faults cost more than filling a fresh output; huge pages make 512 times fewer. */
-    madvise(aligned_start(buffer, HUGE_PAGE), n_bytes, MADV_HUGEPAGE);
-#endif
+    ps_ask_for_huge_pages(aligned_start(buffer, HUGE_PAGE), n_bytes);
     return buffer;
 }
 
@@ -51,13 +46,6 @@ void *ps_alloc(size_t n_bytes) {
     ((ps_buffer *)block)[-1] = buffer;
     COUNT_ALLOCATIONS(1);
     return block;
-}
-
-bool ps_is_resident(const void *address) {
-    const uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
-    unsigned char state = 0;
-    mincore((void *)((uintptr_t)address / page_bytes * page_bytes), 1, (void *)&state);
-    return state & 1;
 }
 
 void ps_free(void *block) {

@@ -31,9 +31,6 @@ enum { PS_LARGE_BLOCK = 4 << 20, PS_DEFAULT_CACHE_BYTES = 256 << 20 };
 void *ps_alloc(size_t n_bytes);
 void ps_free(void *block);
 
-/* Whether the page at `address` is in memory, so that a write to it costs no page fault. */
-bool ps_is_resident(const void *address);
-
 /* Bounds the large blocks that are kept for reuse after ps_free. 0 keeps none. */
 void ps_set_cache_limit(size_t n_bytes);
 
@@ -46,12 +43,31 @@ extern atomic_long ps_live_allocations;
 #define PS_INJECTED_FAULT() false
 #endif
 
-/* ---- threads.c ---- */
+/* ---- systems/: pages ---- */
+
+/* Whether the page at `address` is in memory, so that a write to it costs no page fault. */
+bool ps_is_resident(const void *address);
+
+/* Maps the first `n_bytes` of a file, read-only, or returns NULL with errno set. The descriptor
+ * may then be closed, so a model of many shards does not use up the process's descriptors. */
+char *ps_map_file(int descriptor, size_t n_bytes);
+void ps_unmap_file(char *start, size_t n_bytes);
+
+/* Takes the pages of part of a mapped file out of the process's resident memory. They stay
+ * readable: the system brings them back from its cache or the file. */
+void ps_release_pages(const char *start, size_t n_bytes);
+
+/* ---- systems/: threads and time ---- */
 
 /* The CPUs that this process may run on. */
 int ps_cpu_count(void);
+/* The CPUs' worth of time that Linux's control groups allow this process, rounded up, or INT_MAX
+ * if nothing limits it. `root` goes before /proc and /sys, and is "" outside tests. */
+int ps_cpu_quota(const char *root);
 int64_t ps_clock_ns(void);
 void ps_thread_yield(void);
+/* Windows has no main thread of its own, and so takes the one that has called the first. */
+void ps_mark_main_thread(void);
 bool ps_is_main_thread(void);
 /* The CPU that this thread is on, or -1 if the system does not say. */
 int ps_current_cpu(void);

@@ -1,7 +1,6 @@
 #include "python/api/checkpoints.h"
 
 #include "files/gguf.h"
-#include "platform/mapping.h"
 #include "python/support/errors.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"

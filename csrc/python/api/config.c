@@ -1,12 +1,11 @@
 #include "python/api/config.h"
 
 #include "kernels/kernels.h"
-#include "platform/quota.h"
 #include "python/support/arguments.h"
 #include "runtime/pool.h"
 
 /* threadpoolctl knows a library by a symbol that it exports. */
-__attribute__((visibility("default"))) const bool pyscalar_has_thread_pool = true;
+PS_EXPORT const bool pyscalar_has_thread_pool = true;
 
 /* Only the main thread runs signal handlers. Python may also end any other thread that asks for
  * the GIL at exit, which must not happen while workers are still using its job. */
@@ -16,6 +15,12 @@ static bool signal_raised(void) {
     bool raised = PyErr_CheckSignals() < 0;
     PyGILState_Release(state);
     return raised;
+}
+
+/* Python makes its pending calls on the main thread, whichever thread imports the module. */
+static int mark_main_thread(PS_UNUSED void *unused) {
+    ps_mark_main_thread();
+    return 0;
 }
 
 static FASTCALL(set_num_threads) {
@@ -83,6 +88,7 @@ bool configure(void) {
                             "PYSCALAR_NUM_THREADS must be a whole number from 1 up, not '%s'",
                             ours);
     ps_set_num_threads(n < 1 ? usable_cpus() : (int)PS_MIN(n, PS_MAX_THREADS));
+    Py_AddPendingCall(mark_main_thread, NULL);
     ps_should_stop = signal_raised;
     return configure_cache();
 }

@@ -1,6 +1,7 @@
-#include "platform/quota.h"
+/* A container's share of the processor, from Linux's control groups of version 1 or 2. */
+#include "platform/platform.h"
 
-#include "platform/compiler.h"
+#ifdef __linux__
 
 #include <limits.h>
 #include <stdio.h>
@@ -76,3 +77,5 @@ int ps_cpu_quota(const char *root) {
     fclose(file);
     return least;
 }
+
+#endif
