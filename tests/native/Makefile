@@ -1,6 +1,7 @@
 # Builds the native checks in one of several ways: make BUILD=asan check_routes
 # tests/verify.py runs them.
 BUILD ?= native
+ZIG ?= zig
 OUT := ../../build/$(BUILD)
 
 CC_native := gcc
@@ -9,6 +10,9 @@ CC_neon := aarch64-linux-gnu-gcc
 CC_asan := clang
 CC_tsan := clang
 CC_fuzz := clang
+CC_musl := musl-gcc
+CC_macos_arm64 := $(ZIG) cc -target aarch64-macos.11.0
+CC_macos_x86_64 := $(ZIG) cc -target x86_64-macos.11.0
 
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FLAGS_emulated := '-DPS_EMULATE_AVX512="$(CURDIR)/simde_avx512.h"' -Wno-psabi
@@ -16,6 +20,10 @@ FLAGS_neon := -static
 FLAGS_asan := -O1 $(SANITIZE)
 FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
 FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
+FLAGS_musl := -O1 -static -DPS_FAULT_INJECTION
+# These builds are never run. Without optimization, zig would add UBSan.
+FLAGS_macos_arm64 := -O0 -g0 -fno-sanitize=undefined -DPS_FAULT_INJECTION
+FLAGS_macos_x86_64 := $(FLAGS_macos_arm64)
 LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
 CC = $(LAUNCHER) $(CC_$(BUILD))
@@ -23,14 +31,21 @@ FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
 	-I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(shell find ../../csrc -name '*.c'))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
+BINDING := $(patsubst ../../csrc/%.c,$(OUT)/%.o,$(shell find ../../csrc/python -name '*.c'))
 PROGRAMS := $(basename $(wildcard *.c))
 
-.PHONY: $(PROGRAMS)
+.PHONY: $(PROGRAMS) extension
 .SECONDARY:
 $(PROGRAMS): %: $(OUT)/%.bin
 
 $(OUT)/%.bin: %.c $(OBJECTS)
 	$(CC) $(FLAGS) $(LINK_$(BUILD)) $< $(OBJECTS) -lm -o $@
+
+# The whole extension, as macOS links it. PYTHON_HEADERS has the flags for Python's and NumPy's.
+extension: $(OUT)/_core.so
+$(OUT)/_core.so: $(OBJECTS) $(BINDING)
+	$(CC) -shared -undefined dynamic_lookup $^ -o $@
+$(BINDING): FLAGS += $(PYTHON_HEADERS)
 
 # Tracing each element's comparisons would only slow the fuzzers down.
 ../../build/fuzz/kernels/%.o: FLAGS += -fno-sanitize=fuzzer-no-link
