@@ -1,11 +1,10 @@
-/* The C library does the long arithmetic. What it is given has no decimal point, and the one
- * that it writes is skipped, which keeps the locale out. */
+/* The arithmetic is done here, in integers, since C libraries differ in how strtod and printf
+ * treat long numbers, rounding directions and locales. */
 #include "number/decimal.h"
 
+#include "number/natural.h"
 #include "number/scalar.h"
 
-#include <fenv.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,79 +23,75 @@ static int write_integer(char *text, bool negative, uint64_t magnitude) {
     return length;
 }
 
-/* The C library may read the rounding direction from a register that ps_float_enter leaves alone,
- * as glibc does from the x87's. So each call that rounds stands between these two. */
-typedef struct {
-    bool changed;
-    fenv_t environment;
-} saved_direction;
+/* log2(10^exponent) and log10(2^exponent), each less than 1 away. */
+static int bits_in(int exponent) { return (int)(exponent * 3.321928094887362); }
+static int digits_in(int exponent) { return (int)(exponent * 0.301029995663981); }
 
-static void set_direction(saved_direction *saved, int direction) {
-    saved->changed = direction != FE_TONEAREST || fegetround() != FE_TONEAREST;
-    if (saved->changed) fegetenv(&saved->environment), fesetround(direction);
+/* ---- Reading ---- */
+
+/* No double but zero lies outside 10^-this to 10^this. */
+enum { BEYOND_DOUBLES = 330 };
+
+/* digits * 10^exponent to 60 bits or more, and a sticky one. Any dtype can round that. */
+static ps_real real_of(bool negative, const char *digits, int n, int exponent) {
+    if (!n) return ps_real_from(negative, 0, 0);
+    if (abs(n + exponent) > BEYOND_DOUBLES)
+        return ps_real_from(negative, 1,
+                            bits_in(n + exponent > 0 ? BEYOND_DOUBLES : -BEYOND_DOUBLES));
+    ps_natural x;
+    ps_natural_set(&x, 0);
+    for (int i = 0; i < n; i++) ps_natural_multiply_add(&x, 10, (uint32_t)(digits[i] - '0'));
+    const int shift = 61 - ps_natural_bits(&x) - bits_in(exponent);
+    const bool inexact = ps_natural_scale(&x, exponent + shift, exponent);
+    PS_ASSERT(x.n == 2 && ps_natural_bits(&x) >= 60);
+    return ps_real_from(negative, (uint64_t)x.limbs[1] << 32 | x.limbs[0] | inexact, -shift);
 }
 
-static void restore_direction(const saved_direction *saved) {
-    if (saved->changed) fesetenv(&saved->environment);
+static bool round_real(const ps_dtype *type, ps_real value, uint64_t *bits) {
+    return ps_encode(type, &value, PS_NEAREST_EVEN, false, 0, bits) &&
+           value.category != PS_INFINITE;
 }
 
-static double long_division(char *digits, int n, int exponent, int direction) {
-    digits[n] = 'e';
-    write_integer(digits + n + 1, exponent < 0, (uint64_t)abs(exponent));
-    saved_direction saved;
-    set_direction(&saved, direction);
-    const double value = strtod(digits, NULL);
-    restore_direction(&saved);
-    return value;
-}
+static bool is_short(int n, int exponent) { return n <= 15 && abs(exponent) <= 22; }
 
-static double nearest_double(char *digits, int n, int exponent) {
-    if (n > 15 || abs(exponent) > 22) return long_division(digits, n, exponent, FE_TONEAREST);
-    /* Both factors are exact, so the one operation is the only rounding. */
+/* Both factors are exact, so the one operation is the only rounding. */
+static double short_to_double(const char *digits, int n, int exponent) {
     int64_t integer = 0;
     for (int i = 0; i < n; i++) integer = integer * 10 + (digits[i] - '0');
     return exponent < 0 ? (double)integer / POWERS[-exponent] : (double)integer * POWERS[exponent];
 }
 
-static bool round_double(const ps_dtype *type, bool negative, double magnitude, uint64_t *bits) {
-    ps_real value = ps_decode(PS_TYPE(FLOAT64), ps_load_bits(&magnitude, 3));
-    value.negative = negative;
-    return ps_encode(type, &value, PS_NEAREST_EVEN, false, 0, bits) &&
-           value.category != PS_INFINITE;
-}
-
-bool ps_parse_decimal(const ps_dtype *type, bool negative, char *digits, int n, int exponent,
+bool ps_parse_decimal(const ps_dtype *type, bool negative, const char *digits, int n, int exponent,
                       uint64_t *bits) {
-    double magnitude = n ? nearest_double(digits, n, exponent) : 0;
-    if (type->bits == 64 || !n) return round_double(type, negative, magnitude, bits);
-    if (ps_round_ordinary(type, negative ? -magnitude : magnitude, bits)) return true;
-    if (magnitude == 0) magnitude = 0x1p-1000; /* tiny, but not zero */
-
-    /* Rounding again is harmless unless the double is a tie: a value with one bit more than the
-     * type has there. Then the digits decide, by rounding to a double upward and downward. */
-    ps_real value = ps_decode(PS_TYPE(FLOAT64), ps_load_bits(&magnitude, 3));
-    int half_step = PS_MAX(value.exponent, ps_min_exponent(type)) - type->mantissa_bits - 1;
-    if (value.category == PS_FINITE &&
-        value.exponent - 63 + ps_trailing_zeros(value.significand) == half_step) {
-        const double below = long_division(digits, n, exponent, FE_DOWNWARD);
-        magnitude = below != magnitude ? below : long_division(digits, n, exponent, FE_UPWARD);
+    PS_ASSERT(n <= PS_MAX_DIGITS + 1);
+    if (is_short(n, exponent)) {
+        const double magnitude = short_to_double(digits, n, exponent);
+        const double value = negative ? -magnitude : magnitude;
+        if (type->bits == 64) return *bits = ps_load_bits(&value, 3), true;
+        /* Rounding again is harmless unless the double is a tie, which this leaves alone. */
+        if (ps_round_ordinary(type, value, bits)) return true;
     }
-    return round_double(type, negative, magnitude, bits);
+    return round_real(type, real_of(negative, digits, n, exponent), bits);
 }
+
+/* ---- Writing ---- */
 
 typedef struct {
-    char digits[48];
+    char digits[PS_FORMAT_BYTES];
     int n, exponent; /* the value is digits * 10^exponent */
 } decimal;
 
 /* XLA reads by way of a double, so the digits must survive that too. */
 static bool reads_back(const ps_dtype *type, uint64_t code, decimal d) {
-    uint64_t direct, twice;
+    uint64_t direct, wide, twice;
     if (!ps_parse_decimal(type, false, d.digits, d.n, d.exponent, &direct) || direct != code)
         return false;
-    return type->bits == 64 ||
-           (round_double(type, false, nearest_double(d.digits, d.n, d.exponent), &twice) &&
-            twice == code);
+    if (type->bits == 64) return true;
+    ps_parse_decimal(PS_TYPE(FLOAT64), false, d.digits, d.n, d.exponent, &wide);
+    if (!ps_round_ordinary(type, ps_float_value(PS_TYPE(FLOAT64), wide), &twice) &&
+        !round_real(type, ps_decode(PS_TYPE(FLOAT64), wide), &twice))
+        return false;
+    return twice == code;
 }
 
 /* The first `n` digits of `full`, plus one in the last place if `up`. */
@@ -112,15 +107,26 @@ static decimal cut(const decimal *full, int n, bool up) {
     return d;
 }
 
+/* The first 21 to 23 digits of a finite value that is not zero. */
+static decimal leading_digits(ps_real value) {
+    enum { GROUP = 1000000000, GROUP_DIGITS = 9, ROOM = 3 * GROUP_DIGITS };
+    decimal d = {.exponent = digits_in(value.exponent) - 21};
+    ps_natural x;
+    ps_natural_set(&x, value.significand);
+    ps_natural_scale(&x, value.exponent - 63 - d.exponent, -d.exponent);
+    char text[ROOM];
+    for (int end = ROOM; end > 0; end -= GROUP_DIGITS) {
+        uint32_t group = ps_natural_divide(&x, GROUP);
+        for (int i = 1; i <= GROUP_DIGITS; i++, group /= 10)
+            text[end - i] = (char)('0' + group % 10);
+    }
+    for (d.n = ROOM; text[ROOM - d.n] == '0';) d.n--;
+    memcpy(d.digits, text + ROOM - d.n, (size_t)d.n);
+    return d;
+}
+
 static decimal shortest(const ps_dtype *type, uint64_t code) {
-    char text[64];
-    saved_direction saved;
-    set_direction(&saved, FE_TONEAREST);
-    snprintf(text, sizeof text, "%.20e", ps_float_value(type, code));
-    restore_direction(&saved);
-    const char *e = strrchr(text, 'e');
-    decimal full = {.digits = {text[0]}, .n = 21, .exponent = atoi(e + 1) - 20};
-    memcpy(full.digits + 1, e - 20, 20);
+    const decimal full = leading_digits(ps_decode(type, code));
 
     /* If some number of digits is enough, so is any greater number. */
     int low = 1, high = type->mantissa_bits * 3 / 10 + 3;

@@ -11,8 +11,8 @@ enum { PS_MAX_DIGITS = 780, PS_FORMAT_BYTES = 32 };
 /* The next two run between ps_float_enter and ps_float_leave. */
 
 /* Rounds digits * 10^exponent once to the nearest of a float dtype, and returns whether it fits.
- * `digits` has `n` characters, no leading zero, and room for 16 more. */
-bool ps_parse_decimal(const ps_dtype *type, bool negative, char *digits, int n, int exponent,
+ * `digits` has `n` characters, at most PS_MAX_DIGITS + 1, and no leading zero. */
+bool ps_parse_decimal(const ps_dtype *type, bool negative, const char *digits, int n, int exponent,
                       uint64_t *bits);
 
 /* Writes a real element, a float with the fewest digits that read back, and returns the length,

@@ -42,7 +42,7 @@ static verdict read_bit_pattern(const ps_dtype *type, ps_span word, uint64_t *bi
 static verdict read_decimal(const ps_dtype *type, ps_spelling spelling, bool negative, ps_span word,
                             uint64_t *bits) {
     const char *c = word.at, *end = c + word.length;
-    char digits[PS_MAX_DIGITS + 20];
+    char digits[PS_MAX_DIGITS + 1];
     int n = 0;
     int64_t exponent = 0;
     bool any = false, after_point = false, dropped = false;
