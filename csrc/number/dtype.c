@@ -2,7 +2,18 @@
 
 #include "number/reference.h"
 
+#include <limits.h>
+
 enum { N = PS_RULES_NUMPY, T = PS_RULES_TORCH, J = PS_RULES_JAX };
+
+/* The buffer protocol names C's types, and a long has 32 bits on Windows. */
+#if LONG_MAX == INT64_MAX
+#define I64 "l"
+#define U64 "L"
+#else
+#define I64 "q"
+#define U64 "Q"
+#endif
 
 #define LOG2_SIZE(bits) (((bits) > 8) + ((bits) > 16) + ((bits) > 32) + ((bits) > 64))
 

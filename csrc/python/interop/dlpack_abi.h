@@ -2,7 +2,7 @@
 #ifndef PS_DLPACK_ABI_H
 #define PS_DLPACK_ABI_H
 
-#include <stdint.h>
+#include "python/support/python_api.h"
 
 enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2, DL_SUBBYTE_PADDED = 4 };

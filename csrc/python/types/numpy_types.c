@@ -6,16 +6,20 @@ const ps_dtype *builtin_numpy_types[NPY_NTYPES_LEGACY];
 static _Atomic(PyArray_Descr *) descrs[PS_N_DTYPES];
 static _Atomic(const ps_dtype *) user_types[128];
 
+/* C's types may have one size, as int and long have on Windows, or double and long double there and
+ * on Apple silicon. Each is read, and results have the one that np.int32 or np.float64 names. */
 void init_numpy_types(void) {
     for (int number = 0; number < NPY_NTYPES_LEGACY; number++) {
-        if (!PyTypeNum_ISNUMBER(number) || number == NPY_LONGDOUBLE || number == NPY_CLONGDOUBLE)
-            continue;
+        if (!PyTypeNum_ISNUMBER(number)) continue;
         PyArray_Descr *descr = PyArray_DescrFromType(number);
         for (const ps_dtype *t = ps_dtypes; t < ps_dtypes + PS_N_DTYPES; t++) {
             if (!t->format || t->kind != descr->kind || t->itemsize != PyDataType_ELSIZE(descr))
                 continue;
             builtin_numpy_types[number] = t;
-            if (!descrs[t->id]) descrs[t->id] = (PyArray_Descr *)Py_NewRef(descr);
+            if (!descrs[t->id] || number == NPY_INT32 || number == NPY_UINT32) {
+                Py_XDECREF(descrs[t->id]);
+                descrs[t->id] = (PyArray_Descr *)Py_NewRef(descr);
+            }
         }
         Py_DECREF(descr);
     }
