@@ -39,6 +39,12 @@ bool ps_cpu_has_avx512(void) {
            (system_saves(AVX512_REGISTERS) || ps_enables_avx512_on_demand());
 }
 
+bool ps_cpu_has_avx512_vbmi(void) {
+    unsigned eax, ebx, ecx, edx;
+    return ps_cpu_has_avx512() && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_AVX512VBMI);
+}
+
 void ps_cpu_relax(void) { _mm_pause(); }
 
 enum { MXCSR_FLAGS = 0x3f, MXCSR_DEFAULT = 0x1f80, X87_DEFAULT = 0x37f };

@@ -10,6 +10,7 @@
 
 bool ps_cpu_has_avx2(void);   /* with F16C and FMA */
 bool ps_cpu_has_avx512(void); /* F, BW, DQ and VL */
+bool ps_cpu_has_avx512_vbmi(void);
 /* A hint for the body of a spin loop. */
 void ps_cpu_relax(void);
 
