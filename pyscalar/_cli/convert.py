@@ -19,7 +19,7 @@ updated, so that transformers loads the result. A conversion that fails leaves O
 EXAMPLES = """\
 examples:
   pyscalar convert Qwen3-8B-FP8/ Qwen3-8B-bf16/ --dtype bfloat16
-  pyscalar convert Qwen3-8B/ Qwen3-8B-nvfp4/ --scheme nvfp4 --exclude '*.layers.0.*'
+  pyscalar convert Qwen3-8B/ Qwen3-8B-nvfp4/ --scheme nvfp4 --exclude "*.layers.0.*"
   pyscalar convert model.gguf model.safetensors --dtype float16 --overflow saturate"""
 
 

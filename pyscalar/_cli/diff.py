@@ -27,7 +27,7 @@ differs; and 2 on an error."""
 EXAMPLES = """\
 examples:
   pyscalar diff kernel.npy reference.npy --ulps 1
-  pyscalar diff Qwen3-8B-AWQ/ Qwen3-8B/ --include '*.mlp.*'
+  pyscalar diff Qwen3-8B-AWQ/ Qwen3-8B/ --include "*.mlp.*"
   pyscalar diff out.bin reference.npy --raw-dtype bfloat16 --shape 128,64 --json"""
 
 # Finding causes takes about ten times as long as comparing, so it stops after this many elements.

@@ -10,6 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from .. import __version__
 from . import convert, diff, plain, show
 from .arguments import Parser
 from .output import Result, describe_error, note, print_lines
@@ -35,6 +36,7 @@ examples:
 def _overview() -> Parser:
     """The help for the program as a whole."""
     parser = Parser(prog="pyscalar", description=_DESCRIPTION, epilog=_EPILOG)
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
         commands.add_parser(name, help=command.SUMMARY)
@@ -81,6 +83,9 @@ def _run(argv: list[str]) -> int:
         return ERROR
     if argv[0] in ("-h", "--help"):
         _overview().print_help()
+        return 0
+    if argv[0] == "--version":
+        print(f"pyscalar {__version__}")
         return 0
     # A file may have a command's name, and is meant if no other file follows.
     if argv[0] in COMMANDS and not (os.path.isfile(argv[0]) and plain.takes(argv)):

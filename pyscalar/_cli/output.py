@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .._display.table import printable
 
@@ -16,6 +16,8 @@ Result = tuple[int, Iterable[str]]
 
 # The options that stand for the arguments which `load`'s messages name.
 _OPTIONS = {"raw=True": "--raw", "index=": "--index", "dtype=": "--raw-dtype"}
+# What a write to a pipe with no reader gives.
+_READER_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
 
 def note(text: str) -> None:
@@ -47,7 +49,7 @@ def print_lines(lines: Iterable[str]) -> None:
         except OSError as error:
             # Python would otherwise try again, and complain, as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            if isinstance(error, BrokenPipeError):  # the reader, such as head, has seen enough
+            if error.errno in _READER_GONE:  # such as head, which has seen enough
                 return
             raise
 
@@ -67,16 +69,25 @@ def as_json(report: Mapping[str, object]) -> str:
     return json.dumps(_for_json(report), indent=2)
 
 
+def _terminal_size() -> os.terminal_size | None:
+    """None if standard error is no terminal. On Windows, isatty is true of NUL as well."""
+    if sys.stderr and sys.stderr.isatty():
+        with suppress(OSError):
+            return os.get_terminal_size(sys.stderr.fileno())
+    return None
+
+
 @contextmanager
 def progress_bar(title: str, n_elements: int) -> Iterator[Callable[[int], object]]:
     """Gives a function to call with the number of elements newly done."""
-    if not (n_elements and sys.stderr and sys.stderr.isatty()):
+    size = _terminal_size()
+    if not n_elements or size is None:
         yield lambda _: None
         return
     from tqdm import tqdm
 
     # Some terminals report no size, and tqdm then draws nothing.
-    columns, rows = os.get_terminal_size(sys.stderr.fileno())
+    columns, rows = size
     with tqdm(
         desc=title,
         total=n_elements,

@@ -22,7 +22,7 @@ DESCRIPTION = "List the tensors in a file with their shape, dtype or scheme and 
 EXAMPLES = """\
 examples:
   pyscalar show model.safetensors
-  pyscalar show Qwen3-8B-AWQ/ --include '*.layers.0.*' --stats
+  pyscalar show Qwen3-8B-AWQ/ --include "*.layers.0.*" --stats
   pyscalar show model.gguf blk.0.attn_q.weight
   pyscalar show out.bin --raw-dtype bfloat16 --shape 128,64"""
 

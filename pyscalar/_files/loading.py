@@ -127,8 +127,14 @@ def _load_file(
         return _read(Contents(file, path), form, raw, dtype)
 
 
+def _is_pipe(file: io.BufferedIOBase) -> bool:
+    """On Windows, a pipe claims that it can seek."""
+    raw = getattr(file, "raw", None)
+    return isinstance(raw, io.FileIO) and stat.S_ISFIFO(os.fstat(raw.fileno()).st_mode)
+
+
 def _rewindable(file: Any) -> BinaryIO:
-    if isinstance(file, io.BufferedIOBase) and file.seekable():
+    if isinstance(file, io.BufferedIOBase) and file.seekable() and not _is_pipe(file):
         return file  # type: ignore[return-value]
     if isinstance(file, io.TextIOBase) or isinstance(data := file.read(), str):
         raise TypeError("load needs a file opened in binary mode; for text, use Literal.from_text")

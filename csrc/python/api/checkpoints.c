@@ -10,19 +10,20 @@ enum { RELEASE_FROM_BYTES = 64 << 10 };
 
 static const char SPAN[] = "pyscalar.mapped_span";
 
-/* A whole mapped file, or part of the one that the capsule `file` holds. */
+/* A whole mapped file, or part of one. */
 typedef struct {
     char *start;
     size_t n_bytes;
-    PyObject *file;
+    bool is_whole;
+    PyObject *held; /* a whole file's companion, or the capsule of a part's file */
 } span;
 
 static void end_span(span s) {
-    if (!s.file)
+    if (s.is_whole)
         ps_unmap_file(s.start, s.n_bytes);
     else if (s.n_bytes >= RELEASE_FROM_BYTES)
         ps_release_pages(s.start, s.n_bytes);
-    Py_XDECREF(s.file);
+    Py_DECREF(s.held);
 }
 
 static void destroy_span(PyObject *capsule) {
@@ -45,10 +46,11 @@ static PyObject *own_span(span s) {
 FUNCTION(map_file) {
     int descriptor;
     Py_ssize_t n_bytes;
-    if (!PyArg_ParseTuple(args, "in", &descriptor, &n_bytes)) return NULL;
+    PyObject *companion = Py_None;
+    if (!PyArg_ParseTuple(args, "in|O", &descriptor, &n_bytes, &companion)) return NULL;
     char *start = ps_map_file(descriptor, (size_t)n_bytes);
     if (!start) return PyErr_SetFromErrno(PyExc_OSError);
-    return own_span((span){start, (size_t)n_bytes, NULL});
+    return own_span((span){start, (size_t)n_bytes, true, Py_NewRef(companion)});
 }
 
 FUNCTION(mapped_bytes) {
@@ -60,7 +62,7 @@ FUNCTION(mapped_bytes) {
     if (offset < 0 || n_bytes < 0 || (size_t)offset + (size_t)n_bytes > whole->n_bytes)
         return PyErr_Format(PyExc_ValueError, "the bytes lie outside the file");
     char *start = whole->start + offset;
-    PyObject *owner = own_span((span){start, (size_t)n_bytes, Py_NewRef(file)});
+    PyObject *owner = own_span((span){start, (size_t)n_bytes, false, Py_NewRef(file)});
     if (!owner) return NULL;
     ptrdiff_t shape = n_bytes, stride = 1;
     const ps_tensor view = {.data = start,
@@ -87,7 +89,8 @@ FUNCTION(gguf_skip_value) {
 }
 
 PyMethodDef checkpoints_functions[] = {
-    {"map_file", map_file, METH_VARARGS, "A handle to an open file's bytes, mapped read-only."},
+    {"map_file", map_file, METH_VARARGS,
+     "A handle to an open file's bytes, mapped read-only. It holds a companion until it ends."},
     {"mapped_bytes", mapped_bytes, METH_VARARGS,
      "Part of a mapped file, whose pages are released when its last view goes."},
     {"gguf_skip_value", gguf_skip_value, METH_VARARGS,

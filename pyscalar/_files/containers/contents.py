@@ -15,6 +15,7 @@ import numpy as np
 from ... import _core
 from ..._core import Tensor
 from ..checkpoint import Entry
+from ..systems import system
 
 MAX_TENSORS = 1_000_000
 MAX_RANK = 64
@@ -32,8 +33,10 @@ class Contents:
     def __init__(self, file: BinaryIO, path: Path | None = None) -> None:
         self.path = path
         self.size = os.fstat(file.fileno()).st_size if path else 0
-        self._mapping = _core.map_file(file.fileno(), self.size) if self.size else None
-        if self._mapping is None:
+        self._mapping = None
+        if self.size:
+            self._mapping = _core.map_file(file.fileno(), self.size, system.mapping_companion())
+        else:
             self._bytes = file.read()
             self.size = len(self._bytes)
 

@@ -25,7 +25,7 @@ def suffix_of(path: str) -> str | None:
         raise ValueError("the path is empty")
     if path.endswith(".index.json"):
         raise ValueError("a shard index is written with its shards; give the model's folder")
-    suffix = "" if path.endswith(os.sep) else Path(path).suffix.lower()
+    suffix = "" if path.endswith(("/", os.sep)) else Path(path).suffix.lower()
     if suffix in _READ_ONLY_SUFFIXES and not os.path.isdir(path):
         raise ValueError(f"{suffix} cannot be written; use .safetensors, .npz, .npy or a folder")
     return suffix if suffix in _FILE_SUFFIXES else None
@@ -78,7 +78,7 @@ def _write_file(
                 for name, tensor in tensors.items():
                     shard.add(name, tensor, progress)
                 shard.write(draft, metadata)
-        staging.replace_file(draft, path)
+        staging.replace_file(stage, draft, path.name)
 
 
 def write(

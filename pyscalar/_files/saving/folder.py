@@ -14,6 +14,7 @@ from typing import Any
 from ..containers.shards import weight_map
 from ..conventions import settings
 from ..json_files import read_json
+from ..systems import system
 from . import compressed_tensors, staging
 from .pending import Pending, Progress
 from .safetensors import Shard
@@ -56,7 +57,8 @@ def side_files(folder: Path) -> dict[str, Path]:
         for path in (Path(parent, name) for name in sorted(files)):
             name = path.relative_to(folder).as_posix()
             is_stale = name in (CONFIG, *settings.SIDE_FILES) or _WEIGHTS.fullmatch(name)
-            if not is_stale and path.is_file() and not path.name.startswith("._"):
+            is_finders = path.name == ".DS_Store" or path.name.startswith("._")  # on macOS
+            if not is_stale and not is_finders and path.is_file():
                 found[name] = path
     return found
 
@@ -71,7 +73,7 @@ def _old_weights(folder: Path) -> list[str]:
 
 
 def _write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n")
+    path.write_text(json.dumps(content, indent=2) + "\n", newline="\n")
 
 
 def _with_quantization(config: dict[str, Any], section: dict[str, Any] | None) -> dict[str, Any]:
@@ -132,12 +134,12 @@ class FolderWriter:
         count = number + 1
         names = [f"model-{n + 1:05}-of-{count:05}.safetensors" for n in range(count)]
         if count == 1:
-            (stage / "0").rename(drafts / SINGLE)
+            system.move(stage / "0", drafts / SINGLE)
             return [SINGLE]
         files = {name: names[n] for name, n in numbers.items()}
         _write_json(drafts / INDEX, {"metadata": {"total_size": total_size}, "weight_map": files})
         for n, name in enumerate(names):
-            (stage / str(n)).rename(drafts / name)
+            system.move(stage / str(n), drafts / name)
         return [INDEX, *names]
 
     def write(
@@ -173,4 +175,4 @@ class FolderWriter:
                 staging.replace_files(stage, old, new)
             else:
                 folder.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(drafts, folder)
+                system.move(drafts, folder)

@@ -5,7 +5,6 @@ as they must be written wait in a temporary file, which is then mapped.
 """
 
 import json
-import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -17,6 +16,7 @@ import numpy as np
 from ... import _core
 from ..containers.safetensors import DTYPES
 from ..json_files import MAX_HEADER_BYTES
+from ..systems import system
 from .pending import Pending, Progress, as_bytes
 from .refusals import cannot_hold
 
@@ -134,7 +134,7 @@ class Shard:
             library.serialize_file(self._specs(library), path, dict(metadata) or None)
         except library.SafetensorError as error:
             if number := re.search(r"os error (\d+)", str(error)):
-                raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+                raise system.error_of(int(number[1])) from error
             raise OSError(str(error)) from error
         path.chmod(mode)
         self._clear()

@@ -1,14 +1,14 @@
 """Output is made in a hidden folder and then renamed, so a failure leaves what was there."""
 
-import fcntl
 import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..folders import STAGE_PREFIX
+from ..systems import system
 from . import switch
 
 # The folder of a stage in which a model's files are made.
@@ -17,64 +17,42 @@ DRAFTS = switch.NEW
 _REPLACED = "replaced"
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
-    """Tries to lock a folder. The system unlocks it if the process dies."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        locked = False
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            locked = True
-        yield locked
-    finally:
-        os.close(descriptor)
-
-
-def _remove(stage: Path) -> None:
-    """A stage stays for as long as it has the only copy of a file of its folder."""
+def _settle(stage: Path) -> bool:
+    """Returns whether the stage may go. It stays while it has the only copy of a file."""
     with suppress(OSError):
         switch.settle(stage)
-        if not any(stage.glob(f"{_REPLACED}/*")):
-            shutil.rmtree(stage, ignore_errors=True)
+        return not any(stage.glob(f"{_REPLACED}/*"))
+    return False
 
 
 def _remove_abandoned(parent: Path) -> None:
     """Frees the space that killed saves took. An empty stage may be one that is not yet locked."""
     for stage in parent.glob(f"{STAGE_PREFIX}*"):
-        with suppress(OSError), _locked(stage) as abandoned:
-            if abandoned and any(stage.iterdir()):
-                _remove(stage)
+        with suppress(OSError):
+            with system.locked(stage) as abandoned:
+                may_go = abandoned and not system.is_empty(stage) and _settle(stage)
+            if may_go:
+                system.remove_folder(stage)
 
 
 @contextmanager
 def stage_in(parent: Path) -> Iterator[Path]:
     parent = parent.resolve()
     _remove_abandoned(parent)
-    stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=parent))
+    stage = parent / f"{STAGE_PREFIX}{secrets.token_hex(5)}"
+    stage.mkdir(system.STAGE_MODE)
     try:
-        with _locked(stage):
+        with system.locked(stage):
             yield stage
     finally:
-        _remove(stage)
-
-
-def _flush(path: Path) -> None:
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+        if _settle(stage):
+            system.remove_folder(stage)
 
 
 def _prepare_to_replace(draft: Path, target: Path) -> None:
-    _flush(draft)  # or a power cut could take both the old file and the new
+    system.flush(draft)  # or a power cut could take both the old file and the new
     if target.is_file() and not target.is_symlink():
         shutil.copymode(target, draft)
-
-
-def replace_file(draft: Path, target: Path) -> None:
-    """Whoever has the old file open or mapped goes on reading it."""
-    if target.exists():
-        _prepare_to_replace(draft, target)
-    os.replace(draft, target)
 
 
 def _move_all(moves: Iterable[tuple[Path, Path]]) -> None:
@@ -84,23 +62,52 @@ def _move_all(moves: Iterable[tuple[Path, Path]]) -> None:
         for source, target in moves:
             target.parent.mkdir(parents=True, exist_ok=True)
             begun.append((source, target))
-            os.replace(source, target)
+            system.move(source, target)
     except BaseException:
         for source, target in reversed(begun):
             if not os.path.lexists(source):
-                os.replace(target, source)
+                system.move(target, source)
         raise
+
+
+def _exchange(stage: Path, leaving: Sequence[str], drafts: Mapping[str, Path]) -> None:
+    """Moves files out of the stage's folder and drafts into it, one by one."""
+    folder, replaced = stage.parent, stage / _REPLACED
+    moves = [(folder / name, replaced / name) for name in leaving]
+    _move_all([*moves, *((draft, folder / name) for name, draft in drafts.items())])
+    # These are no longer needed. Windows can neither remove a mapped one, nor rename its folder.
+    for n, name in enumerate(leaving):
+        with suppress(OSError):
+            (replaced / name).rename(stage / f"discarded-{n}")
+    shutil.rmtree(replaced, ignore_errors=True)
+
+
+def replace_file(stage: Path, draft: Path, name: str) -> None:
+    """Puts a draft in the stage's folder. Whoever has the old file mapped goes on reading it."""
+    target = stage.parent / name
+    if target.exists():
+        _prepare_to_replace(draft, target)
+    try:
+        os.replace(draft, target)
+    except PermissionError:  # on Windows, the old file may be mapped or read-only
+        _exchange(stage, [name] if os.path.lexists(target) else [], {name: draft})
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    """The names that are in use, each once, though the file system may ignore their case."""
+    in_use = (name for name in names if os.path.lexists(folder / name))
+    return list({(name.lower(), (folder / name).lstat().st_ino): name for name in in_use}.values())
 
 
 def replace_files(stage: Path, old: Iterable[str], new: Sequence[str]) -> None:
     """Takes the files `old` out of the stage's folder, and puts in its drafts, `new`.
 
-    All else in the folder stays. A file system without links takes them one by one, in order.
+    All else in the folder stays. Without links, as on Windows, they go one by one, in order.
     """
     folder, drafts = stage.parent, stage / DRAFTS
-    leaving = [name for name in dict.fromkeys([*old, *new]) if os.path.lexists(folder / name)]
+    leaving = _present(folder, [*old, *new])
     if len(new) == 1 and set(leaving) <= set(new):
-        replace_file(drafts / new[0], folder / new[0])
+        replace_file(stage, drafts / new[0], new[0])
         return
     for name in leaving:
         if (folder / name).is_dir():
@@ -115,6 +122,4 @@ def replace_files(stage: Path, old: Iterable[str], new: Sequence[str]) -> None:
             switch.show(stage, switch.OLD)
             raise
     else:
-        moves = [(folder / name, stage / _REPLACED / name) for name in leaving]
-        _move_all([*moves, *((drafts / name, folder / name) for name in new)])
-        shutil.rmtree(stage / _REPLACED, ignore_errors=True)
+        _exchange(stage, leaving, {name: drafts / name for name in new})

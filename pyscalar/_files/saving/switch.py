@@ -11,6 +11,7 @@ from pathlib import Path
 
 OLD, NEW = "old", "new"
 _CURRENT, _SPARE = "current", "spare"
+_CAN_LINK_TO_LINKS = os.link in os.supports_follow_symlinks  # not on Windows
 
 
 def _names(stage: Path) -> set[Path]:
@@ -41,6 +42,8 @@ def _point(stage: Path, link: Path, target: str) -> None:
 
 def prepare(stage: Path, leaving: Sequence[str]) -> bool:
     """Makes the old version, with the folder untouched. False on a file system without links."""
+    if not _CAN_LINK_TO_LINKS:
+        return False
     try:
         for name in leaving:
             path, kept = stage.parent / name, stage / OLD / name
