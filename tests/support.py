@@ -1,8 +1,11 @@
 """What several test files need."""
 
+import contextlib
 import ctypes
+import ctypes.util
 import importlib
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -34,6 +37,18 @@ MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "towa
 INSTRUMENTED = hasattr(ctypes.CDLL(ps._core.__file__), "ps_fault_countdown")
 plain_build = pytest.mark.skipif(INSTRUMENTED, reason="sanitizers need more stack and memory")
 
+WINDOWS = sys.platform == "win32"
+posix_only = pytest.mark.skipif(WINDOWS, reason="Windows has no fork, FIFOs, modes or signals")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc or limits")
+
+# The C library's fesetround, and its codes for downward, upward and toward zero, in some order.
+LIBM = ctypes.CDLL("ucrtbase" if WINDOWS else ctypes.util.find_library("m"))
+ROUNDING_DIRECTIONS = [
+    n << (8 if WINDOWS else 10 if platform.machine() == "x86_64" else 22) for n in (1, 2, 3)
+]
+# On Windows and Apple silicon, longdouble is float64.
+WIDE_FLOATS = [np.longdouble] if np.dtype(np.longdouble).itemsize > 8 else []
+
 
 def need(module):
     """Imports an optional library, or skips. With PYSCALAR_TEST_PEERS=1, a missing one fails."""
@@ -47,6 +62,15 @@ def samples(name):
     if "PYSCALAR_SAMPLES" not in os.environ:
         pytest.skip("PYSCALAR_SAMPLES is not set")
     return Path(os.environ["PYSCALAR_SAMPLES"], name)
+
+
+def symlink(path, target):
+    """Makes a link, or skips. Windows needs a privilege for that, and Wine only pretends."""
+    with contextlib.suppress(OSError):
+        path.symlink_to(Path(target))
+    if WINDOWS and not path.is_symlink():
+        pytest.skip("this user cannot make symbolic links")
+    assert path.is_symlink()
 
 
 def value_bits(name):
@@ -85,11 +109,16 @@ def assert_same_values(actual, expected, message=""):
 
 
 def run_python(code, *arguments, check=True, **environment):
-    """Runs code in a new interpreter. A variable set to None is removed."""
-    env = {k: v for k, v in {**os.environ, **environment}.items() if v is not None}
+    """Runs code in a new interpreter. A variable set to None is removed.
+
+    The code may import `process`, from this folder.
+    """
+    paths = [*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT / "tests")]
+    defaults = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PYTHONIOENCODING": "utf-8"}
+    env = {k: v for k, v in {**defaults, **environment}.items() if v is not None}
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     done = subprocess.run(
-        command, env=env, capture_output=True, text=True, timeout=300, check=False
+        command, env=env, capture_output=True, encoding="utf-8", timeout=300, check=False
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

@@ -14,9 +14,10 @@ from support import ROOT, need
 import pyscalar as ps
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 EXAMPLES = {
-    page.name: "".join(e.source for e in doctest.DocTestParser().get_examples(page.read_text()))
-    for page in PAGES
+    page.name: "".join(e.source for e in doctest.DocTestParser().get_examples(text))
+    for page, text in TEXTS.items()
 }
 
 
@@ -25,7 +26,7 @@ EXAMPLES = {
 )
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for modules in re.findall(r"<!-- needs: (.*) -->", page.read_text()):
+    for modules in re.findall(r"<!-- needs: (.*) -->", TEXTS[page]):
         for module in modules.split():
             need(module)
     assert doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed == 0
@@ -33,7 +34,7 @@ def test_examples(page, tmp_path, monkeypatch):
 
 def test_links():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", TEXTS[page]):
             assert (page.parent / target).exists(), (page.name, target)
 
 
@@ -69,7 +70,7 @@ def test_the_annotations_of_public_functions_can_be_read():
 
 def test_every_name_has_a_stub():
     def declared(stub):
-        nodes = list(ast.walk(ast.parse(Path(ps.__file__).with_name(stub).read_text())))
+        nodes = list(ast.walk(ast.parse(Path(ps.__file__).with_name(stub).read_bytes())))
         return {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
 
     assert {*ps.__all__, *map(str, ps.dtypes)} <= declared("__init__.pyi")

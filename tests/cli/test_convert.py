@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, need
+from support import WINDOWS, assert_same, need
 
 import pyscalar as ps
 from pyscalar._files import convert
@@ -30,7 +30,10 @@ def model(pyscalar):
     ps.save("model", TENSORS, max_shard_size=30_000, metadata={"note": "kept"})
     Path("model/config.json").write_text("\ufeff" + json.dumps(CONFIG), "utf-8")
     Path("tokens").write_text("tokens")
-    Path("model/tokenizer.json").symlink_to("../tokens")
+    if WINDOWS:  # where a hub's cache holds copies
+        Path("model/tokenizer.json").write_text("tokens")
+    else:
+        Path("model/tokenizer.json").symlink_to("../tokens")
 
 
 def config_of(folder):

@@ -2,7 +2,6 @@
 
 import doctest
 import os
-import pty
 import re
 import shlex
 import signal
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, need, plain_build, run_python
+from support import ROOT, WINDOWS, linux_only, need, plain_build, run_python
 
 import pyscalar as ps
 from pyscalar._cli import main
@@ -52,6 +51,11 @@ def test_errors_are_one_line(pyscalar, arguments, message):
     assert (status, out) == (2, "") and re.fullmatch(f"pyscalar: .*({message}).*\n", err), err
 
 
+def test_version(pyscalar):
+    assert pyscalar("--version") == (0, f"pyscalar {ps.__version__}\n", "")
+    assert "--version" in pyscalar("--help").out
+
+
 def test_no_arguments(pyscalar):
     status, out, err = pyscalar("")
     assert (status, out) == (2, "") and "examples:" in err
@@ -84,7 +88,7 @@ def test_a_warning_is_one_line(pyscalar, output):
     assert status == 0 and re.fullmatch("pyscalar: .*imaginary part\n", err)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@linux_only
 @plain_build
 def test_a_cap_on_address_space_is_named(pyscalar):
     code = """
@@ -107,25 +111,33 @@ def test_standard_input_and_a_narrow_encoding(pyscalar):
 
 
 @pytest.mark.parametrize("arguments", ["diff a.npy a.npy", "convert a.npy b.npy --dtype float16"])
+def test_output_may_go_to_the_null_device(pyscalar, arguments):
+    np.save("a.npy", np.ones(1000))
+    with open(os.devnull, "w") as null:
+        subprocess.run([*COMMAND, *arguments.split()], stdout=null, stderr=null, check=True)
+
+
+@pytest.mark.skipif(WINDOWS, reason="Python has no pseudo-terminals on Windows")
+@pytest.mark.parametrize("arguments", ["diff a.npy a.npy", "convert a.npy b.npy --dtype float16"])
 def test_a_terminal_shows_progress(pyscalar, arguments):
     need("tqdm")
     np.save("a.npy", np.ones(1000))
-    ours, theirs = pty.openpty()
-    subprocess.run(
-        [*COMMAND, *arguments.split()], stdout=subprocess.PIPE, stderr=theirs, check=True
-    )
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):
-        while piece := os.read(ours, 4096):
-            shown += piece
+    ours, theirs = os.openpty()
+    command, shown = [*COMMAND, *arguments.split()], b""
+    # macOS drops what is unread when a terminal closes, so this reads while the command runs.
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as running:
+        os.close(theirs)
+        with suppress(OSError):
+            while piece := os.read(ours, 4096):
+                shown += piece
     os.close(ours)
+    assert running.returncode == 0
     assert b"0%|" in shown and b"/1.00k" in shown
     assert pyscalar(arguments).err == ""
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_signal_leaves_the_old_output(pyscalar, number):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, 0])
+def test_a_signal_or_a_kill_leaves_the_old_output(pyscalar, number):
     code = """
         import os, signal, sys
         from pyscalar._cli.main import main
@@ -133,7 +145,9 @@ def test_a_signal_leaves_the_old_output(pyscalar, number):
 
         def boxes(shape, _):
             yield (range(1),)
-            os.kill(os.getpid(), int(sys.argv[1]))
+            if sys.argv[1] == "0":
+                os._exit(9)  # as a kill does, with no cleaning up
+            signal.raise_signal(int(sys.argv[1]))
             yield (range(1, 2),)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -144,7 +158,7 @@ def test_a_signal_leaves_the_old_output(pyscalar, number):
     np.save("old.npy", [7])
     done = run_python(code, int(number), check=False)
     assert np.load("old.npy").tolist() == [7]
-    if number != signal.SIGKILL:
+    if number:
         assert done.returncode == 128 + number and sorted(os.listdir()) == ["a.npy", "old.npy"]
         assert done.stderr == ("pyscalar: interrupted\n" if number == signal.SIGINT else "")
 
@@ -174,7 +188,7 @@ def test_a_tensor_larger_than_memory(pyscalar):
 def test_the_manuals_examples(pyscalar):
     """Runs the page's Python to make its files, and then each command, whose output must match."""
     need("safetensors")
-    page = (ROOT / "docs/command-line.md").read_text()
+    page = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(code, {})
     sessions = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL))

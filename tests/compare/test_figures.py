@@ -249,20 +249,21 @@ def test_on_a_cluster():
 
 def test_memory_does_not_grow():
     code = """
-        import contextlib, resource, numpy as np, pyscalar as ps
+        import contextlib, numpy as np, pyscalar as ps
+        from process import peak_memory
         row = np.random.default_rng(0).standard_normal(2048, np.float32)
         expected = np.broadcast_to(row, (2048, 2048))
         rows = [ps.astype(row * 2, name) for name in ("int8", "float16")]
         actuals = [np.broadcast_to(x, (2048, 2048)) for x in rows]
         actuals.append(ps.quantized_tensor(np.ones((2048, 2048), np.int8), 0.5))
         actuals.append([row] * 2048)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_memory()
         for actual in actuals:
             with contextlib.suppress(AssertionError):
                 ps.testing.assert_close(actual, expected)
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        print(peak_memory() - before)
     """
-    assert int(run_python(code).stdout) < 8 << 10
+    assert int(run_python(code).stdout) < 8 << 20
 
 
 def test_torch_tensors_stay_resizable_and_changes_are_noticed():

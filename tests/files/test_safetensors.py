@@ -11,7 +11,16 @@ import threading
 import numpy as np
 import pytest
 from checkpoint_files import CODES, pack_rows, safetensors_bytes, with_header, write_shards
-from support import assert_same, need, random_array, run_python
+from support import (
+    WINDOWS,
+    assert_same,
+    linux_only,
+    need,
+    posix_only,
+    random_array,
+    run_python,
+    symlink,
+)
 
 import pyscalar as ps
 
@@ -95,20 +104,28 @@ def test_the_table_keeps_names_as_text():
 
 def test_a_tensor_outlives_its_checkpoint_and_its_file(path):
     array = ps.load(path)["b"].numpy()
-    path.unlink()
+    path.rename(path.with_name("moved")) if WINDOWS else path.unlink()
     gc.collect()
     assert_same(array, B)
 
 
-def test_paths_streams_and_pipes(path, tmp_path):
+def test_paths_streams_and_pipes(path):
     data = path.read_bytes()
     stream = io.BytesIO(b"junk" + data)
     stream.seek(4)
-    os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(target=pipe.write_bytes, args=[data], daemon=True).start()
-    with path.open("rb", buffering=0) as unbuffered:
+    reader, writer = os.pipe()
+    os.write(writer, data)
+    os.close(writer)
+    with path.open("rb", buffering=0) as unbuffered, open(reader, "rb") as pipe:
         for source in (pipe, str(path), os.fsencode(path), stream, unbuffered):
             assert_holds(ps.load(source), {"a": A, "b": B})
+
+
+@posix_only
+def test_a_named_pipe(path, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[path.read_bytes()], daemon=True).start()
+    assert_holds(ps.load(pipe), {"a": A, "b": B})
 
 
 def test_options_of_other_formats_are_refused(path):
@@ -158,7 +175,7 @@ BAD = {
     "needs a dtype": with_header({"x": 1}),
     "strings to strings": with_header({"__metadata__": {"a": 1}}),
     "not valid JSON: Expecting": with_header(b'{"x": '),
-    "not valid JSON: maximum recursion": with_header(b'{"x": ' + b"[" * 100_000),
+    "not valid JSON: (maximum recursion|Stack overflow)": with_header(b'{"x": ' + b"[" * 100_000),
     "not a JSON object": with_header(b"[]"),
     "not UTF-8": with_header(b'{"\xff": 1}'),
     "limit of a million": with_header(b"{" + b'"data_offsets"' * 1_000_001),
@@ -241,12 +258,12 @@ def test_a_hugging_face_cache(index, tmp_path):
     (root / "refs/main").write_text("new")
     for number, file in enumerate(list(index.parent.iterdir())):
         file.rename(root / f"blobs/{number}")
-        (root / "snapshots/new" / file.name).symlink_to(f"../../blobs/{number}")
+        symlink(root / "snapshots/new" / file.name, f"../../blobs/{number}")
     for source in (root, root / "snapshots/new", root / "snapshots/new" / index.name):
         assert_holds(ps.load(source), {"a": A, "b": B, "c": C})
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's /proc")
+@linux_only
 def test_reading_in_turn_holds_one_tensor_and_no_descriptors(tmp_path):
     shards = [{f"w{n}": np.ones(2 << 20, np.int8)} for n in range(40)]
     write_shards(tmp_path, *shards)

@@ -11,7 +11,17 @@ import stat
 import numpy as np
 import pytest
 from checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
-from support import NAMES, assert_same, need, plain_build, random_array, run_python
+from support import (
+    NAMES,
+    WINDOWS,
+    assert_same,
+    linux_only,
+    need,
+    plain_build,
+    posix_only,
+    random_array,
+    run_python,
+)
 
 import pyscalar as ps
 from pyscalar._files import saving
@@ -28,7 +38,9 @@ def library():
 
 
 def tree(folder):
-    return {str(p.relative_to(folder)): p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+    return {
+        p.relative_to(folder).as_posix(): p.is_file() and p.read_bytes() for p in folder.rglob("*")
+    }
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -170,6 +182,7 @@ def test_saving_over_the_file_being_read(tmp_path, target):
     assert_same(old["a"], A)
 
 
+@posix_only
 def test_permissions_follow_the_umask_and_then_the_old_file(tmp_path):
     (tmp_path / "usual").touch()
     ps.save(path := tmp_path / "x.safetensors", {"a": A})
@@ -179,6 +192,7 @@ def test_permissions_follow_the_umask_and_then_the_old_file(tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
 
 
+@pytest.mark.skipif(WINDOWS, reason="Windows cannot limit the size of files")
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_write_that_fails_or_is_killed_leaves_the_old_output(tmp_path, target):
     ps.save(tmp_path / target, {"a": A})
@@ -216,7 +230,7 @@ def model(kind, array):
     return tensors, 1 if "shards" in kind else None
 
 
-@pytest.mark.parametrize("links", [True, False])
+@pytest.mark.parametrize("links", [False] if WINDOWS else [True, False])
 def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, links):
     (old, _), (new, _) = model("shards", A), model("quantized shards", B)
     ps.save(tmp_path, old, max_shard_size=1)
@@ -247,6 +261,7 @@ def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, 
     assert values(ps.load(tmp_path)) == values(new)
 
 
+@pytest.mark.skipif(WINDOWS, reason="on Windows, a folder's files are replaced one by one")
 @pytest.mark.parametrize(
     ("old_kind", "new_kind"),
     [("shards", "shards"), ("one", "quantized shards"), ("quantized shards", "one")],
@@ -289,6 +304,7 @@ def test_side_files_are_all_but_copies_of_the_weights(tmp_path):
     kept |= {"2_Dense/model.safetensors", "2_Dense/config.json"}
     stale = {"config.json", "model.safetensors", "pytorch_model.bin", "tf_model.h5", "q4.gguf"}
     stale |= {"pytorch_model.bin.index.json", "original/consolidated.00.pth", "onnx/model.onnx"}
+    stale |= {".DS_Store", "2_Dense/._config.json"}
     for name in kept | stale:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
@@ -318,6 +334,7 @@ def test_pending_tensors_files_and_progress(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
+@linux_only
 @plain_build
 def test_memory_is_bounded(tmp_path, target):
     code = """

@@ -5,7 +5,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from support import assert_same, run_python
+from support import WIDE_FLOATS, assert_same, run_python
 
 import pyscalar as ps
 
@@ -96,7 +96,7 @@ def test_list_elements_convert_from_their_own_values():
         np.array(["a"]),
         np.array([b"a"]),
         np.array([1], "M8[s]"),
-        np.ones(1, np.longdouble),
+        *(np.ones(1, wide) for wide in WIDE_FLOATS),
         np.zeros(1, "i4,i4"),
         np.array(["a"], np.dtypes.StringDType()),
         "1",

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import oracle
 import pytest
-from support import INTEGERS, NAMES, PARTS, need, run_python
+from support import INTEGERS, NAMES, PARTS, WIDE_FLOATS, need, run_python
 
 import pyscalar as ps
 
@@ -58,6 +58,19 @@ def test_the_frameworks_dtypes(library):
         assert ps.dtype(getattr(module, name)) is ps.dtype(name) == getattr(module, name)
 
 
+@pytest.mark.parametrize("code", "bhilqBHILQefdgFDG")
+def test_c_types_go_by_their_size_on_this_system(code):
+    x = np.arange(3).astype(code)
+    if code in "gG" and WIDE_FLOATS:
+        with pytest.raises(TypeError):
+            ps.as_tensor(x)
+        return
+    t, sized = ps.as_tensor(x), np.dtype(x.dtype.str)
+    assert t.dtype.name == sized.name and t.tolist() == [0, 1, 2]
+    assert t.numpy().dtype.type is getattr(np, sized.name)
+    assert np.asarray(memoryview(t)).dtype == sized
+
+
 @pytest.mark.parametrize(
     "spec",
     [
@@ -71,7 +84,7 @@ def test_the_frameworks_dtypes(library):
         3,
         str,
         object,
-        np.longdouble,
+        *WIDE_FLOATS,
         np.floating,
         np.integer,
         np.complexfloating,

@@ -345,12 +345,13 @@ def test_bad_formats(widths, options, message):
 def test_a_small_stack_is_enough():
     run_python("""
         import threading, numpy as np, pyscalar as ps
+        from process import use_the_smallest_stack
         x = np.arange(300_000).reshape(500, 600).astype(">i4").T
         options = {"rounding": "stochastic", "seed": 0}
         targets = [("float8_e5m2", "float16"), (ps.tf32, "complex64")]
         calls = [lambda f=f, d=d: ps.round_to(x, f, dtype=d, **options) for f, d in targets]
         expected, got = [call() for call in calls], []
-        threading.stack_size(32768)
+        use_the_smallest_stack()
         thread = threading.Thread(target=lambda: got.extend(call() for call in calls))
         thread.start(), thread.join()
         assert np.array_equal(got, expected)

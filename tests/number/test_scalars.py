@@ -7,7 +7,17 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FLOATS, INTEGERS, MODES, NAMES, PARTS, assert_same, random_array, value_bits
+from support import (
+    FLOATS,
+    INTEGERS,
+    MODES,
+    NAMES,
+    PARTS,
+    WIDE_FLOATS,
+    assert_same,
+    random_array,
+    value_bits,
+)
 
 import pyscalar as ps
 
@@ -94,7 +104,8 @@ def test_an_integer_that_fits_nothing(value):
 
 
 @pytest.mark.parametrize(
-    "value", ["1", None, [1], np.ones(1), np.longdouble(1), np.timedelta64(1, "s")]
+    "value",
+    ["1", None, [1], np.ones(1), np.timedelta64(1, "s"), *(wide(1) for wide in WIDE_FLOATS)],
 )
 def test_what_is_not_a_number(value):
     with pytest.raises(TypeError):

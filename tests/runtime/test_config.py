@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from support import need, run_python
+from support import linux_only, need, run_python
 
 import pyscalar as ps
 from pyscalar import _core
@@ -25,6 +25,7 @@ def version_1(folder, quota):
     return {f"cpu/{folder}/cpu.cfs_quota_us": quota, f"cpu/{folder}/cpu.cfs_period_us": 100000}
 
 
+@linux_only
 @pytest.mark.parametrize(
     ("groups", "files", "expected"),
     [

@@ -1,18 +1,18 @@
 """Threads, processes and signals."""
 
 import multiprocessing
-import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import SMALL_FLOATS, assert_same, run_python
+from support import SMALL_FLOATS, assert_same, linux_only, posix_only, run_python
 
 import pyscalar as ps
 
 PRELUDE = """
         import os, signal, threading, time, numpy as np, pyscalar as ps
+        from process import Alarms
         ps.set_num_threads(3)
         x = np.arange(4_000_000) % 100
         def convert():
@@ -35,6 +35,7 @@ def test_many_callers_while_the_thread_count_changes():
     ps.set_num_threads(before)
 
 
+@posix_only
 def test_fork_during_a_conversion():
     code = """
         def churn():
@@ -53,7 +54,7 @@ def test_fork_during_a_conversion():
     assert "exiting" in run_python(PRELUDE + code).stdout
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=posix_only), "spawn"])
 def test_multiprocessing(method):
     assert method in multiprocessing.get_all_start_methods()
     code = f"""
@@ -66,7 +67,7 @@ def test_multiprocessing(method):
     assert run_python(PRELUDE + code).stdout == "True\n"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@linux_only
 def test_workers_start_only_for_large_jobs_and_then_sleep():
     code = """
         before = set(os.listdir("/proc/self/task"))
@@ -89,14 +90,12 @@ def ends_after_interrupt(setup, call, interval):
     job has begun, and has stopped it."""
     code = f"""
         {setup}
-        def interrupt(*_):
+        def interrupt():
             if out[0]:
-                signal.setitimer(signal.ITIMER_REAL, 0)
                 raise KeyboardInterrupt
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, {interval}, {interval})
         try:
-            {call}
+            with Alarms(interrupt, {interval}):
+                {call}
         except KeyboardInterrupt:
             convert()
             print(out[0], out[-1])
@@ -110,15 +109,37 @@ def test_ctrl_c_stops_a_conversion_part_way():
     assert ends_after_interrupt(setup, call, 0.01) == "1.0 0.0\n"
 
 
+def test_ctrl_c_works_after_an_import_on_another_thread():
+    code = """
+        import threading, numpy as np
+        from process import Alarms
+        (importer := threading.Thread(target=__import__, args=["pyscalar"])).start()
+        importer.join()
+        import pyscalar as ps
+        ps.set_num_threads(1)
+        out = np.zeros(500_000_000, np.int8)
+        def interrupt():
+            if out[0]:
+                raise KeyboardInterrupt
+        try:
+            with Alarms(interrupt, 0.01):
+                ps.from_literal(np.broadcast_to(1.0, out.shape), out=out, rounding="stochastic")
+        except KeyboardInterrupt:
+            print(out[0], out[-1])
+    """
+    assert run_python(code).stdout == "1 0\n"
+
+
 def test_ctrl_c_stops_the_check_of_an_interleaved_target():
     code = """
         memory = np.zeros(250_000_000, np.uint8)
         out = np.lib.stride_tricks.as_strided(memory, (2, 100_000_000), (3, 2))
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        def interrupt():
+            raise KeyboardInterrupt
         source = np.broadcast_to(1, out.shape)
         try:
-            signal.setitimer(signal.ITIMER_REAL, 0.05)
-            ps.from_literal(source, out=out)
+            with Alarms(interrupt, 0.05):
+                ps.from_literal(source, out=out)
         except KeyboardInterrupt:
             print(memory[0])
     """

@@ -1,8 +1,5 @@
-import ctypes
-import ctypes.util
 import locale
-import platform
-import sys
+import random
 from decimal import Decimal, localcontext
 from fractions import Fraction
 
@@ -13,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import (
     FLOATS,
+    LIBM,
+    ROUNDING_DIRECTIONS,
     XLA_NAMES,
     assert_same,
+    linux_only,
     plain_build,
     random_array,
     run_python,
@@ -60,6 +60,20 @@ def test_the_digits_are_as_few_as_numpys(name):
             for w in (word, np.format_float_scientific(value))
         )
         assert len(ours) == len(theirs), (word, value)
+
+
+def test_doubles_read_and_print_as_pythons():
+    rng = random.Random(0)
+    words = ["2.4703282292062327e-324", "2.4703282292062328e-324", "1.7976931348623158e308"]
+    for _ in range(5000):
+        digits = "".join(rng.choices("0123456789", k=rng.choice([1, 15, 16, 17, 19, 40, 800])))
+        words.append(f"{digits}e{rng.randint(-345, 308) - len(digits)}")
+    x = np.array([float(word) for word in words])
+    assert_same(from_text(f"f64[{x.size}] {{{', '.join(words)}}}"), x)
+    printed = text_of(x).split(" {")[1][:-1].split(", ")
+    for word, value in zip(printed, x.tolist(), strict=True):
+        ours, pythons = (abs(Fraction(w) - Fraction(value)) for w in (word, repr(value)))
+        assert ours == pythons, word  # on a tie, the last digits may differ
 
 
 @pytest.mark.parametrize("name", FLOATS)
@@ -140,6 +154,7 @@ def test_what_people_paste(text, printed):
         ("s32[] 0x10", "an integer"),
         ("f16[] 65520", "cannot hold"),
         ("f64[] 1e400", "cannot hold"),
+        ("f64[] " + "9" * 700 + "e-300", "cannot hold"),
         ("f8e4m3fn[] inf", "cannot hold"),
         ("f4e2m1fn[] nan", "cannot hold"),
         ("f32[] nan(0x0)", "cannot hold"),
@@ -203,21 +218,19 @@ def test_the_locale_changes_nothing():
 
 
 def test_the_rounding_direction_changes_nothing_and_is_kept():
-    libm = ctypes.CDLL(ctypes.util.find_library("m"))
     x = random_array("float64", 2000)
     x = x[np.isfinite(x)]
     words = ", ".join(f"{value:.16e}" for value in x)
     tie = "f32[] 1.00000005960464477539062500000000001"
     printed = text_of(x)
-    directions = [0x400, 0x800, 0xC00] if platform.machine() == "x86_64" else [1 << 22, 2 << 22]
-    for direction in directions:
-        assert libm.fesetround(direction) == 0
+    for direction in ROUNDING_DIRECTIONS:
+        assert LIBM.fesetround(direction) == 0
         try:
             read = [from_text(f"f64[{x.size}] {{{words}}}"), from_text(tie)]
             read.append(from_text(f"dense<[{words}]> : tensor<{x.size}xf64>"))
-            printed_again, kept = text_of(x), libm.fegetround()
+            printed_again, kept = text_of(x), LIBM.fegetround()
         finally:
-            libm.fesetround(0)
+            LIBM.fesetround(0)
         assert (printed_again, kept) == (printed, direction)
         assert_same(read[0], x)
         assert_same(read[1], np.float32(1 + 2**-23))
@@ -228,6 +241,7 @@ def test_the_rounding_direction_changes_nothing_and_is_kept():
 def test_the_deepest_literal_on_the_smallest_stack():
     code = """
         import io, pickle, threading, pyscalar as ps
+        from process import use_the_smallest_stack
         tie = "1.000000059604644775390625"
         leaf = "f32[" + ",".join("1" * 64) + "] " + "{" * 64 + tie + "}" * 64
         attribute = "dense<" + "[" * 64 + "1e-40" + "]" * 64 + "> : tensor<" + "1x" * 64 + "f32>"
@@ -241,15 +255,13 @@ def test_the_deepest_literal_on_the_smallest_stack():
             print(len(*module), ps.Literal.from_text(attribute).dtype)
 
         work(1)  # Python's own imports need a larger stack
-        try:
-            threading.stack_size(32 << 10)
-        except ValueError:
-            threading.stack_size(128 << 10)
+        use_the_smallest_stack()
         threading.Thread(target=work, args=[64]).start()
     """
     assert run_python(code).stdout.splitlines() == ["5 float32", "131 float32"]
 
 
+@linux_only
 @plain_build
 def test_to_text_needs_little_more_memory_than_the_text():
     code = """
@@ -260,6 +272,4 @@ def test_to_text_needs_little_more_memory_than_the_text():
         resource.setrlimit(resource.RLIMIT_AS, (used + 45_000_000, resource.RLIM_INFINITY))
         print(len(literal.to_text()))
     """
-    if sys.platform != "linux":
-        pytest.skip("it reads /proc")
     assert 30_000_000 < int(run_python(code).stdout) < 30_100_000
