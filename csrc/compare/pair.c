@@ -7,6 +7,19 @@
 
 __extension__ typedef __int128 wide_integer;
 
+/* These two take no negative number. A plain cast would call a library that clang-cl lacks. */
+static double double_of(wide_integer x) {
+    if (!(x >> 64)) return (double)(uint64_t)x;
+    const int shift = 64 - ps_leading_zeros((uint64_t)(x >> 64));
+    const uint64_t top = (uint64_t)(x >> shift), sticky = (wide_integer)top << shift != x;
+    return ldexp((double)(top | sticky), shift);
+}
+
+static wide_integer whole_of(double x) {
+    const uint64_t high = (uint64_t)(x * 0x1p-64);
+    return (wide_integer)high << 64 | (uint64_t)(x - (double)high * 0x1p64);
+}
+
 double ps_modulus(double real, double imaginary) {
     const double larger = PS_MAX(fabs(real), fabs(imaginary));
     if (real == 0 || imaginary == 0) return larger;
@@ -170,8 +183,8 @@ static bool measure_part(const ps_rule *rule, const ps_real *actual, const ps_re
     if ((actual->is_integer || expected->is_integer) && as_whole(actual, &a) &&
         as_whole(expected, &e)) {
         const wide_integer exact = a > e ? a - e : e - a;
-        difference = (double)exact * shrink;
-        within = allowed >= 0x1p122 || (allowed >= 0 && exact <= (wide_integer)(allowed / shrink));
+        difference = double_of(exact) * shrink;
+        within = allowed >= 0x1p122 || (allowed >= 0 && exact <= whole_of(allowed / shrink));
     }
     const double absolute = difference / shrink, error = ldexp(difference, details->scale - gap);
     details->difference[k] = difference;

@@ -126,7 +126,7 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     const ps_source *s = j->source;
     axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
     choose_staging(j, slices);
-    const ptrdiff_t step = labs(columns->source_step);
+    const ptrdiff_t step = llabs(columns->source_step);
     j->opens_each_row = s->row_axis < 0 || rows->source_step != 1;
     columns->tile = step > FAR_STEP ? 1 : ((ptrdiff_t)s->tile_columns - 1) / step + 1;
     rows->tile = (ptrdiff_t)s->tile_rows;
@@ -204,7 +204,7 @@ static void run_tile(const job *j, size_t number, char *scratch) {
     const ptrdiff_t reach = (extent[COLUMNS] - 1) * columns->source_step;
     position[s->rank - 1] += PS_MIN(reach, 0);
     const ps_tile tile = {position, j->opens_each_row ? 1 : (size_t)extent[ROWS],
-                          (size_t)labs(reach) + 1};
+                          (size_t)llabs(reach) + 1};
 
     const ptrdiff_t itemsize = j->dst.dtype->itemsize;
     const ptrdiff_t stage_step[2] = {itemsize, extent[COLUMNS] * itemsize};
