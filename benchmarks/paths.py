@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -22,22 +23,42 @@ def _sparse_cases(side: int, nnz: int, dtype: str, in_order: bool = False) -> It
     coo = scipy.sparse.coo_array((values, tuple(indices.astype(np.int32))), shape)
     theirs = torch.sparse_coo_tensor(indices, values, shape, check_invariants=False)
     expected = np.bincount(keys, values, side * side).reshape(shape)
-    for result in (ours, ours.coalesce()):
+    for result in (ours, ours.coalesce(), coo, theirs):
         np.testing.assert_allclose(ps.from_literal(result), expected, rtol=1e-6, atol=1e-12)
 
     label = f"{nnz:,} {'sorted' if in_order else 'random'} {dtype} entries in {side}²"
     peers = {"SciPy": coo.toarray, "torch": theirs.to_dense}
     yield f"to dense, {label}", partial(ps.from_literal, ours), peers
     yield "the same from SciPy's own array", partial(ps.from_literal, coo), {"SciPy": coo.toarray}
-    if not in_order:
-        # SciPy sums duplicates fastest on the way to CSR.
-        yield f"coalesce, {label}", ours.coalesce, {"SciPy": coo.tocsr, "torch": theirs.coalesce}
+    yield "the same from torch's own", partial(ps.from_literal, theirs), {"torch": theirs.to_dense}
+    if in_order:
+        yield from _compressed_cases(coo, theirs, expected)
+    # SciPy sums duplicates fastest on the way to CSR.
+    yield f"coalesce, {label}", ours.coalesce, {"SciPy": coo.tocsr, "torch": theirs.coalesce}
+
+
+def _compressed_cases(coo: Any, theirs: torch.Tensor, expected: np.ndarray) -> Iterator[Case]:
+    """From CSC, SciPy by default gives a column-major array, which spares it a transpose."""
+    csr, csc, torch_csr = coo.tocsr(), coo.tocsc(), theirs.to_sparse_csr()
+    for label, x, peers in [
+        ("SciPy's CSR", csr, {"SciPy": csr.toarray}),
+        ("SciPy's CSC", csc, {"SciPy, row-major": partial(csc.toarray, order="C")}),
+        ("SciPy's CSC", csc, {"SciPy, column-major": csc.toarray}),
+        ("torch's CSR", torch_csr, {"torch": torch_csr.to_dense}),
+    ]:
+        np.testing.assert_array_equal(ps.from_literal(x), expected)
+        yield f"the same from {label}", partial(ps.from_literal, x), peers
 
 
 def _sparse() -> Iterator[Case]:
+    yield from _sparse_cases(30, 100, "float64")
     yield from _sparse_cases(1000, 100_000, "float32")
+    yield from _sparse_cases(1000, 100_000, "int32")
+    yield from _sparse_cases(1000, 100_000, "float32", in_order=True)
     yield from _sparse_cases(4096, 1_000_000, "float32")
     yield from _sparse_cases(2000, 1_000_000, "float64", in_order=True)
+    yield from _sparse_cases(1000, 500_000, "float32")
+    yield from _sparse_cases(300, 1_000_000, "float32")
     yield from _sparse_cases(300, 1_000_000, "float64")
 
 

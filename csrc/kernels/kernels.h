@@ -130,6 +130,7 @@ typedef struct {
 #include "kernels/slots/encode.h"
 #include "kernels/slots/rounding.h"
 #include "kernels/slots/packing.h"
+#include "kernels/slots/sparse.h"
 
 typedef struct {
     const char *name;
@@ -186,6 +187,7 @@ typedef struct {
     ps_encode_kernels encode;
     ps_rounding_kernels rounding;
     ps_packing_kernels packing;
+    ps_sparse_kernels sparse;
 } ps_kernels;
 
 /* Stochastic rounding's generator: a keyed permutation of a 32-bit counter, cut to an increment. */

@@ -89,13 +89,12 @@ static PS_NOINLINE ps_status sum_long(terms *t, size_t column, uint64_t *bits) {
     return PS_OK;
 }
 
-uint64_t ps_short_sum_bits(const ps_dtype *type, double high, double low) {
-    const double nearest = low == 0 ? high : high + low; /* a sum of negative zeros is one too */
+uint64_t ps_short_sum_narrow(const ps_dtype *type, ps_short_sum sum) {
+    const double nearest = ps_short_sum_value(sum);
     uint64_t bits = ps_load_bits(&nearest, 3);
-    if (type->bits == 64) return bits;
 
     /* Of the two doubles around an inexact sum, the odd one rounds as the sum itself does. */
-    const double error = ps_rounding_error(high, low, nearest);
+    const double error = ps_rounding_error(sum.high, sum.low, nearest);
     if (error != 0) bits = (bits - ((error < 0) != (nearest < 0))) | 1;
     double odd;
     memcpy(&odd, &bits, sizeof odd);
@@ -120,14 +119,19 @@ PS_INLINE ps_status sum_floats(terms *t, char *dst, size_t first, size_t count, 
     for (size_t i = 1; i < t->n; i++) {
         PS_TRY(take_steps(t, count));
         row = term_at(t, i, first, log2_size);
-        for (size_t c = 0; c < count; c++)
-            ps_short_sum_add(&high[c], &low[c], &lost[c],
-                             ps_load_float(t->type, row + (c << log2_size), log2_size));
+        for (size_t c = 0; c < count; c++) { /* ps_short_sum_add, with no branch */
+            const double value = ps_load_float(t->type, row + (c << log2_size), log2_size);
+            const double new_high = high[c] + value;
+            const double error = ps_rounding_error(high[c], value, new_high);
+            const double new_low = low[c] + error;
+            lost[c] += __builtin_fabs(ps_rounding_error(low[c], error, new_low));
+            high[c] = new_high, low[c] = new_low;
+        }
     }
     for (size_t c = 0; c < count; c++) {
         uint64_t bits;
         if (lost[c] == 0)
-            bits = ps_short_sum_bits(t->type, high[c], low[c]);
+            bits = ps_short_sum_bits(t->type, (ps_short_sum){high[c], low[c]}, log2_size);
         else
             PS_TRY(sum_long(t, first + c, &bits));
         ps_store_bits(dst + ((first + c) << log2_size), log2_size, bits);

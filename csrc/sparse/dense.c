@@ -1,11 +1,18 @@
-/* Makes a sparse tensor dense: merges its entries, converts them, and puts them among zeros. */
+/* Makes a sparse tensor dense. The usual entries are added up where they belong. Any others are
+ * merged, converted and put among zeros. */
 #include "sparse/entries.h"
 
 #include "cast/convert.h"
 #include "cast/range.h"
 #include "runtime/pool.h"
 
-enum { KEYS_AHEAD = 16 };
+enum {
+    KEYS_AHEAD = 16,
+    CROWDED = 2,         /* entries for each element */
+    MAX_TEMPORARY = 128, /* bytes for each entry; beyond that, a sort costs less */
+};
+
+/* ---- Merged entries ---- */
 
 /* Converts the first `n` entries, each knowing its place in the dense tensor. */
 static ps_status convert_one_by_one(char *dst, const ps_dtype *to, const ps_sparse *t,
@@ -83,8 +90,64 @@ static ps_status write_merged(const ps_tensor *dst, const ps_sparse *t, const ps
     return place_entries(dst, merged, entries, size);
 }
 
+/* ---- Choosing a way ---- */
+
+static bool has_plain_cells(const ps_sparse *t) {
+    const ps_dtype *cell = t->values->dtype->part;
+    return (!ps_is_float(cell) || cell->bits >= 32) && t->sparse_axes > 0 && entry_size(t) == 1 &&
+           cell_count(t) <= INT32_MAX;
+}
+
+/* Whether sums can be written to `dst` as they are. Saturating would change an infinity. */
+static bool takes_sums(const ps_tensor *dst, const ps_sparse *t, const ps_cast *cast) {
+    if (dst->dtype != t->values->dtype || cast->overflow == PS_SATURATE || dst->swapped ||
+        !ps_is_row_major(dst) || ps_may_overlap(dst, t->values))
+        return false;
+    for (int axis = 0; axis < t->sparse_axes; axis++) {
+        ptrdiff_t stride = (ptrdiff_t)1 << t->log2_index_size;
+        ptrdiff_t n = axis == t->compressed_axis ? t->shape[axis] + 1 : (ptrdiff_t)entry_count(t);
+        const ps_tensor indices = {(char *)t->indices[axis],
+                                   stride == 4 ? PS_TYPE(INT32) : PS_TYPE(INT64),
+                                   1,
+                                   .size = n,
+                                   &n,
+                                   &stride};
+        if (ps_may_overlap(dst, &indices)) return false;
+    }
+    return true;
+}
+
+static ps_status add_up(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
+    if (entry_count(t) >= CROWDED * key_count(t)) PS_TRY(ps_sparse_tally(dst, t, work, done));
+    return *done ? PS_OK : ps_sparse_scatter(dst, t, work, done);
+}
+
+/* Adds the entries up in a temporary, and converts that. */
+static ps_status add_up_and_convert(const ps_tensor *dst, const ps_sparse *t, void *work,
+                                    const ps_cast *cast, bool *done) {
+    const ps_dtype *type = t->values->dtype;
+    char *data = ps_alloc_or_fail((size_t)dst->size << type->log2_size);
+    if (!data) return PS_MEMORY_ERROR;
+    ptrdiff_t strides[PS_MAX_RANK];
+    const ps_tensor sums = ps_row_major_like(dst, type, data, strides);
+    ps_status status = add_up(&sums, t, work, done);
+    if (!status && *done) status = ps_convert(dst, &sums, cast, NULL);
+    ps_free(data);
+    return status;
+}
+
+static ps_status try_without_sorting(const ps_tensor *dst, const ps_sparse *t, void *work,
+                                     const ps_cast *cast, bool *done) {
+    if (!has_plain_cells(t)) return PS_OK;
+    if (takes_sums(dst, t, cast)) return add_up(dst, t, work, done);
+    const size_t temporary_bytes = key_count(t) << t->values->dtype->log2_size;
+    if (temporary_bytes / MAX_TEMPORARY > entry_count(t)) return PS_OK;
+    return add_up_and_convert(dst, t, work, cast, done);
+}
+
 ps_status ps_sparse_to_dense(const ps_tensor *dst, const ps_sparse *t, const ps_cast *cast) {
     if (!dst->size) return ps_sparse_check_bounds(t);
+    PS_TRY(ps_sparse_check_starts(t));
     /* All memory is taken first, so that its lack leaves the target untouched. What a path does not
      * use costs address space only. */
     const size_t work_bytes = ps_sparse_work_bytes(t), n_values = (size_t)t->values->size;
@@ -94,8 +157,7 @@ ps_status ps_sparse_to_dense(const ps_tensor *dst, const ps_sparse *t, const ps_
     if (!work) return PS_MEMORY_ERROR;
     ps_merged merged = {.values = work + work_bytes};
     bool done = false;
-    ps_status status =
-        cast->overflow == PS_SATURATE ? PS_OK : ps_sparse_accumulate(dst, t, work, &done);
+    ps_status status = try_without_sorting(dst, t, work, cast, &done);
     if (!status && !done) status = ps_sparse_merge(t, work, &merged);
     if (!status && !done)
         status = write_merged(dst, t, &merged, merged.values + merged_bytes, cast);

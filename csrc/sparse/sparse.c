@@ -9,46 +9,35 @@
 
 enum { BLOCK = 512 };
 
-bool ps_sparse_keys(const ps_sparse *t, size_t first, size_t n, uint64_t *restrict keys) {
-    if (sparse_axes(t) == 2) { /* a matrix takes one pass */
-        const uint64_t height = (uint64_t)t->shape[0], width = (uint64_t)t->shape[1];
-        const char *rows = index_at(t, 0, first), *columns = index_at(t, 1, first);
-        PS_PRAGMA(GCC unroll 4)
-        for (size_t i = 0; i < n; i++) {
-            const uint64_t row = ps_load_bits(rows + 8 * i, 3),
-                           column = ps_load_bits(columns + 8 * i, 3);
-            if (PS_UNLIKELY(row >= height || column >= width)) return false;
-            keys[i] = row * width + column;
-        }
-        return true;
-    }
-    if (sparse_axes(t) == 0) memset(keys, 0, n * sizeof *keys);
-    for (int axis = 0; axis < sparse_axes(t); axis++) {
-        const uint64_t length = (uint64_t)t->shape[axis];
-        const char *indices = index_at(t, axis, first);
-        PS_PRAGMA(GCC unroll 4)
-        for (size_t i = 0; i < n; i++) {
-            const uint64_t at = ps_load_bits(indices + 8 * i, 3);
-            if (PS_UNLIKELY(at >= length)) return false;
-            keys[i] = axis ? keys[i] * length + at : at;
-        }
-    }
-    return true;
-}
-
 ps_status ps_sparse_refuse(const ps_sparse *t) {
     for (size_t entry = 0; entry < entry_count(t); entry++) {
         PS_TRY(ps_poll_at(entry, 1));
-        for (int axis = 0; axis < sparse_axes(t); axis++) {
-            const uint64_t at = ps_load_bits(index_at(t, axis, entry), 3);
-            if (at < (uint64_t)t->shape[axis]) continue;
+        for (int axis = 0; axis < t->sparse_axes; axis++) {
+            if (axis == t->compressed_axis) continue;
+            const int64_t at = index_at(t, axis, entry);
+            if (at >= 0 && at < t->shape[axis]) continue;
             return ps_fail(PS_VALUE_ERROR,
                            "index %" PRId64
                            " of entry %zu is out of bounds for axis %d of shape %s",
-                           (int64_t)at, entry, axis, ps_tuple_label(t->shape, t->ndim).text);
+                           at, entry, axis, ps_tuple_label(t->shape, t->ndim).text);
         }
     }
     return ps_fail(PS_VALUE_ERROR, "the indices changed while they were read");
+}
+
+ps_status ps_sparse_check_starts(const ps_sparse *t) {
+    if (t->compressed_axis < 0) return PS_OK;
+    const size_t n_lines = (size_t)t->shape[t->compressed_axis];
+    bool in_order = start_of_line(t, 0) == 0 && start_of_line(t, n_lines) == entry_count(t);
+    for (size_t first = 0; first < n_lines; first += BLOCK) {
+        PS_TRY(ps_poll_at(first, BLOCK));
+        for (size_t line = first; line < PS_MIN(first + BLOCK, n_lines); line++)
+            in_order &= start_of_line(t, line) <= start_of_line(t, line + 1);
+    }
+    if (in_order) return PS_OK;
+    return ps_fail(PS_VALUE_ERROR,
+                   "the index pointers must ascend from 0 to %zu, the number of entries",
+                   entry_count(t));
 }
 
 typedef struct {
@@ -58,43 +47,24 @@ typedef struct {
 
 static void check_bounds(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
     const bounds_check *check = context;
-    for (int axis = 0; axis < sparse_axes(check->t); axis++) {
-        const uint64_t length = (uint64_t)check->t->shape[axis];
-        const ps_field_test below_length = {0, UINT64_MAX, length - 1};
-        if (!length || !ps_active.packing.all_pass[3](index_at(check->t, axis, begin), end - begin,
-                                                      &below_length))
+    const ps_sparse *t = check->t;
+    for (int axis = 0; axis < t->sparse_axes; axis++)
+        if (axis != t->compressed_axis &&
+            !ps_sparse_all_within(t, axis, begin, end - begin, 0, (uint64_t)t->shape[axis]))
             atomic_store(check->failed, true);
-    }
 }
 
 ps_status ps_sparse_check_bounds(const ps_sparse *t) {
+    PS_TRY(ps_sparse_check_starts(t));
     atomic_bool failed = false;
-    PS_TRY(ps_parallel_for(entry_count(t), 8 * (size_t)sparse_axes(t), 0, check_bounds,
+    PS_TRY(ps_parallel_for(entry_count(t), 8 * (size_t)t->sparse_axes, 0, check_bounds,
                            &(bounds_check){t, &failed}));
     return failed ? ps_sparse_refuse(t) : PS_OK;
 }
 
-ps_status ps_sparse_check_shapes(const ps_sparse *t) {
-    const ps_tensor *indices = t->indices, *values = t->values;
-    if (indices->ndim != 2)
-        return ps_fail(PS_VALUE_ERROR, "indices must have shape (sparse axes, entries), not %s",
-                       ps_tuple_label(indices->shape, indices->ndim).text);
-    bool agree = values->ndim >= 1 && values->shape[0] == indices->shape[1] &&
-                 indices->shape[0] == t->ndim - (values->ndim - 1);
-    for (int axis = 1; agree && axis < values->ndim; axis++)
-        agree = values->shape[axis] == t->shape[sparse_axes(t) + axis - 1];
-    if (!agree)
-        return ps_fail(
-            PS_VALUE_ERROR,
-            "indices of shape %s and values of shape %s do not make a tensor of shape %s",
-            ps_tuple_label(indices->shape, 2).text,
-            ps_tuple_label(values->shape, values->ndim).text,
-            ps_tuple_label(t->shape, t->ndim).text);
-    return PS_OK;
-}
-
 ps_status ps_sparse_check_indices(const ps_sparse *t) {
     if (!t->coalesced) return ps_sparse_check_bounds(t);
+    PS_TRY(ps_sparse_check_starts(t));
     uint64_t keys[BLOCK], least = 0;
     for (size_t first = 0; first < entry_count(t); first += BLOCK) {
         const size_t n = PS_MIN(BLOCK, entry_count(t) - first);
@@ -106,6 +76,32 @@ ps_status ps_sparse_check_indices(const ps_sparse *t) {
                     PS_VALUE_ERROR,
                     "is_coalesced is set, but entry %zu repeats an index or is out of order",
                     first + i);
+    }
+    return PS_OK;
+}
+
+bool ps_sparse_has_negative_zero(const ps_sparse *t, size_t first, size_t n) {
+    const ps_dtype *type = t->values->dtype->part;
+    const uint64_t sign = ps_sign_bit(type), all = sign | (sign - 1);
+    const ps_field_test other_bits = {sign - 1, all, all - 1};
+    return !ps_active.packing.all_pass[type->log2_size](
+        t->values->data + (first << type->log2_size), n, &other_bits);
+}
+
+ps_status ps_sparse_coordinates(const ps_sparse *t, int64_t *indices) {
+    const size_t n = entry_count(t);
+    PS_TRY(ps_sparse_check_starts(t));
+    for (int axis = 0; axis < t->sparse_axes; axis++, indices += n) {
+        const size_t length = (size_t)t->shape[axis];
+        for (size_t entry = 0, line = 0; entry < n; entry++) {
+            PS_TRY(ps_poll_at(entry, 1));
+            if (axis != t->compressed_axis) {
+                indices[entry] = index_at(t, axis, entry);
+                continue;
+            }
+            while (line + 1 < length && start_of_line(t, line + 1) <= entry) line++;
+            indices[entry] = (int64_t)line;
+        }
     }
     return PS_OK;
 }

@@ -1,28 +1,34 @@
-/* Sparse tensors in coordinate form. */
+/* Sparse tensors: in coordinate form, or as compressed rows or columns. */
 #ifndef PS_SPARSE_H
 #define PS_SPARSE_H
 
 #include "layout/tensor.h"
 
-/* Both parts are row-major, in the machine's byte order. Their memory may be someone else's to
- * change, so every function checks the indices as it reads them. */
+/* The parts are contiguous, in the machine's byte order, and agree with the shape. Their memory may
+ * be someone else's to change, so every function checks the indices as it reads them. */
 typedef struct {
-    int ndim;
+    int ndim, sparse_axes;
     const ptrdiff_t *shape;
-    const ps_tensor *indices; /* int64, (sparse axes, entries) */
-    const ps_tensor *values;  /* (entries, dense axes...) */
-    bool coalesced;           /* the indices ascend strictly */
+    /* For each sparse axis, every entry's index along it. A matrix's compressed axis has instead
+     * the first entry of each of its lines (the rows of CSR, the columns of CSC), and then their
+     * total. */
+    const char *indices[PS_MAX_RANK];
+    int log2_index_size;     /* they are int32 or int64 */
+    int compressed_axis;     /* or -1 */
+    const ps_tensor *values; /* (entries, dense axes...) */
+    bool coalesced;          /* the entries ascend strictly */
 } ps_sparse;
 
-/* The other functions need a tensor whose parts have passed this. */
-ps_status ps_sparse_check_shapes(const ps_sparse *t);
 /* Fails on an index that is out of bounds, and if `coalesced` is untrue. */
 ps_status ps_sparse_check_indices(const ps_sparse *t);
 
 ps_status ps_sparse_item(const ps_sparse *t, ps_scalar *value);
 
-/* Sorts the entries and sums those with equal indices. Each buffer has room for its part of `t`,
- * and gets the row-major part of a tensor of `*n_entries` entries. */
+/* Writes every entry's indices, in the shape (sparse axes, entries). */
+ps_status ps_sparse_coordinates(const ps_sparse *t, int64_t *indices);
+
+/* Sorts the entries and sums those with equal indices. The buffers have room for all of `t`'s, and
+ * get the coordinates and the values of `*n_entries` entries. */
 ps_status ps_sparse_coalesce(const ps_sparse *t, int64_t *indices, char *values, size_t *n_entries);
 
 /* As ps_convert. */

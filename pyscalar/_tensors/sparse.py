@@ -1,8 +1,9 @@
-"""Sparse tensors in coordinate form."""
+"""Sparse tensors in coordinate form, and those that are borrowed in another."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from .indirect import IndirectTensor, dense, slices
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .._core import _SparseParts
+    from .._core import _SparseParts, _StoredParts
+
+_INDEX_DTYPES = ({_core.int32}, {_core.int64})
 
 
 class SparseTensor(IndirectTensor):
@@ -83,6 +86,63 @@ class SparseTensor(IndirectTensor):
         _core.sparse_to_dense(target, self._parts, options)
 
 
+class _Borrowed(SparseTensor):
+    """Another library's sparse array, for the length of a call.
+
+    The core reads its indices as they are stored. Coordinates are made only for whoever asks.
+    """
+
+    _stored: _StoredParts
+
+    @cached_property
+    def _parts(self) -> _SparseParts:  # type: ignore[override]
+        return _with_coordinates(self._stored)._parts
+
+    def coalesce(self) -> SparseTensor:
+        return _from_parts(*_core.sparse_coalesce(self._stored), self.shape, True)
+
+    def _write(self, target: Tensor, options: _core.CastOptions) -> None:
+        _core.sparse_to_dense(target, self._stored, options)
+
+
+def _with_coordinates(stored: _StoredParts) -> SparseTensor:
+    _, values, shape, is_coalesced, _ = stored
+    indices = _core.sparse_coordinates(stored)
+    return sparse_coo_tensor(indices, values, shape, is_coalesced=is_coalesced)
+
+
+def from_axes(
+    axes: Iterable[object],
+    values: object,
+    shape: tuple[int, ...],
+    lasting: bool,
+    compressed_axis: int = -1,
+    is_coalesced: bool = False,
+) -> SparseTensor:
+    """A SparseTensor from an array of indices for each sparse axis, as SciPy and torch store them.
+
+    A compressed axis has index pointers instead. Library.read explains `lasting`.
+    """
+    indices = tuple(map(_core.row_major, map(_core.as_tensor, axes)))
+    if {along.dtype for along in indices} not in _INDEX_DTYPES:
+        indices = tuple(map(_as_int64, indices))
+    entries = _core.row_major(_core.as_tensor(values))
+    stored = (indices, entries, shape, is_coalesced, compressed_axis)
+    if lasting:
+        return _with_coordinates(stored)
+    t = _Borrowed(entries.dtype, shape, False)
+    t._stored = stored
+    return t
+
+
+def _as_int64(indices: Tensor) -> Tensor:
+    if indices.size and indices.dtype.kind not in "iu":
+        raise TypeError(f"indices must be integers, not {indices.dtype}")
+    if indices.dtype is _core.int64:
+        return _core.row_major(indices)
+    return _core.from_literal(indices, _core.int64, overflow="saturate")
+
+
 def _span_of_sorted(indices: NDArray[np.int64], ranges: Sequence[range]) -> slice:
     """The entries, which are in row-major order, from the first corner of a box to its last."""
     start, stop = 0, indices.shape[1]
@@ -135,11 +195,7 @@ def sparse_coo_tensor(
     `is_coalesced` is set but untrue. Raises TypeError if the indices are not integers.
     """
     positions, entries = dense(_core.as_tensor(indices)), dense(_core.as_tensor(values))
-    if positions.size and positions.dtype.kind not in "iu":
-        raise TypeError(f"indices must be integers, not {positions.dtype}")
-    if positions.dtype is not _core.int64:
-        positions = _core.from_literal(positions, _core.int64, overflow="saturate")
     coalesced = bool(is_coalesced) or entries.shape[:1] in ((0,), (1,))
-    t = _from_parts(_core.row_major(positions), _core.row_major(entries), shape, coalesced)
+    t = _from_parts(_as_int64(positions), _core.row_major(entries), shape, coalesced)
     _core.sparse_check(t._parts)
     return t

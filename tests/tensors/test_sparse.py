@@ -249,10 +249,160 @@ def test_many_entries_on_the_pool(name, order):
     ps.set_num_threads(before)
 
 
+def stored_as(keys, values, shape, form, index_dtype=np.int32):
+    """A SciPy array that keeps these entries, repeats and all, in their order within each line."""
+    sparse = need("scipy.sparse")
+    coords = [along.astype(index_dtype) for along in divmod(keys, shape[1])]
+    if form == "coo":
+        x = sparse.coo_array((values, coords), shape)
+        x.coords = tuple(coords)
+        return x
+    axis = ["csr", "csc"].index(form)
+    order = np.argsort(coords[axis], kind="stable")
+    x = getattr(sparse, f"{form}_array")(shape, dtype=values.dtype)
+    x.indptr = np.searchsorted(coords[axis][order], np.arange(shape[axis] + 1)).astype(index_dtype)
+    x.indices, x.data = coords[1 - axis][order], values[order]
+    return x
+
+
+def by_fsum(keys, values, shape):
+    """Each cell's exact sum as the nearest float64, with the sign that a sum of zeros has."""
+    order = np.argsort(keys)
+    cells, starts = np.unique(keys[order], return_index=True)
+    expected = np.zeros(math.prod(shape))
+    for cell, terms in zip(cells, np.split(values[order].astype(float), starts[1:]), strict=True):
+        expected[cell] = math.fsum(terms.tolist()) if terms.any() else sum(terms.tolist(), -0.0)
+    return expected.reshape(shape)
+
+
+@pytest.fixture(params=[1, 3], ids="{} threads".format)
+def threads(request):
+    before = ps.get_num_threads()
+    ps.set_num_threads(request.param)
+    yield
+    ps.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("shape", [(7, 9), (60, 90), (3000, 40)], ids=str)
+@pytest.mark.parametrize("kind", ["normal", "whole", "spread", "skewed", "zeros", "sorted"])
+def test_stored_forms_sum_exactly(shape, kind):
+    """From hundreds of entries in a cell to a few in ten cells, which take different paths."""
+    rng = np.random.default_rng(shape[0])
+    keys, values = rng.integers(0, math.prod(shape), 20_000), rng.normal(size=20_000)
+    if kind == "whole":
+        values = np.round(values * 9) + 0.0
+        values[5] = 2.0**-30  # which a sample misses
+    elif kind == "spread":
+        values *= 2.0 ** rng.integers(-40, 40, values.size)
+    elif kind == "skewed":
+        keys[:18_000], values = keys[0], abs(values)
+    elif kind == "zeros":
+        values = rng.choice([0.0, -0.0, -0.0, 1.0, -1.0], values.size)
+        values[:3000] = 0.0
+        keys[:3000].sort()
+    elif kind == "sorted":
+        keys = np.concatenate([np.unique(keys[:-500]), keys[-500:]])
+        values = values[: keys.size]
+    expected = by_fsum(keys, values, shape)
+    for form, index_dtype in [("coo", "i4"), ("csr", "i4"), ("csr", "i8"), ("csc", "i4")]:
+        x = stored_as(keys, values, shape, form, index_dtype)
+        assert_same(ps.from_literal(x), expected)
+        assert_same(ps.from_literal(ps.as_tensor(x).coalesce()), expected)
+        assert_same(ps.from_literal(x, "float16"), ps.astype(expected, "float16"))
+    both = stored_as(keys, values.astype(complex), shape, "csr")
+    both.data.imag = both.data.real
+    assert_same(ps.from_literal(both).numpy().imag.copy(), expected)
+
+    # `item` sums one cell by other code, which exact fractions check.
+    singles = stored_as(keys, values.astype(np.float32), shape, "coo")
+    dense, t = ps.from_literal(singles).numpy(), ps.as_tensor(singles)
+    assert_same(dense, ps.from_literal(t.coalesce()))
+    for cell in keys[-5:]:
+        position = divmod(int(cell), shape[1])
+        assert repr(ps.item(t, *position)) == repr(dense[position].item())
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "uint16", "int32", "int64"])
+@pytest.mark.parametrize("form", ["coo", "csr", "csc"])
+@pytest.mark.parametrize("shape", [(20, 30), (500, 300)], ids=str)
+def test_stored_integers_wrap(name, form, shape):
+    rng = np.random.default_rng(2)
+    keys = rng.integers(0, math.prod(shape), 30_000)
+    values = rng.integers(-(2**63), 2**63, keys.size).astype(name)
+    expected = np.zeros(math.prod(shape), name)
+    np.add.at(expected, keys, values)
+    assert_same(ps.from_literal(stored_as(keys, values, shape, form)), expected.reshape(shape))
+
+
+@pytest.mark.parametrize("name", ["float32", "float64"])
+@pytest.mark.parametrize("size", [4, 4000])
+def test_a_lone_nan_keeps_its_payload(name, size):
+    bits = {"float32": np.uint32(0x7F800001), "float64": np.uint64(0x7FF0000000000001)}[name]
+    values = np.ones(50, name)
+    values.view(bits.dtype)[7], values[8] = bits, math.inf
+    keys = np.zeros(50, int)
+    keys[7:10] = 1, 2, 2
+    dense = ps.from_literal(ps.sparse_coo_tensor(keys[None], values, (size,))).numpy()
+    assert dense.view(bits.dtype)[1] == bits and dense[[0, 2, 3]].tolist() == [47, math.inf, 0]
+
+
+@pytest.mark.parametrize("form", ["coo", "csr", "csc"])
+@pytest.mark.parametrize("shape", [(3, 5), (300, 500)], ids=str)
+@pytest.mark.parametrize("bad", [-1, -(2**31), 500])
+def test_a_bad_stored_index_leaves_the_target_untouched(form, shape, bad):
+    keys = np.sort(np.arange(20_000) * 7 % math.prod(shape))
+    x = stored_as(keys, np.ones(keys.size), shape, form)
+    (x.coords[0] if form == "coo" else x.indices)[-3] = bad
+    out = np.full(shape, 9.0)
+    for call in (lambda x: ps.from_literal(x, out=out), ps.as_tensor, ps.describe):
+        with pytest.raises(ValueError, match=f"index {bad} of entry 19997 is out of bounds"):
+            call(x)
+    assert (out == 9).all()
+
+
+@pytest.mark.parametrize(
+    ("indptr", "message"),
+    [
+        ([0, 3, 2, 3], "must ascend"),
+        ([1, 1, 2, 3], "must ascend"),
+        ([0, -1, 2, 3], "must ascend"),
+        ([0, 1, 2, 4], "must ascend"),
+        ([0, 1, 3], "do not make"),
+    ],
+)
+def test_bad_index_pointers(indptr, message):
+    x = need("scipy.sparse").csr_array(np.eye(3))
+    x.indptr = np.int32(indptr)
+    for call in (ps.from_literal, ps.as_tensor, ps.describe):
+        with pytest.raises(ValueError, match=message):
+            call(x)
+
+
+def test_compressed_arrays_of_unusual_make():
+    sparse = need("scipy.sparse")
+    x = sparse.csr_array(np.eye(3))
+    x.indptr = np.int64([0, 1, 2, 2])  # wider than the indices, and short of the data
+    assert ps.from_literal(x).tolist() == np.diag([1, 1, 0]).tolist()
+    assert ps.as_tensor(x).indices.tolist() == [[0, 1], [0, 1]]
+    for shape in [(0, 3), (3, 0), (3, 3)]:
+        for empty in (sparse.csr_array(shape), sparse.csc_array(shape)):
+            assert_same(ps.from_literal(empty), np.zeros(shape))
+            assert ps.astype(empty, "float32").nnz == 0
+
+
 def test_more_entries_than_one_batch():
     keys = np.arange(2_400_000) % 2_000_000
     t = ps.sparse_coo_tensor(keys[None], np.ones(keys.size, np.float32), (2_000_000,))
     assert_same(ps.from_literal(t), np.bincount(keys).astype(np.float32))
+    crowded = ps.sparse_coo_tensor(keys[None] % 7, t.values, (7,))
+    assert_same(ps.from_literal(crowded), np.bincount(keys % 7).astype(np.float32))
+
+
+def test_more_cells_than_are_cleared_at_once():
+    t = ps.sparse_coo_tensor([[29_999_990, 3]], np.int8([1, 2]), (30_000_000,))
+    out = ps.from_literal(t, out=np.ones(t.shape, np.int8))
+    assert np.flatnonzero(out).tolist() == [3, 29_999_990]
 
 
 def test_the_target_may_hold_the_entries():

@@ -13,6 +13,7 @@
 #include "kernels/scalar/encode.h"
 #include "kernels/scalar/rounding.h"
 #include "kernels/scalar/packing.h"
+#include "kernels/scalar/sparse.h"
 
 static void fill_noise(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n) {
     uint32_t scaled = counter * PS_NOISE_STEP;
@@ -31,5 +32,6 @@ static void install_loops(ps_kernels *table) {
     install_encode(table);
     install_rounding(table);
     install_packing(table);
+    install_sparse(table);
     table->noise = fill_noise;
 }

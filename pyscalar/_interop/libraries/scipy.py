@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._tensors.sparse import SparseTensor, sparse_coo_tensor
+from ..._tensors.sparse import SparseTensor, from_axes
 from ..conversion import Conversion, ElementwiseConversion
 from ..library import Library
 from ..protocols import is_from
@@ -16,8 +16,15 @@ class SciPy(Library):
         return is_from(x, "scipy.sparse", "sparray", "spmatrix")
 
     def read(self, x: Any, lasting: bool) -> SparseTensor:
+        form, shape = x.format, x.shape
+        if form in ("csr", "csc") and len(shape) == 2:
+            nnz = x.indptr.item(-1)  # the arrays may have room for more
+            indices, values = x.indices[:nnz], x.data[:nnz]
+            if form == "csr":
+                return from_axes((x.indptr, indices), values, shape, lasting, compressed_axis=0)
+            return from_axes((indices, x.indptr), values, shape, lasting, compressed_axis=1)
         coo = x.tocoo(copy=False)
-        return sparse_coo_tensor(np.array(coo.coords, dtype=np.int64), coo.data, coo.shape)
+        return from_axes(coo.coords, coo.data, shape, lasting)
 
     def why_not_writable(self, x: Any) -> str:
         return f"a {type(x).__name__}"

@@ -12,7 +12,7 @@ from ..._core import Tensor
 from ..._tensors.devices import DeviceTensor, MetaTensor
 from ..._tensors.indirect import on_host
 from ..._tensors.quantized import TORCH_STORAGE, quantized_tensor
-from ..._tensors.sparse import sparse_coo_tensor
+from ..._tensors.sparse import from_axes, sparse_coo_tensor
 from ..conversion import Conversion
 from ..library import Framework
 
@@ -180,15 +180,22 @@ def _from_strided(x: Any, lasting: bool) -> Tensor:
 
 
 def _from_sparse(x: Any, lasting: bool) -> Tensor:
-    coo = x.detach()
+    coo, shape = x.detach(), tuple(x.shape)
     if not x.is_sparse:
-        for name in (*_POSITIONS[x.layout], "values"):
-            part = getattr(coo, name)()
+        parts = [getattr(coo, name)() for name in (*_POSITIONS[x.layout], "values")]
+        if x.layout in (torch.sparse_csr, torch.sparse_csc) and parts[0].ndim == 1:
+            starts, along, values = (_from_strided(part, lasting) for part in parts)
+            if x.layout == torch.sparse_csr:
+                return from_axes((starts, along), values, shape, lasting, compressed_axis=0)
+            return from_axes((along, starts), values, shape, lasting, compressed_axis=1)
+        for part in parts:
             _view(part, _core.dtype(part.dtype))
         coo = coo.cpu().to_sparse_coo()
     indices, values = (_from_strided(part, lasting) for part in (coo._indices(), coo._values()))
     coalesced = x.is_sparse and x.is_coalesced()
-    return sparse_coo_tensor(indices, values, x.shape, is_coalesced=coalesced)
+    if lasting:
+        return sparse_coo_tensor(indices, values, shape, is_coalesced=coalesced)
+    return from_axes(indices, values, shape, lasting, is_coalesced=coalesced)
 
 
 def _from_quantized(x: Any, lasting: bool) -> Tensor:
