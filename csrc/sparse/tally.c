@@ -183,7 +183,7 @@ static ps_status run(tally job, bool *done) {
 static bool has_inexact_flag(void) {
     volatile double third = 1;
     feclearexcept(FE_INEXACT);
-    third /= 3;
+    third = third / 3;
     return fetestexcept(FE_INEXACT);
 }
 
