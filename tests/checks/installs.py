@@ -30,7 +30,7 @@ LITTER = [
 def build_release(clone, folder):
     """Runs the maintainer's command in a used checkout, and returns the sdist and the wheel."""
     for name in LITTER:
-        (clone / name).parent.mkdir(exist_ok=True)
+        (clone / name).parent.mkdir(parents=True, exist_ok=True)
         (clone / name).touch()
     run(clone / ".ci/wheel", folder, quiet=True)
     (sdist,) = folder.glob("*.tar.gz")
