@@ -23,12 +23,10 @@ LAST_FLAGS = os.environ.get("PYSCALAR_CFLAGS", "").split()
 
 WINDOWS_TARGETS = {"win-amd64": "x86_64-pc-windows-msvc", "win-arm64": "aarch64-pc-windows-msvc"}
 # Before version 19, clang-cl declares only the intrinsics that a whole file is compiled for.
-# Nothing in these two files runs until the processor has been checked.
+# Nothing in these files runs until the processor has been checked.
 AVX2 = ["-mavx2", "-mf16c", "-mfma"]
-X86_FILE_FLAGS = {
-    "avx2.c": AVX2,
-    "avx512.c": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"],
-}
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+X86_FILE_FLAGS = {"avx2.c": AVX2, "avx512.c": AVX512, "avx512_vbmi.c": [*AVX512, "-mavx512vbmi"]}
 NEEDS_CLANG_CL = (
     "building pyscalar on Windows needs clang-cl: install Visual Studio Build Tools with "
     '"Desktop development with C++" and "C++ Clang tools for Windows"'
