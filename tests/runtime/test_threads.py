@@ -149,7 +149,7 @@ def test_ctrl_c_stops_the_check_of_an_interleaved_target():
 def test_ctrl_c_stops_a_sparse_conversion_part_way():
     setup = """
         n = 3_000_000
-        sparse = ps.sparse_coo_tensor(np.arange(n)[None], np.ones(n, np.int8), (n,))
+        sparse = ps.sparse_coo_tensor(np.arange(n)[None], np.ones(n, np.float16), (n,))
         out = np.zeros(n, np.float32)
     """
     assert ends_after_interrupt(setup, "ps.from_literal(sparse, out=out)", 0.001) == "1.0 0.0\n"
