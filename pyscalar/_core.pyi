@@ -409,9 +409,9 @@ def quantize_groups(
     scale: Tensor,
     zero_point: Tensor,
     options: CastOptions,
-    packed: _Bool = ...,
-    divide: _Bool = ...,
-    global_scale: Tensor = ...,
+    divide: _Bool,
+    global_scale: Tensor | None = None,
+    /,
 ) -> None: ...
 def quantize_ggml(src: Tensor, type: str, blocks: Tensor, /) -> None: ...
 def quantize_by_table(src: Tensor, table: Tensor, codes: Tensor, scale: Tensor, /) -> None: ...

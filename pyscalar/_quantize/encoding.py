@@ -9,15 +9,17 @@ from .._core import CastOptions, Tensor
 from .._tensors.indirect import Rounding, Seed, dense
 from .._tensors.quantized import (
     TORCH_STORAGE,
+    Arrays,
     QuantizedTensor,
     axis_and_block,
-    check_values,
-    quantized_tensor,
-    wrap,
+    check_parts,
+    from_source,
+    warn_of_e8m0_bytes,
 )
 from .._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
 from .._tensors.quantized_layouts import planar_tensor
-from .recipes import RECIPES, Block, Recipe, group_lengths, scale_shape
+from .._tensors.quantized_sources import Grouping, grouping, require_codes
+from .recipes import RECIPES, Block
 
 MX_ELEMENTS = (
     "float8_e4m3fn",
@@ -41,13 +43,9 @@ def is_plain_zero(zero_point: object) -> bool:
     return type(zero_point) is int and zero_point == 0
 
 
-def _no_zero_point() -> Tensor:
-    return _core.scalar_to_tensor(0)
-
-
 def _own_copy(x: object) -> Tensor:
     """The caller may go on to change its scales, and that must not change the result's values."""
-    return _core.row_major(_core.from_literal(dense(x)))
+    return _core.from_literal(dense(x))
 
 
 def _code_dtype(spec: object) -> _core.dtype:
@@ -57,8 +55,7 @@ def _code_dtype(spec: object) -> _core.dtype:
         if isinstance(spec, str):
             raise TypeError(f"{error}; the recipes are {', '.join(RECIPES)}") from None
         raise
-    if code.kind not in "iu" and not (code.kind == "f" and code.bits <= 8):
-        raise TypeError(f"quantized data must be integers or floats of 8 bits or fewer, not {code}")
+    require_codes(code)
     return code
 
 
@@ -86,24 +83,25 @@ def to_dtype(
 ) -> QuantizedTensor:
     code, source = _code_dtype(dtype), dense(x)
     options = CastOptions(rounding, "saturate", seed)
-    axis, block = axis_and_block(axis, block, source.ndim)
-    codes = _core.empty(code, source.shape)
+    shape = source.shape
+    groups = grouping(shape, *axis_and_block(axis, block, len(shape)))
     if scale is None:
         rule = _automatic_rule(code, symmetric, zero_point)
-        shape = scale_shape(source.shape, axis, block)
-        scales = _core.empty(_core.float32, shape)
-        zeros = _own_copy(zero_point) if symmetric else _core.empty(code, shape)
-        t = wrap(codes, scales, zeros, axis, block)
-        if not is_plain_zero(zero_point):
-            _core.scalar_fill(scales, 1)
-            check_values(t)
+        scales = _core.empty(_core.float32, groups.scale_shape)
+        zeros = _own_copy(zero_point) if symmetric else _core.empty(code, groups.scale_shape)
     else:
-        rule = "given"
-        scales, zeros = _own_copy(scale), _own_copy(zero_point)
-        t = quantized_tensor(codes, scales, zeros, axis=axis, block=block)
-    group = group_lengths(source.shape, axis, block)
-    _core.quantize_groups(source, rule, group, code, codes, scales, zeros, options, divide=divide)
-    return t
+        rule, scales, zeros = "given", _own_copy(scale), _own_copy(zero_point)
+    check_parts(scales, zeros, shape, groups)
+    codes = _core.empty(code, shape)
+    arrays = Arrays(codes, scales, zeros, groups)
+    if scale is not None:
+        arrays.check_scales()
+        if block is not None:
+            warn_of_e8m0_bytes(code, scales.dtype, stacklevel=3)
+    if not is_plain_zero(zero_point):
+        arrays.check_zero_points()
+    _core.quantize_groups(source, rule, groups.lengths, code, codes, scales, zeros, options, divide)
+    return from_source(arrays)
 
 
 def to_mx(
@@ -121,10 +119,11 @@ def to_mx(
     if rule not in MX_RULES:
         raise ValueError(f"scale_rule must be one of {repr(MX_RULES)[1:-1]}, not {rule!r}")
     source = dense(x)
-    along, length = axis_and_block(axis, operator.index(block), source.ndim)
-    recipe = Recipe("OCP", element.name, block, rule, "float8_e8m0fnu")
+    shape = source.shape
+    groups = grouping(shape, *axis_and_block(axis, operator.index(block), len(shape)))
     name = "mxint8" if element.kind == "i" else None
-    return _unpacked(source, name, recipe, along, length, CastOptions(rounding, "saturate", seed))
+    options = CastOptions(rounding, "saturate", seed)
+    return _unpacked(source, name, rule, groups, element, _core.float8_e8m0fnu, options)
 
 
 def by_recipe(x: object, name: str, rounding: Rounding | None, seed: Seed) -> QuantizedTensor:
@@ -138,73 +137,73 @@ def by_recipe(x: object, name: str, rounding: Rounding | None, seed: Seed) -> Qu
     if recipe.owner == "bitsandbytes":
         return _nf4_blocks(source, name)
     code = _core.dtype(recipe.dtype)
+    groups = grouping(source.shape, *recipe.axis_and_block(source.shape))
+    scale_dtype = recipe.scale_dtype(source.dtype)
     # compressed-tensors packs the rows of floats into bytes, and of integers into 32-bit words.
     per_word = 2 if code.kind == "f" else 8
-    if code.bits == 4 and source.ndim > 1 and source.shape[-1] % per_word == 0:
-        return _packed(source, name, recipe, options)
-    return _unpacked(source, name, recipe, *recipe.axis_and_block(source.shape), options)
+    packs = code.bits == 4 and source.ndim > 1 and source.shape[-1] % per_word == 0
+    encode = _packed if packs else _unpacked
+    return encode(source, name, recipe.rule, groups, code, scale_dtype, options)
 
 
 def _fill(
     source: Tensor,
-    recipe: Recipe,
-    axis: int | None,
-    block: Block,
+    rule: str,
+    groups: Grouping,
     code: _core.dtype,
     codes: Tensor,
+    scales: Tensor,
     options: CastOptions,
-) -> tuple[Tensor, Tensor | None]:
-    """Fills `codes`. Returns the scales, and the number that divides them all if there is one."""
-    scales = _core.empty(recipe.scale_dtype(source.dtype), scale_shape(source.shape, axis, block))
-    divisor = _core.empty(_core.float32, (1,))
-    group = group_lengths(source.shape, axis, block)
+) -> Tensor | None:
+    """Fills `codes` and `scales`. Returns the number that divides every scale, if there is one."""
+    divisor = _core.empty(_core.float32, (1,)) if rule == "nvfp4" else None
+    zero = _core.scalar_to_tensor(0)
     _core.quantize_groups(
-        source,
-        recipe.rule,
-        group,
-        code,
-        codes,
-        scales,
-        _no_zero_point(),
-        options,
-        packed=codes.dtype != code,
-        global_scale=divisor,
+        source, rule, groups.lengths, code, codes, scales, zero, options, False, divisor
     )
-    if recipe.owner == "OCP" and code.kind == "i":
-        return scales, _core.scalar_fill(divisor, 2 ** (code.bits - 2))
-    return scales, divisor if recipe.rule == "nvfp4" else None
+    if code.kind == "i" and rule in MX_RULES:
+        return _core.scalar_fill(_core.empty(_core.float32, (1,)), 2 ** (code.bits - 2))
+    return divisor
 
 
 def _unpacked(
     source: Tensor,
     name: str | None,
-    recipe: Recipe,
-    axis: int | None,
-    block: Block,
+    rule: str,
+    groups: Grouping,
+    code: _core.dtype,
+    scale_dtype: _core.dtype,
     options: CastOptions,
 ) -> QuantizedTensor:
-    codes = _core.empty(recipe.dtype, source.shape)
-    scales, divisor = _fill(source, recipe, axis, block, codes.dtype, codes, options)
-    return wrap(codes, scales, _no_zero_point(), axis, block, name, global_scale=divisor)
+    codes, scales = _core.empty(code, source.shape), _core.empty(scale_dtype, groups.scale_shape)
+    divisor = _fill(source, rule, groups, code, codes, scales, options)
+    return from_source(Arrays(codes, scales, _core.scalar_to_tensor(0), groups, name, divisor))
 
 
-def _packed(source: Tensor, name: str, recipe: Recipe, options: CastOptions) -> QuantizedTensor:
+def _packed(
+    source: Tensor,
+    name: str,
+    rule: str,
+    groups: Grouping,
+    code: _core.dtype,
+    scale_dtype: _core.dtype,
+    options: CastOptions,
+) -> QuantizedTensor:
     """Codes of 4 bits as compressed-tensors stores them, its integers offset to be unsigned."""
-    is_float = _core.dtype(recipe.dtype).kind == "f"
-    code, word = (
-        (_core.dtype(recipe.dtype), _core.uint8) if is_float else (_core.uint4, _core.int32)
+    layout, code, word = (
+        ("fp4", code, _core.uint8) if code.kind == "f" else ("packed", _core.uint4, _core.int32)
     )
-    axis, block = recipe.axis_and_block(source.shape)
     words = _core.empty(word, (*source.shape[:-1], source.shape[-1] * code.bits // word.bits))
-    scales, divisor = _fill(source, recipe, axis, block, code, words, options)
+    scales = _core.empty(scale_dtype, groups.scale_shape)
+    divisor = _fill(source, rule, groups, code, words, scales, options)
     return planar_tensor(
-        "fp4" if is_float else "packed",
+        layout,
         words,
         scales,
         scheme=name,
         shape=source.shape,
         bits=code.bits,
-        block=block,
+        block=groups.block,
         global_scale=divisor,
     )
 

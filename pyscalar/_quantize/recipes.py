@@ -8,21 +8,6 @@ Shape = tuple[int, ...]
 Block = int | tuple[int, ...] | None
 
 
-def group_lengths(shape: Shape, axis: int | None, block: Block) -> Shape:
-    """How many elements along each axis share a scale."""
-    if isinstance(block, tuple):
-        return (1,) * (len(shape) - len(block)) + block
-    if block is not None:
-        return tuple(block if a == axis else 1 for a in range(len(shape)))
-    return tuple(1 if a == axis else n for a, n in enumerate(shape))
-
-
-def scale_shape(shape: Shape, axis: int | None, block: Block) -> Shape:
-    if block is None:
-        return () if axis is None else (shape[axis],)
-    return tuple(-(-n // g) for n, g in zip(shape, group_lengths(shape, axis, block), strict=True))
-
-
 class Recipe:
     """A way to quantize, as its owner does it.
 

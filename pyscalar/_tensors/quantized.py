@@ -6,6 +6,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from .. import _core
@@ -14,10 +15,11 @@ from .indirect import IndirectTensor, dense, on_host
 from .quantized_sources import (
     PLAINLY,
     Block,
+    Grouping,
     Plane,
     Planes,
     Source,
-    count_blocks,
+    grouping,
     require_codes,
     reshaped,
     stored_bytes,
@@ -128,62 +130,61 @@ def from_source(source: Source) -> QuantizedTensor:
 
 
 class Arrays(Planes):
-    """An array of codes in any layout, with scales that round where torch's do."""
+    """An array of codes in any layout, with row-major scales that round where torch's do.
+
+    The parts fit together, and may be filled afterwards. Their planes are made at first use.
+    """
+
+    formula = "minus zero"
 
     def __init__(
         self,
         data: Tensor,
         scale: Tensor,
         zero_point: Tensor,
-        axis: int | None,
-        block: Block,
-        global_scale: Tensor | None,
+        groups: Grouping,
+        scheme: str | None = None,
+        global_scale: Tensor | None = None,
     ) -> None:
-        require_codes(data.dtype)
-        if "c" in (scale.dtype.kind, zero_point.dtype.kind):
-            raise TypeError("a scale or zero point cannot be complex")
-        self.dtype, self.shape, self.axis, self.block = data.dtype, data.shape, axis, block
-        self.blocks = self.block_shape()
-        counts = count_blocks(data.shape, self.blocks)
-        if block is None:
-            counts = tuple(n if a == axis else 1 for a, n in enumerate(data.shape))
-        self._check_shapes(scale, zero_point, counts)
-        self._scale, self._zero_point, self.global_scale = scale, zero_point, global_scale
-
-        ones = (1,) * data.ndim
-        self.codes, self.scales = Plane(data), Plane(reshaped(scale, counts))
-        self.offsets = Plane(reshaped(zero_point, ones if zero_point.size == 1 else counts))
-        self.formula = "minus zero"
+        self._data, self._scale, self._zero_point = data, scale, zero_point
+        self.dtype, self.shape, self.global_scale = data.dtype, data.shape, global_scale
+        self.axis, self.block = groups.axis, groups.block
+        self.blocks, self._counts = groups.lengths, groups.counts
+        self.scheme = scheme or self._usual_scheme()
         if global_scale is not None:
-            self.outer_scales = Plane(reshaped(global_scale, ones))
-        if block is None and axis is None:
+            self.outer_scales = Plane(reshaped(global_scale, (1,) * data.ndim))
+        if self.block is None and self.axis is None:
             self.precision = "single product"
-        elif block is None:
+        elif self.block is None:
             self.precision = "single parts" if zero_point.dtype.kind == "f" else "double product"
 
-    def _check_shapes(self, scale: Tensor, zero_point: Tensor, counts: tuple[int, ...]) -> None:
-        if self.block is not None:
-            kind, wanted = "a scale per block", counts
-        elif self.axis is not None:
-            kind, wanted = "a scale per channel", (counts[self.axis],)
-        else:
-            kind, wanted = "one scale for all", scale.shape if scale.size == 1 else ()
-        if scale.shape != wanted:
-            raise ValueError(
-                f"scale has shape {scale.shape}, but {kind} of data of shape {self.shape} "
-                f"needs {wanted}"
-            )
-        if zero_point.size != 1 and zero_point.shape != scale.shape:
-            raise ValueError(
-                f"zero_point has shape {zero_point.shape}, but scale has shape {scale.shape}"
-            )
+    @cached_property
+    def codes(self) -> Plane:  # type: ignore[override]
+        return Plane(self._data)
 
-    def usual_scheme(self) -> str:
+    @cached_property
+    def scales(self) -> Plane:  # type: ignore[override]
+        return Plane(reshaped(self._scale, self._counts))
+
+    @cached_property
+    def offsets(self) -> Plane:  # type: ignore[override]
+        shape = (1,) * len(self.shape) if self._zero_point.size == 1 else self._counts
+        return Plane(reshaped(self._zero_point, shape))
+
+    def _usual_scheme(self) -> str:
         if self.block is None:
             return "per_tensor" if self.axis is None else "per_channel"
         in_rows_of_32 = self.block == 32 and self.axis == len(self.shape) - 1
         is_mx = in_rows_of_32 and self._scale.dtype.name == "float8_e8m0fnu"
         return _MX_SCHEMES.get(self.dtype.name, "per_block") if is_mx else "per_block"
+
+    def check_scales(self) -> None:
+        """Raises ValueError for a scale that makes no sense. A block's may be anything."""
+        if self.block is None:
+            _core.check_scales(self._scale)
+
+    def check_zero_points(self) -> None:
+        _core.check_zero_points(self._zero_point, self.dtype, self.precision == "single parts")
 
     @property
     def nbytes(self) -> int:
@@ -191,10 +192,10 @@ class Arrays(Planes):
         stored = None if zero.size == 1 and zero.item() == 0 else zero
         # Under powers of two, a global scale is a constant of the format.
         overall = None if self._scale.dtype.name == "float8_e8m0fnu" else self.global_scale
-        return stored_bytes(self.codes.stored, self._scale, stored, overall)
+        return stored_bytes(self._data, self._scale, stored, overall)
 
     def data(self) -> Tensor:
-        return self.codes.stored
+        return self._data
 
     def scale(self) -> Tensor:
         return self._scale
@@ -211,7 +212,7 @@ def axis_and_block(
     axis: int | None, block: int | Sequence[int] | None, ndim: int
 ) -> tuple[int | None, Block]:
     """Checks a user's arguments. The axis then counts from 0, and a tile is a tuple."""
-    if isinstance(block, tuple | list):
+    if isinstance(block, (tuple, list)):
         if axis is not None:
             raise ValueError("a block that is a tuple lies over the last axes, and takes no axis")
         if not 1 <= len(block) <= ndim:
@@ -227,9 +228,29 @@ def axis_and_block(
 
 
 def block_length(block: Any) -> int:
-    if operator.index(block) < 1:
+    length: int = operator.index(block)
+    if length < 1:
         raise ValueError(f"block must be at least 1, not {block}")
-    return min(operator.index(block), sys.maxsize)
+    return length if length < sys.maxsize else sys.maxsize
+
+
+def check_parts(
+    scale: Tensor, zero_point: Tensor, shape: tuple[int, ...], groups: Grouping
+) -> None:
+    """Checks the dtypes and shapes of the scales and zero points for data of this shape."""
+    if scale.dtype.kind == "c" or zero_point.dtype.kind == "c":
+        raise TypeError("a scale or zero point cannot be complex")
+    one_for_all = groups.block is None and groups.axis is None
+    if scale.size != 1 if one_for_all else scale.shape != groups.scale_shape:
+        each = "a scale per channel" if groups.block is None else "a scale per block"
+        raise ValueError(
+            f"scale has shape {scale.shape}, but {'one scale for all' if one_for_all else each} "
+            f"of data of shape {shape} needs {groups.scale_shape}"
+        )
+    if zero_point.size != 1 and zero_point.shape != scale.shape:
+        raise ValueError(
+            f"zero_point has shape {zero_point.shape}, but scale has shape {scale.shape}"
+        )
 
 
 def wrap(
@@ -241,20 +262,12 @@ def wrap(
     scheme: str | None = None,
     global_scale: Tensor | None = None,
 ) -> QuantizedTensor:
-    """Checks the dtypes and shapes, and reads nothing: row-major parts may be filled afterwards."""
+    """Checks the dtypes and shapes of the parts, and reads none of them."""
+    require_codes(data.dtype)
+    groups = grouping(data.shape, axis, block)
+    check_parts(scale, zero_point, data.shape, groups)
     scale, zero_point = _core.row_major(scale), _core.row_major(zero_point)
-    source = Arrays(data, scale, zero_point, axis, block, global_scale)
-    source.scheme = scheme or source.usual_scheme()
-    return from_source(source)
-
-
-def check_values(t: QuantizedTensor) -> None:
-    """Raises ValueError unless the scales and zero points that `wrap` was given make sense."""
-    source = t._source
-    assert isinstance(source, Arrays)
-    if t.block is None:
-        _core.check_scales(source.scale())
-    _core.check_zero_points(source.zero_point(), t.dtype, source.precision == "single parts")
+    return from_source(Arrays(data, scale, zero_point, groups, scheme, global_scale))
 
 
 def quantized_tensor(
@@ -279,15 +292,25 @@ def quantized_tensor(
     stored = on_host(_core.as_tensor(data))
     scales, zeros = _kept(scale), _kept(zero_point)
     t = wrap(stored, scales, zeros, *axis_and_block(axis, block, stored.ndim))
-    check_values(t)
-    if block is not None and scales.dtype is _core.uint8 and stored.dtype.kind == "f":
-        warnings.warn(
-            f"uint8 block scales of {stored.dtype} data are taken as the numbers 0 to 255. If they "
-            "are e8m0 bytes, pass scale.view(float8_e8m0fnu); if not, pass them as floats.",
-            stacklevel=2,
-        )
+    source = t._source
+    assert isinstance(source, Arrays)
+    source.check_scales()
+    source.check_zero_points()
+    if block is not None:
+        warn_of_e8m0_bytes(stored.dtype, scales.dtype, stacklevel=2)
     return t
 
 
+def warn_of_e8m0_bytes(codes: _core.dtype, block_scales: _core.dtype, stacklevel: int) -> None:
+    if block_scales is _core.uint8 and codes.kind == "f":
+        warnings.warn(
+            f"uint8 block scales of {codes} data are taken as the numbers 0 to 255. If they "
+            "are e8m0 bytes, pass scale.view(float8_e8m0fnu); if not, pass them as floats.",
+            stacklevel=stacklevel + 1,
+        )
+
+
 def _kept(x: object) -> Tensor:
-    return dense(x if type(x) is float or type(x) is int else _core.as_tensor(x))
+    if type(x) is float or type(x) is int:
+        return _core.scalar_to_tensor(x)
+    return dense(_core.as_tensor(x))

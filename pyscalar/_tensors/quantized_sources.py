@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from .. import _core
@@ -86,21 +87,42 @@ class Planes(Source):
         return _core.scalar_to_tensor(0)
 
     def block_shape(self) -> tuple[int, ...]:
-        """How many elements along each axis share a scale, according to `axis` and `block`."""
-        if isinstance(self.block, tuple):
-            return (1,) * (len(self.shape) - len(self.block)) + self.block
-        if self.block is None:
-            return tuple(1 if a == self.axis else sys.maxsize for a in range(len(self.shape)))
-        return tuple(self.block if a == self.axis else 1 for a in range(len(self.shape)))
+        return grouping(self.shape, self.axis, self.block).lengths
 
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+    @cached_property
+    def _described(self) -> tuple[Any, Any, Any]:
+        """The geometry, the planes and the outer scales, as the core takes them."""
         offsets, outer = (p.fields() if p else None for p in (self.offsets, self.outer_scales))
-        _core.decode_planar(
-            (target, options, slices),
+        return (
             (self.shape, self.flat, self.blocks, self.groups),
             (self.codes.fields(), self.scales.fields(), offsets, self.formula, self.precision),
             (outer, self.outer_block, self.outer_divides, self.outer_bias),
         )
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        _core.decode_planar((target, options, slices), *self._described)
+
+
+class Grouping:
+    """Which elements of a shape share a scale, according to a checked `axis` and `block`."""
+
+    def __init__(self, shape: tuple[int, ...], axis: int | None, block: Block) -> None:
+        self.axis, self.block, axes = axis, block, range(len(shape))
+        # Along each axis, how many elements a group has, and how many groups there are.
+        if block is None:
+            self.lengths = tuple(1 if a == axis else sys.maxsize for a in axes)
+            self.counts = tuple(shape[a] if a == axis else 1 for a in axes)
+            self.scale_shape: tuple[int, ...] = () if axis is None else (shape[axis],)
+            return
+        if isinstance(block, tuple):
+            self.lengths = (1,) * (len(shape) - len(block)) + block
+        else:
+            self.lengths = tuple(block if a == axis else 1 for a in axes)
+        self.counts = self.scale_shape = count_blocks(shape, self.lengths)
+
+
+# Working one out takes longer than quantizing a small tensor, and a program has few.
+grouping = lru_cache(256)(Grouping)
 
 
 def count_blocks(shape: Sequence[int], blocks: Sequence[int]) -> tuple[int, ...]:

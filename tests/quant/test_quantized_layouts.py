@@ -145,15 +145,16 @@ def test_raise_names_the_first_misfit_and_writes_nothing(case):
 
 def test_parts_and_casts_need_no_full_size_temporary():
     code = """
-        import resource, numpy as np, pyscalar as ps
+        import numpy as np, pyscalar as ps
+        from process import peak_memory
         t = ps.quantized_tensor(np.broadcast_to(np.int8(3), (1 << 20, 1 << 20)), 2.0)
         assert ps.item(t, 5, 7) == 6 and t[::1 << 18, ::-1 << 19].tolist() == [[6, 6]] * 4
         t = ps.quantized_tensor(np.broadcast_to(np.int8(3), (1 << 13, 1 << 12)), 2.0)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_memory()
         ps.from_literal(t, "int8", overflow="raise")
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        print(peak_memory() - before)
     """
-    assert int(run_python(code).stdout) < 64 << 10  # KiB; the result is half of it
+    assert int(run_python(code).stdout) < 64 << 20  # the result is half of it
 
 
 def test_opening_copies_nothing():
@@ -302,6 +303,7 @@ def test_only_grid_types_need_the_gguf_package(monkeypatch):
 def test_decoding_on_a_small_stack():
     code = """
         import pickle, sys, threading, pyscalar as ps
+        from process import use_the_smallest_stack
         tensors = pickle.loads(bytes.fromhex(sys.argv[1]))
         tensors.append(ps.quantize_mx([-9] * 99, "float4_e2m1fn"))
 
@@ -314,7 +316,7 @@ def test_decoding_on_a_small_stack():
                 except OverflowError:
                     print("refused")
 
-        threading.stack_size(32 << 10)
+        use_the_smallest_stack()
         threading.Thread(target=work).start()
     """
     weights = Weights((32, 64))

@@ -1,6 +1,5 @@
 """Each recipe against the library that owns it."""
 
-import sys
 
 import numpy as np
 import pytest
@@ -228,9 +227,9 @@ def test_a_nan_spoils_its_group_as_it_does_for_the_owner():
 @plain_build
 def test_threads_and_a_small_stack_change_nothing():
     run_python("""
-        import threading
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np, pyscalar as ps
+        from process import use_the_smallest_stack
 
         x = np.random.default_rng(0).standard_normal((640, 512)).astype("float16").T
 
@@ -242,22 +241,21 @@ def test_threads_and_a_small_stack_change_nothing():
         ps.set_num_threads(1)
         alone = results()
         ps.set_num_threads(3)
-        threading.stack_size(32 << 10)
+        use_the_smallest_stack()
         assert ThreadPoolExecutor(1).submit(results).result() == alone
     """)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss counts KiB on Linux")
 def test_no_copy_of_the_source_is_made():
     """The source takes 256 MiB if it is made contiguous, and the three results 108 MiB."""
     run_python("""
-        import resource
         import numpy as np, pyscalar as ps
+        from process import peak_memory
 
         x = np.broadcast_to(np.linspace(-1, 1, 8192, dtype=np.float32), (8192, 8192))
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_memory()
         ps.quantize(x, "nvfp4"), ps.quantize(x[:, 1:], "nf4"), ps.quantize(x.T, "Q4_0")
-        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 150 << 10
+        assert peak_memory() - before < 150 << 20
     """)
 
 

@@ -444,21 +444,19 @@ def test_a_part_of_a_huge_tensor():
 def test_ctrl_c_stops_one_long_sum(call):
     """The handler runs only where the sum polls, and raises once it has done so many times."""
     code = f"""
-        import signal, numpy as np, pyscalar as ps
+        import numpy as np, pyscalar as ps
+        from process import Alarms
         values = np.resize(np.float64([1e300, 1, 1e-300]), 6_000_000)
         t = ps.sparse_coo_tensor(np.zeros((0, values.size), int), values, ())
         calls = []
-        def interrupt(*_):
+        def interrupt():
             calls.append(None)
             if len(calls) == 12:
                 raise KeyboardInterrupt
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, 0.0005, 0.0005)
         try:
-            {call}
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            with Alarms(interrupt, 0.0005):
+                {call}
         except KeyboardInterrupt:
-            signal.setitimer(signal.ITIMER_REAL, 0)
             print("stopped")
     """
     assert run_python(code).stdout == "stopped\n"

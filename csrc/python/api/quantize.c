@@ -8,21 +8,21 @@
 #include "quant/quantize.h"
 #include "quant/quantize_blocks.h"
 
-static PyObject *quantize_groups(PS_UNUSED PyObject *module, PyObject *args, PyObject *keywords) {
-    static char *names[] = {"src",        "rule",    "group",  "dtype",  "codes",        "scale",
-                            "zero_point", "options", "packed", "divide", "global_scale", NULL};
+FUNCTION(quantize_groups) {
     ps_quantizing_request r = {0};
     const ps_tensor *src;
     const char *rule;
     shape_argument group;
-    int packed = false, divide = false;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O&sO&O&O&O&O&O&|ppO&", names, view_converter,
-                                     &src, &rule, shape_converter, &group, dtype_converter,
-                                     &r.dtype, view_converter, &r.codes, view_converter, &r.scale,
-                                     view_converter, &r.zero_point, cast_converter, &r.cast,
-                                     &packed, &divide, view_converter, &r.global_scale))
+    int divide;
+    PyObject *global_scale = Py_None;
+    if (!PyArg_ParseTuple(args, "O&sO&O&O&O&O&O&p|O", view_converter, &src, &rule, shape_converter,
+                          &group, dtype_converter, &r.dtype, view_converter, &r.codes,
+                          view_converter, &r.scale, view_converter, &r.zero_point, cast_converter,
+                          &r.cast, &divide, &global_scale) ||
+        (global_scale != Py_None && !view_converter(global_scale, &r.global_scale)))
         return NULL;
-    r.rule = ps_find_scale_rule(rule), r.group = group.dims, r.packed = packed, r.divide = divide;
+    r.rule = ps_find_scale_rule(rule), r.group = group.dims, r.divide = divide;
+    r.packed = r.codes->dtype != r.dtype;
     if (!r.rule || group.ndim != src->ndim)
         return PyErr_Format(PyExc_ValueError, "bad rule or group");
     bool ok;
@@ -47,8 +47,8 @@ FUNCTION(quantize_by_table) {
 }
 
 PyMethodDef quantize_functions[] = {
-    {"quantize_groups", (PyCFunction)(void (*)(void))quantize_groups, METH_VARARGS | METH_KEYWORDS,
-     "Fill codes, and the scales and zero points that the rule chooses."},
+    {"quantize_groups", quantize_groups, METH_VARARGS,
+     "Fill codes, packed if their dtype is another, and the scales and zero points of the rule."},
     {"quantize_ggml", quantize_ggml, METH_VARARGS, "Fill the blocks of a ggml type."},
     {"quantize_by_table", quantize_by_table, METH_VARARGS,
      "Fill codes that index a table, and their scales."},
