@@ -4,6 +4,7 @@
 #include "quant/quantize_job.h"
 
 enum { MEASURING_WORK = 8, ENCODING_WORK = 24 }; /* per element; see pool.h */
+enum { WORTH_PREPARING = 1 << 15 };              /* elements */
 
 static ps_status run(const ps_quantizing_job *j, size_t n_items, size_t work_per_item,
                      ps_task *task) {
@@ -24,6 +25,7 @@ static ps_status find_global_scale(ps_quantizing_job *j, const ps_tensor *src) {
         PS_TRY(run_on_patches(j, MEASURING_WORK, ps_measure_patches));
     }
     const ps_float_state saved = ps_float_enter();
+    j->context.global_key = key;
     j->context.global_scale =
         j->request->rule->choose_global(&j->context, ps_value_of_key(key, PS_MAGNITUDE));
     ps_float_leave(saved);
@@ -34,7 +36,7 @@ static ps_status find_global_scale(ps_quantizing_job *j, const ps_tensor *src) {
 static void prepare_rule(ps_quantizing_job *j) {
     const ps_patches *p = &j->patches;
     const ptrdiff_t repeat = p->group[p->row_axis];
-    if (p->splits_groups || p->size[p->row_axis] % repeat) return;
+    if (p->src->size < WORTH_PREPARING || p->splits_groups || p->size[p->row_axis] % repeat) return;
     const ps_float_state saved = ps_float_enter();
     j->request->rule->prepare(&j->context, (size_t)repeat);
     ps_float_leave(saved);

@@ -81,7 +81,7 @@ static void encode_stretch(const ps_quantizing_job *j, ps_workspace *w, const ps
     const ps_rule_context *c = &j->context;
     const ps_dtype *type = j->request->dtype;
     const bool is_integer = ps_is_integer(type) && c->values != PS_TYPE(FLOAT64);
-    if (c->has_bounds) {
+    if (c->has_tables) {
         PS_ASSERT(s->repeat == PS_NVFP4_GROUP);
         const uint8_t *scales = (const uint8_t *)w->groups.stored_scales + s->group;
         ps_active.encode.bf16_to_nvfp4((uint8_t *)dst, s->values, scales, s->count, &c->bounds);

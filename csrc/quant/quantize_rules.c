@@ -196,7 +196,7 @@ static float choose_nvfp4_global(const ps_rule_context *c, float largest) {
 }
 
 /* The codes are float4_e2m1fn and the scales float8_e4m3fn, with 1/8 in place of zero. */
-static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
+static void compute_nvfp4_scales(const ps_rule_context *c, ps_groups *g) {
     enum { E4M3_EIGHTH = 0x20 };
     PS_ASSERT(c->request->dtype == PS_TYPE(E2M1FN) && c->request->scale->dtype == PS_TYPE(E4M3FN));
     const float max_code = c->range.high, global = c->global_scale;
@@ -209,17 +209,46 @@ static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
     ps_route_run(&c->to_scale, g->stored_scales, (char *)factors, n, 0);
     /* Only a NaN can have a sign here, and that depends on the processor. */
     for (size_t i = 0; i < n; i++) scales[i] = scales[i] ? scales[i] & INT8_MAX : E4M3_EIGHTH;
-    if (c->has_bounds) return;
+}
+
+static void choose_nvfp4(const ps_rule_context *c, ps_groups *g) {
+    const size_t n = g->n;
+    if (c->has_tables) {
+        uint32_t *places = g->keys[0];
+        const uint32_t top = c->global_key;
+        for (size_t i = 0; i < n; i++)
+            places[i] = (uint32_t)PS_MIN((int32_t)((top - places[i]) >> 16), PS_LISTED_KEYS - 1);
+        uint8_t *restrict scales = (uint8_t *)g->stored_scales;
+        PS_PRAGMA(GCC unroll 8) for (size_t i = 0; i < n; i++) scales[i] = c->scales[places[i]];
+        return;
+    }
+    const float global = c->global_scale;
+    float *factors = g->factors;
+    compute_nvfp4_scales(c, g);
     ps_route_run(&c->from_scale, (char *)factors, g->stored_scales, n, 0);
     for (size_t i = 0; i < n; i++) factors[i] /= global;
     g->formula = PS_DIVIDE_IN_F32;
 }
 
+/* Returns whether the list is long enough that the last scale, and so every later one, rounds to
+ * zero. It is unless the largest magnitude is extreme. */
+static bool list_nvfp4_scales(ps_rule_context *c) {
+    enum { N = 128 };
+    uint32_t keys[N];
+    float factors[N], spare[N];
+    if (!isfinite(ps_value_of_key(c->global_key, PS_MAGNITUDE))) return false;
+    for (uint32_t first = 0; first < PS_LISTED_KEYS; first += N) {
+        for (uint32_t i = 0; i < N; i++)
+            keys[i] = c->global_key - PS_MIN((first + i) << 16, c->global_key);
+        ps_groups g = {N, {keys}, (char *)c->scales + first, .factors = factors, .spare = spare};
+        compute_nvfp4_scales(c, &g);
+    }
+    return factors[N - 1] < 0x1p-10f; /* half the least float8_e4m3fn */
+}
+
 /* Under one global scale there are few divisors, and a code rises with its value's magnitude. So
  * each bound is found a bit at a time, by dividing. A negative value's code is 0, then 8 to 15. */
-static void find_nvfp4_bounds(ps_rule_context *c, size_t repeat) {
-    c->has_bounds = repeat == PS_NVFP4_GROUP && c->values == PS_TYPE(BFLOAT16) && c->nearest_even;
-    if (!c->has_bounds) return;
+static void find_nvfp4_bounds(ps_rule_context *c) {
     enum { N = PS_NVFP4_SCALES, BF16_SIGN = 0x8000, BF16_INFINITY = 0x7f80 };
     uint8_t scales[N], codes[N];
     float divisors[N];
@@ -239,6 +268,12 @@ static void find_nvfp4_bounds(ps_rule_context *c, size_t repeat) {
     }
 }
 
+static void prepare_nvfp4(ps_rule_context *c, size_t repeat) {
+    c->has_tables = repeat == PS_NVFP4_GROUP && c->values == PS_TYPE(BFLOAT16) && c->nearest_even &&
+                    list_nvfp4_scales(c);
+    if (c->has_tables) find_nvfp4_bounds(c);
+}
+
 /* ---- The table ---- */
 
 static const ps_scale_rule rules[] = {
@@ -251,7 +286,7 @@ static const ps_scale_rule rules[] = {
     {"even", choose_mx_even, .n_keys = 1, .is_mx = true},
     {"compressed-tensors", choose_compressed_tensors, .n_keys = 1},
     {"nvfp4", choose_nvfp4, .n_keys = 1, .choose_global = choose_nvfp4_global,
-     .prepare = find_nvfp4_bounds},
+     .prepare = prepare_nvfp4},
 };
 
 const ps_scale_rule *ps_find_scale_rule(const char *name) {
@@ -277,7 +312,7 @@ ps_status ps_rule_context_init(ps_rule_context *c, const ps_quantizing_request *
                                                                   : single;
     c->nearest_even =
         request->cast.rounding == PS_NEAREST_EVEN || request->cast.rounding == PS_NATURAL_ROUNDING;
-    c->global_scale = 1, c->has_bounds = false;
+    c->global_scale = 1, c->has_tables = false;
     c->range.low = -(float)ps_sign_bit(request->dtype);
     c->range.mask = (uint32_t)ps_value_mask(request->dtype);
     const uint64_t max_code = ps_max_code(request->dtype);

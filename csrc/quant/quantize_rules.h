@@ -6,6 +6,9 @@
 #include "cast/route.h"
 #include "quant/quantize.h"
 
+/* Twenty binades of bfloat16, which is more than the scales of NVFP4 span. */
+enum { PS_LISTED_KEYS = 20 << 7 };
+
 /* What a rule may know of the whole job. */
 typedef struct {
     const ps_quantizing_request *request;
@@ -14,7 +17,12 @@ typedef struct {
     bool nearest_even;
     ps_code_range range; /* of any dtype; a float's has only `high` */
     float global_scale;
-    bool has_bounds; /* then the stored scales and `bounds` give the codes, and factors are unset */
+    uint32_t global_key; /* of the largest magnitude, from which that came */
+    /* With tables, a group's key gives its scale, and that and `bounds` give its codes. Factors
+     * are then unset. */
+    bool has_tables;
+    uint8_t
+        scales[PS_LISTED_KEYS]; /* of each bfloat16 from the largest down; the last for any less */
     ps_nvfp4_bounds bounds;
     /* Between float32 and each of these. */
     ps_route to_model, from_model, to_scale, from_scale, to_zero, from_zero;
@@ -43,7 +51,8 @@ struct ps_scale_rule {
     bool reads_zeros, writes_zeros; /* the stored ones */
     /* From the largest magnitude of the whole tensor. */
     float (*choose_global)(const ps_rule_context *context, float largest);
-    /* Called once, after that, if every stretch will be whole groups of `repeat` values. */
+    /* Called once, after that, if there are many values and every stretch will be whole groups of
+     * `repeat` of them. */
     void (*prepare)(ps_rule_context *context, size_t repeat);
 };
 

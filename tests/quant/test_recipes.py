@@ -1,6 +1,5 @@
 """Each recipe against the library that owns it."""
 
-
 import numpy as np
 import pytest
 from support import MODES, assert_same, assert_same_values, need, plain_build, run_python
@@ -97,9 +96,17 @@ def test_nvfp4_of_every_bfloat16_quotient_equals_compressed_tensors(largest):
     assert_as_compressed_tensors(x, "nvfp4")
 
 
+def test_nvfp4_by_tables_equals_nvfp4_by_division():
+    """Only large bfloat16 tensors that are read along their groups use the tables."""
+    for x in weights("bfloat16"):
+        rows, columns = ps.quantize(x, "nvfp4"), ps.quantize(np.asfortranarray(x), "nvfp4")
+        assert stored(rows.data) == stored(columns.data)
+        assert stored(rows.scale) == stored(columns.scale)
+
+
 @pytest.mark.parametrize("special", [np.nan, -np.nan, np.inf, -np.inf])
 def test_nvfp4_of_infinities_and_nans_does_not_depend_on_the_layout(special):
-    x = np.random.default_rng(0).standard_normal((128, 128)).astype("bfloat16")
+    x = np.random.default_rng(0).standard_normal((256, 128)).astype("bfloat16")
     x[::3, ::37] = special
     rows, columns = ps.quantize(x, "nvfp4"), ps.quantize(np.asfortranarray(x), "nvfp4")
     assert (stored(rows.data), stored(rows.scale)) == (stored(columns.data), stored(columns.scale))

@@ -33,6 +33,16 @@ PS_INLINE vec_f32 load_unscaled(const void *src, size_t i, bool is_bf16) {
     return (vec_f32)(is_bf16 ? widen_high(*(const loose_half *)at) : vec_load(at));
 }
 
+/* Asks for the values that lie well after `n` of them from `i` on. A kernel that does so as it goes
+ * hides the wait, which its caller's prefetches, coming all at once, cannot. */
+PS_INLINE void fetch_far_ahead(const void *src, size_t i, size_t n, bool is_bf16) {
+    enum { DISTANCE = 16384, CACHE_LINE = 64 };
+    const size_t size = is_bf16 ? 2 : 4;
+    PS_UNROLL for (size_t at = 0; at < n * size; at += CACHE_LINE) {
+        PS_PREFETCH((const void *)((uintptr_t)src + (i + DISTANCE) * size + at));
+    }
+}
+
 PS_INLINE vec_f32 without_nans(vec_f32 x) { return (vec_f32)((vec)x & (vec)(x == x)); }
 
 /* Runs `statement` for each vector k of the four from value `start`, with `i` its first value. */
@@ -92,6 +102,7 @@ PS_INLINE void multiply_vectors_to_bytes(uint8_t *dst, const void *src, const fl
     const vec_f32 high = splat_entry(ROUNDING_ADDEND + range.high);
     for (size_t start = 0; start < s.n; start += GROUP) {
         vec y[4];
+        if (!singles) fetch_far_ahead(src, start, GROUP, is_bf16);
         EACH_VECTOR_FROM(start, y[k] = (vec)(load_unscaled(src, i, is_bf16) *
                                              entries_at(factors, i, s.shift, singles)));
         if (PS_UNLIKELY(any_nan(y))) EACH(k) y[k] = (vec)without_nans((vec_f32)y[k]);
@@ -124,6 +135,7 @@ PS_INLINE void divide_vectors_to_e2m1(uint8_t *dst, const void *src, const float
     divide_vectors(next, src, factors, 0, s.shift, singles, is_bf16);
     for (size_t start = 0; start < s.n; start += GROUP) {
         vec y[4], codes[4];
+        if (!singles) fetch_far_ahead(src, start, GROUP, is_bf16);
         EACH(k) y[k] = (vec)(next[k] + 0.0f);
         divide_vectors(next, src, factors, PS_MIN(start + GROUP, s.n - GROUP), s.shift, singles,
                        is_bf16);
@@ -134,17 +146,18 @@ PS_INLINE void divide_vectors_to_e2m1(uint8_t *dst, const void *src, const float
     }
 }
 
-/* A binary search of the eight bounds in each 16 bytes. `place` has the indices of the two bytes of
- * the last bound that a value is known to exceed. */
+/* A binary search of the eight bounds in each 16 bytes. Lanes of 16 bits look a bound up by the
+ * indices of its two bytes. */
 PS_INLINE vec search_nvfp4_bounds(vec x, vec bounds) {
-    const vec_i16 magnitude = (vec_i16)x & INT16_MAX;
-    vec place = splat(0x01000100);
-    const vec_i16 negative = ((vec_i16)x ^ INT16_MIN) > (vec_i16)lookup_bytes(bounds, place);
-    PS_UNROLL for (int k = 2; k >= 0; k--) {
-        const vec step = splat(0x02020202u << k);
-        place |= step & (vec)(magnitude > (vec_i16)lookup_bytes(bounds, place | step));
-    }
-    return (vec)((vec_i16)place >> 9 | (negative & 8));
+    const vec_i16 magnitude = (vec_i16)x & INT16_MAX, none = {0};
+    const vec_i16 zeroth = (vec_i16)lookup_bytes(bounds, (vec)(none + 0x0100));
+    const vec_i16 fourth = (vec_i16)lookup_bytes(bounds, (vec)(none + 0x0908));
+    const vec_i16 upper = (magnitude > fourth) & 0x0808;
+    const vec_i16 quarter =
+        upper | ((magnitude > (vec_i16)lookup_bytes(bounds, (vec)(upper | 0x0504))) & 0x0404);
+    const vec_i16 odd = magnitude > (vec_i16)lookup_bytes(bounds, (vec)(quarter | 0x0302));
+    const vec_i16 negative = ((vec_i16)x ^ INT16_MIN) > zeroth;
+    return (vec)(((quarter >> 9) - odd) | (negative & 8));
 }
 
 /* Each 16 bytes of a vector have a group's bounds, half of its values, and in the end its codes. */
@@ -156,6 +169,7 @@ static void vector_bf16_to_nvfp4(uint8_t *restrict dst, const void *restrict src
     size_t j = 0;
     for (; j + PIECES <= count; j += PIECES, in += 2 * VECTOR_BYTES, dst += VECTOR_BYTES) {
         char rows[VECTOR_BYTES];
+        fetch_far_ahead(in, 0, PIECES * PS_NVFP4_GROUP, true);
         PS_UNROLL for (size_t g = 0; g < PIECES; g++) {
             memcpy(rows + 16 * g, bounds->of_scale[scales[j + g] % PS_NVFP4_SCALES], 16);
         }
