@@ -3,15 +3,18 @@
 python benchmarks/losses.py [shapes | SOURCE_DTYPE ...] runs a part of the sweep.
 """
 
+import itertools
+import math
 import sys
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from peers import PEERS, contenders, offered_calls, weights
-from timing import Call, duration, geometric_mean, interleaved, print_table
+from timing import SETTLE_SECONDS, Call, duration, geometric_mean, interleaved, print_table
 
 import pyscalar as ps
 from pyscalar._tensors.indirect import Rounding
@@ -24,28 +27,50 @@ SHAPE_PAIRS = [
     ("bfloat16", "float32"),
     ("uint8", "uint8"),
 ]
-Case = tuple[str, dict[str, Call]]
-Result = tuple[float, list[object]]
+# A case whose lead is below this in the quick timing is timed again, with care.
+CLOSE = 1.25
+Cases = dict[str, dict[str, Call]]
+Times = dict[str, float]
 
 
-def _judge(label: str, calls: dict[str, Call]) -> Result:
-    """A quick timing settles most cases, and a careful one the close ones."""
-    for options in ({"rounds": 3, "batch_seconds": 0.0005, "settle": False}, {"rounds": 5}):
-        times = interleaved(calls, **options)
-        best = min((name for name in PEERS if name in times), key=times.__getitem__)
-        lead = times[best] / times["pyscalar"]
-        if lead > 1.2:
-            break
-        calls = {name: calls[name] for name in ("pyscalar", best)}
-    return lead, [label, duration(times["pyscalar"]), best, duration(times[best]), f"{lead:.2f}"]
+class Result(NamedTuple):
+    lead: float
+    row: list[object]
+
+
+def _screen(cases: Cases) -> dict[str, Times]:
+    """Quick timings. A contender takes all the cases in one go, so that its threads stay awake."""
+    times: dict[str, Times] = {label: {} for label in cases}
+    for name in dict.fromkeys(name for calls in cases.values() for name in calls):
+        time.sleep(SETTLE_SECONDS)
+        for label, calls in cases.items():
+            if name in calls:
+                times[label] |= interleaved({name: calls[name]}, 3, 0.0002, settle=False)
+    return times
+
+
+def _result(label: str, times: Times, ours: str = "pyscalar") -> Result:
+    peer = min((name for name in PEERS if name in times), key=times.__getitem__)
+    lead = times[peer] / times[ours]
+    return Result(lead, [label, duration(times[ours]), peer, duration(times[peer]), f"{lead:.2f}"])
+
+
+def _judge(label: str, calls: dict[str, Call], quick: Times) -> Result:
+    close = [name for name in PEERS if quick.get(name, math.inf) < CLOSE * quick["pyscalar"]]
+    if not close:
+        return _result(label, quick)
+    rivals = {name: calls[name] for name in ("pyscalar", *close)}
+    # NumPy leaves no thread spinning.
+    return _result(label, interleaved(rivals, 7, 0.003, settle=close != ["NumPy"]))
 
 
 def _report(title: str, results: list[Result], most_rows: int | None = None) -> None:
-    lost = [row for lead, row in sorted(results, key=lambda result: result[0]) if lead < 1]
+    lost = [row for lead, row in sorted(results, key=lambda result: result.lead) if lead < 1]
     print_table(title, ["case", "pyscalar", "fastest peer", "time", "lead"], lost[:most_rows])
-    mean = geometric_mean(lead for lead, _ in results)
+    leads = [result.lead for result in results]
     print(
-        f"\n{len(lost)} of {len(results)} cases are slower; the geometric mean lead is {mean:.2f}."
+        f"\n{len(lost)} of {len(results)} cases are slower. Lead over the fastest peer: "
+        f"geometric mean {geometric_mean(leads):.2f}, least {min(leads):.2f}."
     )
 
 
@@ -62,7 +87,7 @@ def _working(calls: dict[str, Call]) -> dict[str, Call]:
     return kept
 
 
-def _pair_cases(source: str) -> Iterator[Case]:
+def _pair_cases(source: str) -> Iterator[tuple[str, dict[str, Call]]]:
     """The values are small whole numbers, on which all libraries must agree."""
     values = np.floor(np.abs(weights((256, 256), "float64")) % 2 + 1)
     x = ps.astype(values, source, overflow="saturate")
@@ -71,21 +96,18 @@ def _pair_cases(source: str) -> Iterator[Case]:
         if "NumPy" in calls and target.max >= 2:
             assert calls["pyscalar"]().tobytes() == calls["NumPy"]().tobytes()
         if len(calls) > 1:
-            yield f"{source} → {target}", calls
+            modes = {mode: partial(calls["pyscalar"], rounding=mode, seed=1) for mode in MODES}
+            yield f"{source} → {target}", calls | modes
 
 
 def pairs(sources: Sequence[str]) -> None:
     """No peer has a choice of rounding, so the other modes are held to their plain cast."""
     plain, others = [], []
-    for label, calls in (case for source in sources for case in _pair_cases(source)):
-        plain.append(_judge(label, calls))
-        peer = plain[-1][1][2]
-        modes = {mode: partial(calls["pyscalar"], rounding=mode, seed=1) for mode in MODES}
-        times = interleaved({**modes, peer: calls[peer]}, 3, 0.0005, settle=False)
-        for mode in MODES:
-            lead = times[peer] / times[mode]
-            shown = [duration(times[mode]), peer, duration(times[peer]), f"{lead:.2f}"]
-            others.append((lead, [f"{label}, {mode}", *shown]))
+    for source in sources:
+        cases = dict(_pair_cases(source))
+        for label, times in _screen(cases).items():
+            plain.append(_judge(label, cases[label], times))
+            others += [_result(f"{label}, {mode}", times, mode) for mode in MODES]
     _report("Pairs of dtypes on which a peer wins, at 256²", plain)
     _report("The rounding modes furthest behind a peer's plain cast", others, most_rows=12)
 
@@ -108,12 +130,13 @@ def _shapes(power: int, dtype: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def shapes(powers: Sequence[int] = (16, 22)) -> None:
-    results = [
-        _judge(f"{label}, {source} → {target}, 2^{power}", contenders(x, target))
-        for power in powers
-        for source, target in SHAPE_PAIRS
-        for label, x in _shapes(power, source)
-    ]
+    results = []
+    for power, (source, target) in itertools.product(powers, SHAPE_PAIRS):
+        cases = {
+            f"{label}, {source} → {target}, 2^{power}": contenders(x, target)
+            for label, x in _shapes(power, source)
+        }
+        results += [_judge(label, cases[label], times) for label, times in _screen(cases).items()]
     _report("Awkward shapes on which a peer wins", results)
 
 
