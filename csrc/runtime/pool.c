@@ -6,10 +6,21 @@ enum {
     WORK_PER_THREAD = PS_SMALL_JOB / 2,
     WORK_WORTH_WAKING = 3 << 20,
     MAX_CHUNK = 1 << 20,
+    MAX_SMALL_SHARE = 3 << 19, /* moving part of one to another cache costs more than it saves */
+    CONTEXT_BYTES = 448,       /* how much of a task's context a worker prefetches */
     WORK_BETWEEN_CLOCKS = 4 << 20,
     SPIN_NS = 100000,
     POLL_NS = 50000000,
 };
+
+/* Workers enter a job through one word, the door. It counts those who are inside, and above that,
+ * those who have come since it opened. */
+enum { INSIDE = 1, CLOSED = 1 << 15, ARRIVED = 1 << 16 };
+
+/* The caller starts before the workers, and cores differ in speed. So its share of a small job is
+ * larger or smaller than theirs, by a number of steps that follows who has been finishing last.
+ * Each step moves data between caches, and so takes several votes. */
+enum { STEPS_PER_SHARE = 32, MAX_STEPS = 14, VOTES_PER_STEP = 12 };
 
 /* A thread starts on its own share, which keeps its cache and its page faults to itself, and
  * then helps with the others'. A thread that never turns up therefore delays nothing. */
@@ -21,28 +32,30 @@ typedef struct {
 typedef struct {
     ps_task *task;
     const void *context;
+    size_t n_items, n_callers_items;
     size_t chunk, chunk_work;
     char *scratch;
     size_t scratch_bytes;
     share *shares;
     int n_threads;
-    bool small; /* each share is one chunk, and every thread was awake */
-    atomic_int n_joined;
+    bool small; /* every thread was awake, and does its share in one go */
     atomic_bool stopped;
 } job;
 
 static struct {
     _Alignas(64) atomic_uint generation; /* counts the jobs posted */
+    atomic_uint door;
     _Atomic(job *) current;
-    atomic_int n_inside; /* workers that may be looking at `current` */
-    atomic_int n_asleep;
+    _Atomic(const void *) current_context;
+    _Alignas(64) atomic_int n_asleep;
     atomic_int caller_cpu;
     /* Whoever sets `busy` owns the rest. Other callers work alone meanwhile. */
     _Alignas(64) atomic_bool busy;
     int n_workers;
     int64_t last_finish;
+    int steps, votes;
     share shares[PS_MAX_THREADS];
-} pool;
+} pool = {.door = CLOSED};
 
 static atomic_int thread_limit = 1;
 static atomic_uint n_forks;
@@ -69,30 +82,62 @@ static bool interrupted(poller *p, size_t work) {
     return ps_should_stop();
 }
 
+/* Thread 0 is the caller. */
+static size_t start_of_share(const job *j, int thread) {
+    if (thread == 0) return 0;
+    if (thread == j->n_threads) return j->n_items;
+    const size_t rest = j->n_items - j->n_callers_items, n_workers = (size_t)j->n_threads - 1;
+    const size_t before = (size_t)thread - 1;
+    return j->n_callers_items + rest / n_workers * before + PS_MIN(before, rest % n_workers);
+}
+
+static void do_items(const job *j, size_t begin, size_t end, int thread) {
+    if (begin == end) return;
+    ps_float_state saved = ps_float_enter();
+    j->task(j->context, begin, end,
+            j->scratch ? j->scratch + (size_t)thread * j->scratch_bytes : NULL);
+    ps_float_leave(saved);
+}
+
 static void work_through(job *j, share *s, int thread, poller *p) {
-    char *scratch = j->scratch ? j->scratch + (size_t)thread * j->scratch_bytes : NULL;
-    const size_t end = s->end;
-    for (size_t stop = 0; stop < end && !atomic_load_explicit(&j->stopped, memory_order_relaxed);) {
+    while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end &&
+           !atomic_load_explicit(&j->stopped, memory_order_relaxed)) {
         size_t begin = atomic_fetch_add_explicit(&s->next, j->chunk, memory_order_relaxed);
-        if (begin >= end) return;
-        stop = PS_MIN(begin + j->chunk, end);
-        ps_float_state saved = ps_float_enter();
-        j->task(j->context, begin, stop, scratch);
-        ps_float_leave(saved);
+        if (begin >= s->end) return;
+        do_items(j, begin, PS_MIN(begin + j->chunk, s->end), thread);
         if (thread == 0 && interrupted(p, j->chunk_work)) atomic_store(&j->stopped, true);
     }
 }
 
-/* Thread 0 is the caller. In a small job, every cache line that passes between cores shows in
- * the time, so a thread writes to another's share only if there is work in it. */
+/* In a small job, every cache line that passes between cores shows in the time. So there a thread's
+ * number alone gives it its items. */
 static void work_on(job *j, int thread) {
-    poller p = {0};
-    work_through(j, &j->shares[thread], thread, &p);
-    for (int i = 1; i < j->n_threads && (thread == 0 || !j->small); i++) {
-        share *s = &j->shares[(thread + i) % j->n_threads];
-        if (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end)
-            work_through(j, s, thread, &p);
+    if (j->small) {
+        do_items(j, start_of_share(j, thread), start_of_share(j, thread + 1), thread);
+        return;
     }
+    poller p = {0};
+    for (int i = 0; i < j->n_threads; i++)
+        work_through(j, &j->shares[(thread + i) % j->n_threads], thread, &p);
+}
+
+static void prefetch(const void *start, size_t n_bytes) {
+    for (size_t at = 0; at < n_bytes + 64; at += 64)
+        PS_PREFETCH((const void *)((uintptr_t)start + at));
+}
+
+/* Helps with the current job, if there is one. Returns false if it has all the threads it wants. */
+static bool visit(void) {
+    /* These lines are in the caller's cache. Asked for together, they cost a single wait. */
+    prefetch(atomic_load_explicit(&pool.current, memory_order_relaxed), sizeof(job));
+    prefetch(atomic_load_explicit(&pool.current_context, memory_order_relaxed), CONTEXT_BYTES);
+    const unsigned door = atomic_fetch_add(&pool.door, ARRIVED + INSIDE);
+    const int thread = 1 + (int)(door / ARRIVED);
+    job *j = door & CLOSED ? NULL : atomic_load_explicit(&pool.current, memory_order_relaxed);
+    const bool wanted = !j || thread < j->n_threads;
+    if (j && wanted) work_on(j, thread);
+    atomic_fetch_sub(&pool.door, INSIDE);
+    return wanted;
 }
 
 static void *worker_main(PS_UNUSED void *unused) {
@@ -100,14 +145,8 @@ static void *worker_main(PS_UNUSED void *unused) {
         /* In a virtual machine, Linux often wakes a thread on the CPU of its waker and leaves it
          * there, though others are idle. */
         ps_thread_leave_cpu(atomic_load(&pool.caller_cpu));
-        unsigned seen = atomic_load(&pool.generation);
-        atomic_fetch_add(&pool.n_inside, 1);
-        job *j = atomic_load(&pool.current);
-        int thread = j ? atomic_fetch_add(&j->n_joined, 1) : 0;
-        bool wanted = !j || thread < j->n_threads;
-        if (j && wanted) work_on(j, thread);
-        atomic_fetch_sub(&pool.n_inside, 1);
-
+        const unsigned seen = atomic_load(&pool.generation);
+        const bool wanted = visit();
         if (wanted) sleep_at = ps_clock_ns() + SPIN_NS;
         while (atomic_load(&pool.generation) == seen && ps_clock_ns() < sleep_at) ps_cpu_relax();
         if (atomic_load(&pool.generation) != seen && wanted) continue;
@@ -120,8 +159,7 @@ static void *worker_main(PS_UNUSED void *unused) {
 
 static void forget_workers(void) {
     pool.n_workers = 0;
-    atomic_store(&pool.current, NULL);
-    atomic_store(&pool.n_inside, 0);
+    atomic_store(&pool.door, CLOSED);
     atomic_store(&pool.n_asleep, 0);
     atomic_store(&pool.busy, false);
     atomic_fetch_add(&n_forks, 1);
@@ -140,23 +178,56 @@ static int recruit(int *wanted, size_t work) {
     return worth_waking ? *wanted : 0;
 }
 
-static void run_with_workers(job *j, size_t n_items, size_t work) {
+static void share_out(job *j) {
+    const size_t even = j->n_items / (size_t)j->n_threads;
+    j->n_callers_items = even;
+    if (j->small) {
+        j->n_callers_items += (size_t)((ptrdiff_t)even * pool.steps / STEPS_PER_SHARE);
+        return;
+    }
+    j->shares = pool.shares;
+    for (int i = 0; i < j->n_threads; i++) {
+        atomic_store_explicit(&j->shares[i].next, start_of_share(j, i), memory_order_relaxed);
+        j->shares[i].end = start_of_share(j, i + 1);
+    }
+}
+
+static void rebalance(bool caller_was_first) {
+    pool.votes += caller_was_first ? 1 : -1;
+    pool.steps = PS_MAX(PS_MIN(pool.steps + pool.votes / VOTES_PER_STEP, MAX_STEPS), -MAX_STEPS);
+    pool.votes %= VOTES_PER_STEP;
+}
+
+static void post(job *j) {
+    atomic_store_explicit(&pool.current, j, memory_order_relaxed);
+    atomic_store_explicit(&pool.current_context, j->context, memory_order_relaxed);
+    atomic_fetch_and(&pool.door, CLOSED - 1);
+    atomic_fetch_add(&pool.generation, 1);
+}
+
+/* Closes the door, does the shares that nobody came for, and waits for those who did come. */
+static void finish(job *j) {
+    const unsigned door = atomic_fetch_or(&pool.door, CLOSED);
+    const int n_present = 1 + (int)(door / ARRIVED);
+    if (j->small && n_present < j->n_threads)
+        do_items(j, start_of_share(j, n_present), j->n_items, 0);
+    else if (j->small)
+        rebalance(door % CLOSED);
+    for (unsigned spins = 0, now = door; now % CLOSED; spins++, now = atomic_load(&pool.door))
+        spins < 1000 ? ps_cpu_relax() : ps_thread_yield();
+}
+
+static void run_with_workers(job *j, size_t work) {
     const unsigned forks_before = atomic_load(&n_forks);
     const int cpu = ps_current_cpu();
     if (atomic_load(&pool.caller_cpu) != cpu) atomic_store(&pool.caller_cpu, cpu);
     int n_helpers = j->n_threads - 1, n_needed = recruit(&n_helpers, work);
     const int n_awake = pool.n_workers - atomic_load(&pool.n_asleep);
     j->n_threads = n_helpers + 1;
-    j->shares = pool.shares;
-    size_t each = n_items / (size_t)j->n_threads, extra = n_items % (size_t)j->n_threads;
-    for (size_t i = 0, begin = 0; i < (size_t)j->n_threads; i++) {
-        atomic_store_explicit(&j->shares[i].next, begin, memory_order_relaxed);
-        j->shares[i].end = begin += each + (i < extra);
-    }
-    j->small = j->chunk >= each + (extra > 0) && n_helpers <= n_awake;
+    j->small = n_helpers && n_helpers <= n_awake && work / (size_t)j->n_threads <= MAX_SMALL_SHARE;
+    share_out(j);
     if (n_helpers) {
-        atomic_store(&pool.current, j);
-        atomic_fetch_add(&pool.generation, 1);
+        post(j);
         int missing = n_needed - (pool.n_workers - atomic_load(&pool.n_asleep));
         if (missing > 0) ps_thread_wake(missing);
     }
@@ -166,9 +237,7 @@ static void run_with_workers(job *j, size_t n_items, size_t work) {
         atomic_store(&j->stopped, true);
         return;
     }
-    atomic_store(&pool.current, NULL);
-    for (unsigned spins = 0; atomic_load(&pool.n_inside); spins++)
-        spins < 1000 ? ps_cpu_relax() : ps_thread_yield();
+    if (n_helpers) finish(j);
     pool.last_finish = ps_clock_ns();
     atomic_store(&pool.busy, false);
 }
@@ -181,24 +250,22 @@ ps_status ps_parallel_for(size_t n_items, size_t work_per_item, size_t scratch_b
     size_t n_threads =
         PS_MIN(PS_MIN(work / WORK_PER_THREAD, n_items), (size_t)ps_get_num_threads());
     n_threads = PS_MAX(n_threads, 1);
-    /* A small share is one chunk: moving part of it to another core's cache would cost more than
-     * the help is worth. */
     const size_t chunk =
         PS_MIN((n_items - 1) / n_threads + 1, PS_MAX(MAX_CHUNK / work_per_item, 1));
 
     share all = {.end = n_items};
     job j = {.task = task,
              .context = context,
+             .n_items = n_items,
              .chunk = chunk,
              .chunk_work = chunk * work_per_item,
              .scratch_bytes = (scratch_bytes + 63) / 64 * 64,
              .shares = &all,
-             .n_threads = (int)n_threads,
-             .n_joined = 1};
+             .n_threads = (int)n_threads};
     if (scratch_bytes && !(j.scratch = ps_alloc_or_fail(n_threads * j.scratch_bytes)))
         return PS_MEMORY_ERROR;
     if (n_threads > 1 && !atomic_exchange(&pool.busy, true)) {
-        run_with_workers(&j, n_items, work);
+        run_with_workers(&j, work);
     } else {
         j.n_threads = 1;
         work_on(&j, 0);

@@ -11,7 +11,7 @@ typedef void ps_task(const void *context, size_t begin, size_t end, char *scratc
 
 /* Work is measured in bytes copied within the cache, of which a nanosecond does about 50.
  * A job with less work than this never leaves the calling thread. */
-enum { PS_SMALL_JOB = 512 << 10 };
+enum { PS_SMALL_JOB = 384 << 10 };
 
 /* Runs `task` over all items, on as many threads as pay off. If it runs out of memory, nothing
  * has been run. Any thread may call it at any time. */
