@@ -4,26 +4,69 @@
 #include "cast/range.h"
 #include "cast/route.h"
 #include "cast/streaming.h"
+#include "layout/stream.h"
 #include "layout/walk.h"
 
 enum {
     MAX_BROADCAST_BYTES = 256 << 10,
-    SCREENED_BYTES = 8 << 10,
-    MIN_SCREENED = 4096,
-    STREAM_FROM_BYTES = 40 << 20
+    PIECE = 256,
+    SCREENED_BYTES = 16 << 10,
+    MIN_SCREENED = 4096
 };
 
-static void run_route(const void *route, char *dst, const char *src, size_t n, uint64_t index) {
-    ps_route_run(route, dst, src, n, index);
+/* A route, and perhaps a screen for what it reads. */
+typedef struct {
+    ps_screen screen;
+    atomic_bool *in_doubt; /* is set if an element fails the screen */
+    ps_route route;
+} conversion;
+
+/* Each block is screened while the route has left it in the L1 cache. */
+static void run_conversion(const void *context, char *dst, const char *src, size_t n,
+                           uint64_t index) {
+    const conversion *c = context;
+    if (!c->screen.from) {
+        ps_route_run(&c->route, dst, src, n, index);
+        return;
+    }
+    const int from = c->route.from->log2_size, to = c->route.to->log2_size;
+    for (size_t done = 0, count; done < n; done += count) {
+        count = PS_MIN((size_t)SCREENED_BYTES >> from, n - done);
+        ps_route_run(&c->route, dst + (done << to), src + (done << from), count, index + done);
+        if (!ps_screen_passes(&c->screen, src + (done << from), count) && !atomic_load(c->in_doubt))
+            atomic_store(c->in_doubt, true);
+    }
 }
 
-/* A job that moves this much is unlikely to find its target in a cache, or to leave it there. But
- * the system clears a fresh page through the cache, and then plain stores are faster. */
-static void stream_if_large(ps_route *route, const ps_tensor *dst, const ps_tensor *src) {
-    const ptrdiff_t per_element = src->dtype->itemsize + dst->dtype->itemsize;
-    if (src->size >= STREAM_FROM_BYTES / per_element && ps_is_row_major(src) &&
-        ps_is_row_major(dst) && ps_is_resident(dst->data + dst->size / 2 * dst->dtype->itemsize))
-        ps_use_streaming_stores(route);
+static size_t work_of(const conversion *c) {
+    return c->route.work + (c->screen.from ? (size_t)c->route.from->itemsize : 0);
+}
+
+/* A job between two row-major tensors needs no plan. All that a worker must fetch from the caller's
+ * cache is then in a few adjacent lines. */
+typedef struct {
+    char *dst;
+    const char *src;
+    size_t size;
+    conversion conversion;
+} flat_job;
+
+static void run_pieces(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
+    const flat_job *j = context;
+    const ps_route *route = &j->conversion.route;
+    const size_t first = begin * PIECE, n = PS_MIN(end * PIECE, j->size) - first;
+    run_conversion(&j->conversion, j->dst + (first << route->to->log2_size),
+                   j->src + (first << route->from->log2_size), n, 0);
+}
+
+static ps_status convert_flat(const flat_job *j) {
+    const size_t work = work_of(&j->conversion);
+    if (j->size >= PS_SMALL_JOB || j->size * work >= PS_SMALL_JOB)
+        return ps_parallel_for((j->size - 1) / PIECE + 1, PIECE * work, 0, run_pieces, j);
+    ps_float_state saved = ps_float_enter();
+    run_conversion(&j->conversion, j->dst, j->src, j->size, 0);
+    ps_float_leave(saved);
+    return PS_OK;
 }
 
 /* `t` with each broadcast axis cut to length 1. It keeps `shape`. */
@@ -37,12 +80,12 @@ static ps_tensor distinct_part(const ps_tensor *t, ptrdiff_t *shape) {
 
 /* Converts each of a broadcast source's few distinct elements once, and copies them out. */
 static ps_status convert_broadcast(const ps_tensor *dst, const ps_tensor *src,
-                                   const ps_tensor *part, const ps_route *route) {
+                                   const ps_tensor *part, const conversion *c) {
     ptrdiff_t strides[PS_MAX_RANK];
     void *data = ps_alloc_or_fail((size_t)part->size << dst->dtype->log2_size);
     if (!data) return PS_MEMORY_ERROR;
     ps_tensor done = ps_row_major_like(part, dst->dtype, data, strides);
-    ps_status status = ps_walk(&done, part, NULL, route->work, run_route, route);
+    ps_status status = ps_walk(&done, part, NULL, work_of(c), run_conversion, c);
     done.shape = src->shape, done.size = src->size;
     for (int axis = 0; axis < src->ndim; axis++) strides[axis] *= src->strides[axis] != 0;
     if (!status) status = ps_walk(dst, &done, NULL, (size_t)dst->dtype->itemsize, NULL, NULL);
@@ -50,25 +93,34 @@ static ps_status convert_broadcast(const ps_tensor *dst, const ps_tensor *src,
     return status;
 }
 
-static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
-                               const ps_frame *frame) {
-    ps_route route;
-    PS_TRY(ps_route_init(&route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
-    const bool noisy = ps_route_is_noisy(&route);
-    if (!noisy && src->size < PS_SMALL_JOB && (size_t)src->size * route.work < PS_SMALL_JOB &&
-        ps_is_row_major(src) && ps_is_row_major(dst)) {
-        ps_float_state saved = ps_float_enter();
-        ps_route_run(&route, dst->data, src->data, (size_t)src->size, 0);
-        ps_float_leave(saved);
-        return PS_OK;
+static ps_status convert_screened(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
+                                  const ps_frame *frame, const ps_screen *screen,
+                                  atomic_bool *in_doubt) {
+    flat_job job;
+    conversion *c = &job.conversion;
+    c->screen = *screen, c->in_doubt = in_doubt;
+    PS_TRY(ps_route_init(&c->route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
+    if (ps_route_is_noisy(&c->route))
+        return ps_walk(dst, src, frame, work_of(c), run_conversion, c);
+    if (ps_is_row_major(src) && ps_is_row_major(dst)) {
+        job.dst = dst->data, job.src = src->data, job.size = (size_t)src->size;
+        const bool has_twin =
+            ps_should_stream(dst, src, true) && ps_use_streaming_stores(&c->route);
+        /* A route with no streaming twin streams through the walk's buffer. */
+        if (has_twin || !ps_should_stream(dst, src, false)) return convert_flat(&job);
     }
-    if (ps_route_is_copy(&route)) return ps_walk(dst, src, NULL, route.work, NULL, NULL);
+    if (ps_route_is_copy(&c->route) && !screen->from)
+        return ps_walk(dst, src, NULL, work_of(c), NULL, NULL);
     ptrdiff_t shape[PS_MAX_RANK];
     const ps_tensor part = distinct_part(src, shape);
-    if (!noisy && part.size <= PS_MIN(src->size / 4, MAX_BROADCAST_BYTES >> dst->dtype->log2_size))
-        return convert_broadcast(dst, src, &part, &route);
-    stream_if_large(&route, dst, src);
-    return ps_walk(dst, src, noisy ? frame : NULL, route.work, run_route, &route);
+    if (part.size <= PS_MIN(src->size / 4, MAX_BROADCAST_BYTES >> dst->dtype->log2_size))
+        return convert_broadcast(dst, src, &part, c);
+    return ps_walk(dst, src, NULL, work_of(c), run_conversion, c);
+}
+
+static ps_status convert_apart(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
+                               const ps_frame *frame) {
+    return convert_screened(dst, src, cast, frame, &(ps_screen){.from = NULL}, NULL);
 }
 
 static ps_status convert_through_copy(const ps_tensor *dst, const ps_tensor *src,
@@ -99,36 +151,15 @@ ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *
     return (ps_may_overlap(dst, src) ? convert_through_copy : convert_apart)(dst, src, cast, frame);
 }
 
-typedef struct {
-    ps_route route;
-    ps_screen screen;
-    atomic_bool *in_doubt;
-} screened_route;
-
-/* Each block is screened while the conversion has left it in the L1 cache. */
-static void run_screened(const void *context, char *dst, const char *src, size_t n,
-                         uint64_t index) {
-    const screened_route *s = context;
-    const int from = s->route.from->log2_size, to = s->route.to->log2_size;
-    for (size_t done = 0, count; done < n; done += count) {
-        count = PS_MIN((size_t)SCREENED_BYTES >> from, n - done);
-        ps_route_run(&s->route, dst + (done << to), src + (done << from), count, index + done);
-        if (!ps_screen_passes(&s->screen, src + (done << from), count) && !atomic_load(s->in_doubt))
-            atomic_store(s->in_doubt, true);
-    }
-}
-
 ps_status ps_convert_fresh(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast) {
     if (cast->overflow != PS_RAISE || src->size < MIN_SCREENED || dst->dtype->kind == 'b' ||
         ps_holds(dst->dtype, src->dtype))
         return ps_convert(dst, src, cast, NULL);
     const ps_frame frame = {src->ndim, src->shape, 0};
     atomic_bool in_doubt = false;
-    screened_route s = {.screen = ps_range_screen(dst->dtype, src), .in_doubt = &in_doubt};
-    if (!s.screen.from) return ps_convert(dst, src, cast, NULL);
-    PS_TRY(ps_route_init(&s.route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
-    PS_TRY(ps_walk(dst, src, ps_route_is_noisy(&s.route) ? &frame : NULL,
-                   s.route.work + (size_t)src->dtype->itemsize, run_screened, &s));
+    const ps_screen screen = ps_range_screen(dst->dtype, src);
+    if (!screen.from) return ps_convert(dst, src, cast, NULL);
+    PS_TRY(convert_screened(dst, src, cast, &frame, &screen, &in_doubt));
     return in_doubt ? ps_check_range(dst->dtype, src, cast, &frame) : PS_OK;
 }
 

@@ -156,8 +156,7 @@ static const char *run_steps(const ps_route *route, char *dst, const char *src, 
                              buffers *b) {
     for (int s = 0; s < route->n_steps; s++) {
         char *out = dst && s + 1 == route->n_steps ? dst : free_buffer(b, src);
-        route->steps[s].kernel(out, src, n * route->steps[s].per_element, &route->params,
-                               s == route->noisy_step ? b->noise : NULL);
+        ps_route_step(route, s, out, src, n, b->noise);
         src = out;
     }
     return src;

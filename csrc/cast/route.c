@@ -9,6 +9,7 @@
 #include "cast/table.h"
 #include "number/scalar.h"
 
+#include <fenv.h>
 #include <stdlib.h>
 
 /* Rough costs of a step, in bytes copied per element. */
@@ -72,6 +73,24 @@ static void add(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
 static void add_rounding(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
     if (r->cast.rounding == PS_STOCHASTIC) r->noisy_step = r->n_steps, work += HEAVY;
     add(r, kernel, out_log2_size, work);
+}
+
+/* Whether the hardware can take the first step toward a target of at most 32 bits, into float32.
+ * Rounding twice in one direction equals rounding once. So does truncating and then rounding ties
+ * away, if float32 holds the ties. */
+static bool can_be_directed(const ps_route *r, const ps_dtype *to) {
+    const ps_rounding rounding = r->cast.rounding;
+    return rounding == PS_NEAREST_AWAY ? to->log2_size < 2
+                                       : rounding != PS_NEAREST_EVEN && rounding != PS_STOCHASTIC;
+}
+
+/* Adds a kernel that rounds to float32 as the hardware is set to. */
+static void add_directed(ps_route *r, ps_kernel *kernel) {
+    r->directed_step = r->n_steps;
+    r->direction = r->cast.rounding == PS_TOWARD_POSITIVE   ? FE_UPWARD
+                   : r->cast.rounding == PS_TOWARD_NEGATIVE ? FE_DOWNWARD
+                                                            : FE_TOWARDZERO;
+    add(r, kernel, 2, LIGHT);
 }
 
 static ps_narrow narrow_of(int log2_size, char kind) {
@@ -181,26 +200,36 @@ static const ps_dtype *widen(ps_route *r, const ps_dtype *from, const ps_dtype *
     return hub;
 }
 
-static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    if (from->log2_size < to->log2_size) {
-        widen(r, from, to);
-    } else if (from != to) {
-        set_encoding(r, to);
-        if (to->specials == PS_SPECIALS_FNU && from->log2_size < 3 && to->bias == 127) {
-            widen(r, from, PS_TYPE(FLOAT32));
-            add_rounding(r, ps_active.f32_to_power_of_two, 0, HEAVY);
-        } else if (to->specials == PS_SPECIALS_FNU) {
-            widen(r, from, PS_TYPE(FLOAT64));
-            add_rounding(r, ps_active.f64_to_power_of_two, 0, 3 * HEAVY);
-        } else if ((from->log2_size == 3 && r->cast.rounding != PS_NEAREST_EVEN) ||
-                   (ps_is_small_float(to) && !encodes_from_f32(to))) {
-            widen(r, from, PS_TYPE(FLOAT64));
-            add_rounding(r, ps_active.narrow_f64[to->log2_size], to->log2_size, 8 * HEAVY);
-        } else {
-            ps_kernel *kernel = ps_active.convert[layout_of(from)][layout_of(to)];
-            add_rounding(r, kernel, to->log2_size, to->log2_size ? LIGHT : HEAVY);
+static void add_narrowing(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    set_encoding(r, to);
+    if (to->specials == PS_SPECIALS_FNU && from->log2_size < 3 && to->bias == 127) {
+        widen(r, from, PS_TYPE(FLOAT32));
+        add_rounding(r, ps_active.f32_to_power_of_two, 0, HEAVY);
+    } else if (to->specials == PS_SPECIALS_FNU) {
+        widen(r, from, PS_TYPE(FLOAT64));
+        add_rounding(r, ps_active.f64_to_power_of_two, 0, HEAVY);
+    } else if (to->log2_size == 2 && r->cast.rounding == PS_NEAREST_AWAY) {
+        add(r, ps_active.f64_to_f32_away, 2, LIGHT);
+    } else if ((from->log2_size == 3 && r->cast.rounding == PS_STOCHASTIC) ||
+               (ps_is_small_float(to) && !encodes_from_f32(to))) {
+        widen(r, from, PS_TYPE(FLOAT64));
+        add_rounding(r, ps_active.narrow_f64[to->log2_size], to->log2_size, 8 * HEAVY);
+    } else {
+        if (from->log2_size == 3 && can_be_directed(r, to)) {
+            add_directed(r, ps_active.convert[PS_AS_F64][PS_AS_F32]);
+            from = PS_TYPE(FLOAT32);
         }
+        if (from != to)
+            add_rounding(r, ps_active.convert[layout_of(from)][layout_of(to)], to->log2_size,
+                         to->log2_size ? LIGHT : HEAVY);
     }
+}
+
+static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    if (from->log2_size < to->log2_size)
+        widen(r, from, to);
+    else if (from != to)
+        add_narrowing(r, to, from);
     add_saturation(r, to);
 }
 
@@ -208,10 +237,12 @@ static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     const bool is_complex = ps_is_complex(from);
     from = from->part;
     const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
-    from = widen(r, from, truncates && to->log2_size < 3 ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64));
+    const bool needs_f64 = to->log2_size == 3 || r->cast.rounding == PS_STOCHASTIC;
+    from = widen(r, from, needs_f64 ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32));
     if (!truncates) {
         set_increments(&r->params.encode, r->cast.rounding);
-        add_rounding(r, ps_active.round_f64, 3, HEAVY);
+        add_rounding(r, from->log2_size == 3 ? ps_active.round_f64 : ps_active.round_f32,
+                     from->log2_size, HEAVY);
     }
     r->params.low = (int64_t)-ps_sign_bit(to);
     r->params.high = ps_max_code(to);
@@ -246,8 +277,30 @@ static void integer_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *
     if (from->kind == 'i' || (from->kind == 'u' && from->bits >= to->bits)) add_mask(r, to);
 }
 
+/* Returns the hub, which is `to` itself where one step does the rounding. */
+static const ps_dtype *add_integer_to_hub(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    const ps_dtype *f32 = PS_TYPE(FLOAT32), *f64 = PS_TYPE(FLOAT64);
+    const bool is_signed = from->kind == 'i';
+    if (from->log2_size == 3) {
+        add(r, (to == f64 ? ps_active.int64_to_f64 : ps_active.int64_to_odd)[is_signed], 3, HEAVY);
+        return f64;
+    }
+    ps_kernel *const *widening = ps_active.widen[narrow_of(from->log2_size, from->kind)];
+    if (to != f64 && (from->log2_size < 2 || (to == f32 && r->cast.rounding == PS_NEAREST_EVEN))) {
+        add(r, widening[PS_F32], 2, 0);
+    } else if (to == f32 && can_be_directed(r, to)) {
+        add_directed(r, widening[PS_F32]);
+    } else if (to->log2_size < 2 && r->cast.rounding != PS_STOCHASTIC) {
+        add(r, ps_active.int32_to_odd[is_signed], 2, LIGHT);
+    } else {
+        add(r, widening[PS_F64], 3, 0);
+        return f64;
+    }
+    return f32;
+}
+
 static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    const bool is_signed = from->kind == 'i', nearest = r->cast.rounding == PS_NEAREST_EVEN;
+    const bool nearest = r->cast.rounding == PS_NEAREST_EVEN;
     /* A sticky float64 is too short for a directed float64, and for a stochastic fraction. */
     if (from->log2_size == 3 && !nearest &&
         (to->log2_size == 3 || r->cast.rounding == PS_STOCHASTIC)) {
@@ -255,18 +308,18 @@ static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *fr
         return;
     }
     add_extension(r, from);
-    const ps_dtype *hub = PS_TYPE(FLOAT64);
-    if (to->log2_size < 3 &&
-        (from->log2_size < 2 || (from->log2_size == 2 && to->log2_size == 2 && nearest)))
-        hub = PS_TYPE(FLOAT32);
-    if (from->log2_size < 3)
-        add(r,
-            ps_active.widen[narrow_of(from->log2_size, from->kind)]
-                           [hub->log2_size == 2 ? PS_F32 : PS_F64],
-            hub->log2_size, 0);
-    else
-        add(r, (to == hub ? ps_active.int64_to_f64 : ps_active.int64_to_odd)[is_signed], 3, HEAVY);
+    const ps_dtype *hub = add_integer_to_hub(r, to, from);
     if (hub != to) float_to_float(r, to, hub);
+}
+
+/* Whether a small float reaches `to` by way of a wider float, and not through one table. */
+static bool goes_by_hub(const ps_route *r, const ps_dtype *to, const ps_dtype *from) {
+    if (r->cast.rounding == PS_STOCHASTIC)
+        return to->kind != 'b' && to != from &&
+               !(ps_is_float(to) && to->log2_size >= 2 && covers(to, from));
+    /* A shift and a truncation beat a table of these sizes. */
+    return has_format_of(from, PS_TYPE(E8M0FNU)) && ps_is_integer(to) &&
+           (to->log2_size == 1 || to->log2_size == 2) && r->cast.rounding == PS_TOWARD_ZERO;
 }
 
 static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
@@ -279,9 +332,7 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         return PS_OK;
     }
     if (ps_is_small_float(from)) {
-        const bool exact = to->kind == 'b' || to == from ||
-                           (ps_is_float(to) && to->log2_size >= 2 && covers(to, from));
-        if (r->cast.rounding != PS_STOCHASTIC || exact) return add_lookup(r, to, from, &r->cast);
+        if (!goes_by_hub(r, to, from)) return add_lookup(r, to, from, &r->cast);
         const ps_dtype *hub = covers(PS_TYPE(FLOAT32), from) ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64);
         PS_TRY(add_lookup(r, hub, from, PS_PLAIN_CAST));
         from = hub;
@@ -337,7 +388,7 @@ static void begin(ps_route *r, const ps_dtype *to, const ps_dtype *from, bool sw
     r->from = from, r->to = to, r->cast = *cast;
     r->cast.rounding = ps_rounding_to(to, cast->rounding);
     r->n_steps = r->widest = 0;
-    r->noisy_step = -1;
+    r->noisy_step = r->directed_step = -1;
     r->by_reference = r->swap_to = false;
     r->swap_from = swap_from;
     r->work = (size_t)(from->itemsize + to->itemsize);

@@ -15,9 +15,10 @@ typedef struct {
         ps_kernel *kernel;
         uint8_t per_element; /* the kernel's elements in one of ours */
     } steps[PS_MAX_STEPS];
-    int n_steps;    /* with none, the route is a copy */
-    int noisy_step; /* the one that rounds stochastically, or -1 */
-    int widest;     /* log2 of the largest element between two steps */
+    int n_steps;                  /* with none, the route is a copy */
+    int noisy_step;               /* the one that rounds stochastically, or -1 */
+    int directed_step, direction; /* the one that runs in this mode of <fenv.h>, or -1 */
+    int widest;                   /* log2 of the largest element between two steps */
     bool by_reference, swap_from, swap_to;
     size_t work; /* per element; see pool.h */
 } ps_route;
@@ -41,6 +42,10 @@ PS_INLINE bool ps_route_is_noisy(const ps_route *r) { return r->noisy_step >= 0;
 PS_INLINE bool ps_route_is_paired(const ps_route *r) {
     return ps_is_complex(r->from) && ps_is_complex(r->to);
 }
+
+/* Takes `n` elements through one step. `noise` is for the noisy step, and the others ignore it. */
+void ps_route_step(const ps_route *route, int step, char *dst, const char *src, size_t n,
+                   const uint32_t *noise);
 
 /* Converts `n` contiguous elements, whose row-major indices run from `index`.
  * Call it between ps_float_enter and ps_float_leave. */

@@ -3,6 +3,8 @@
 
 #include "layout/tensor.h"
 
+#include <fenv.h>
+
 /* Steps hand over through two buffers of this size, which stay in the L1 cache. With a third for
  * noise they are smaller, since a whole call must fit a stack of 32 KiB. */
 enum { HUB_BYTES = 4096, NOISY_HUB_BYTES = 2048 };
@@ -44,6 +46,14 @@ static PS_NOINLINE void run_from_int64(const ps_route *r, char *dst, const char 
     }
 }
 
+void ps_route_step(const ps_route *r, int step, char *dst, const char *src, size_t n,
+                   const uint32_t *noise) {
+    if (step == r->directed_step) fesetround(r->direction);
+    r->steps[step].kernel(dst, src, n * r->steps[step].per_element, &r->params,
+                          step == r->noisy_step ? noise : NULL);
+    if (step == r->directed_step) fesetround(FE_TONEAREST);
+}
+
 /* `hubs` is two buffers of `hub_bytes`, and `noise` a third if the route needs it. */
 PS_INLINE void run_in_blocks(const ps_route *r, char *dst, const char *src, size_t n,
                              uint64_t index, char *hubs, size_t hub_bytes, uint32_t *noise) {
@@ -58,8 +68,7 @@ PS_INLINE void run_in_blocks(const ps_route *r, char *dst, const char *src, size
         for (int s = 0; s < r->n_steps; s++) {
             char *out = s + 1 < r->n_steps ? hubs + (size_t)s % 2 * hub_bytes
                                            : dst + (done << r->to->log2_size);
-            r->steps[s].kernel(out, in, count * r->steps[s].per_element, &r->params,
-                               s == r->noisy_step ? noise : NULL);
+            ps_route_step(r, s, out, in, count, noise);
             in = out;
         }
     }
@@ -88,7 +97,7 @@ void ps_route_run(const ps_route *r, char *dst, const char *src, size_t n, uint6
         memcpy(dst, src, n << r->from->log2_size);
     else if (ps_route_is_noisy(r))
         run_noisy_steps(r, dst, src, n, index);
-    else if (r->n_steps > 1)
+    else if (r->n_steps > 1 || r->directed_step == 0)
         run_steps(r, dst, src, n);
     else
         r->steps[0].kernel(dst, src, n * r->steps[0].per_element, &r->params, NULL);

@@ -2,7 +2,8 @@
  *
  * A kernel cannot fail. Its buffers are contiguous unless it takes strides, may have any
  * alignment, do not overlap, and are touched only within their `n` elements. It runs between
- * ps_float_enter and ps_float_leave. Every instruction set gives the same bits.
+ * ps_float_enter and ps_float_leave. Every instruction set gives the same bits. A kernel from
+ * float64 or an integer to float32 may also run in another of the hardware's rounding modes.
  *
  * Slots indexed by size take log2 of the element's bytes. */
 #ifndef PS_KERNELS_H
@@ -125,6 +126,20 @@ typedef struct {
     uint64_t nan;       /* and so is one with these bits, unless they are 0 */
 } ps_ordering;
 
+/* How to put 16 bytes together from loads of 16 bytes each. For each byte of the result, one load's
+ * `picks` says which of its bytes goes there, and the others have PS_NO_PICK. */
+enum { PS_SHUFFLE_BYTES = 16, PS_NO_PICK = 0x80 };
+typedef struct {
+    int n_loads;
+    ptrdiff_t offsets[PS_SHUFFLE_BYTES];
+    uint8_t picks[PS_SHUFFLE_BYTES][PS_SHUFFLE_BYTES];
+} ps_shuffle;
+
+/* Offsets into a target and a source. */
+typedef struct {
+    ptrdiff_t dst, src;
+} ps_place;
+
 #include "kernels/slots/compare.h"
 #include "kernels/slots/decode.h"
 #include "kernels/slots/encode.h"
@@ -147,10 +162,12 @@ typedef struct {
     ps_kernel *nonzero[5];
     ps_kernel *int64_to_f64[2]; /* to nearest */
     ps_kernel *int64_to_odd[2]; /* to float64 with a sticky last bit */
+    ps_kernel *int32_to_odd[2]; /* to float32, with 16 bits or more, the last sticky */
 
     /* Floats. */
     ps_kernel *convert[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS]; /* from float64, nearest-even only */
     ps_kernel *narrow_f64[3];                               /* any mode */
+    ps_kernel *f64_to_f32_away;                             /* ties away from zero */
     /* As `convert` to nearest-even, but writing past the caches; NULL where there is none. */
     ps_kernel *convert_streaming[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS];
     ps_kernel *f32_to_power_of_two, *f64_to_power_of_two, *power_of_two_to_f32;
@@ -158,7 +175,7 @@ typedef struct {
      * whether the source is complex, and whether its parts are float64. */
     ps_kernel *recast_part[2][2];
     ps_kernel *clamp_infinity[4];
-    ps_kernel *round_f64; /* to a whole number */
+    ps_kernel *round_f32, *round_f64; /* to a whole number; only float64 takes noise */
     /* These truncate and clamp. The indices are whether the source is complex, whether its parts
      * are float64, and the target's log2 size. An int32 or uint32 target has its full range. */
     ps_kernel *float_to_int[2][2][3];
@@ -172,6 +189,13 @@ typedef struct {
     /* Element c of source row r becomes element r of target row c. */
     void (*transpose[5])(char *restrict dst, ptrdiff_t dst_pitch, const char *restrict src,
                          ptrdiff_t src_pitch, size_t rows, size_t columns);
+    /* Does a shuffle at each of `n` places. NULL where bytes cannot be shuffled. */
+    void (*shuffle)(char *restrict dst, const char *restrict src, const ps_place *places, size_t n,
+                    const ps_shuffle *shuffle);
+    /* A memcpy that writes past the caches, or NULL. Other threads may not see what it wrote until
+     * finish_streaming. */
+    void (*stream)(char *restrict dst, const char *restrict src, size_t n_bytes);
+    void (*finish_streaming)(void);
 
     /* The increments of n consecutive counters; see ps_noise_at. */
     void (*noise)(uint32_t *restrict dst, uint32_t counter, uint64_t key, size_t n);
@@ -207,6 +231,7 @@ PS_INLINE uint32_t ps_noise_at(uint32_t counter, uint64_t key) {
 void ps_install_portable(ps_kernels *table);
 void ps_install_avx2(ps_kernels *table);
 void ps_install_avx512(ps_kernels *table);
+void ps_install_avx512_vbmi(ps_kernels *table);
 void ps_install_neon(ps_kernels *table);
 
 extern ps_kernels ps_portable; /* the twins, which also finish the SIMD kernels' tails */

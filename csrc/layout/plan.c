@@ -5,10 +5,15 @@
 enum {
     MIN_RUN = 64,          /* elements; with fewer, calling the kernels costs more than staging */
     TILE_BYTES = 16 << 10, /* of the wider side, when the tile streams through the L1 cache */
-    SIDE_BYTES = 256, /* how far a tile reaches along each side's memory; longer ones were slower */
     MAX_SIDE_BYTES = 2048, /* of the wider side; it keeps both stages well under 1 MiB */
+    SHORT_AXIS = 16,
+    LARGE_BYTES = 4 << 20,
     CACHE_LINE = 64,
 };
+
+/* How far a transposing tile reaches along each side's memory. In the caches, long runs and one
+ * line across them are fastest. Main memory wants several lines together on both sides. */
+enum { CACHED_RUN = 256, LARGE_RUN_BYTES = 512, LARGE_CROSS_BYTES = 256 };
 
 static void swap(ptrdiff_t *values, int a, int b) {
     ptrdiff_t kept = values[a];
@@ -50,7 +55,7 @@ static void make_target_ascend(ps_plan *p) {
 
 /* A broadcast axis counts as the slowest. */
 static size_t slowness(const ps_plan *p, ps_side side, int a) {
-    return (size_t)labs(p->step[side][a]) - 1;
+    return (size_t)llabs(p->step[side][a]) - 1;
 }
 
 static void order_by(const ps_plan *p, ps_side side, int *order) {
@@ -109,11 +114,14 @@ static void choose_tile(ps_plan *p, ps_side lead) {
     for (int a = 0; a < p->rank; a++) p->tile[a] = 1;
     order_by(p, cross, order);
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
-    grow_along(p, NULL, PS_MAX(p->transposes ? SIDE_BYTES >> widest : 0, MIN_RUN));
+    ptrdiff_t run = MIN_RUN, cross_bytes = MAX_SIDE_BYTES;
+    if (p->transposes) {
+        run = p->is_large ? PS_MAX(LARGE_RUN_BYTES >> widest, MIN_RUN) : CACHED_RUN;
+        cross_bytes = p->is_large ? LARGE_CROSS_BYTES : CACHE_LINE;
+    }
+    grow_along(p, NULL, run);
     if (p->step[cross][0])
-        grow_along(p, order,
-                   PS_MIN((p->transposes ? SIDE_BYTES : MAX_SIDE_BYTES) >> p->log2_size[cross],
-                          MAX_SIDE_BYTES >> widest));
+        grow_along(p, order, PS_MIN(cross_bytes >> p->log2_size[cross], MAX_SIDE_BYTES >> widest));
     for (int a = 0; a < p->rank; a++) {
         ptrdiff_t others = tile_elements(p, p->rank) / p->tile[a];
         p->tile[a] = PS_MAX(p->tile[a], PS_MIN(p->size[a], (TILE_BYTES >> widest) / others));
@@ -152,21 +160,30 @@ static void choose_runs(ps_plan *p, bool has_target, bool indexed) {
     }
 }
 
+/* A transposing job follows its wider side, so that the cast streams through that and the narrower
+ * elements are the ones to be staged and transposed. But among short axes a transpose gathers from
+ * many rows at once, and they must be those of a stage, which do not crowd the cache. */
+static ps_side leading_side(ps_plan *p) {
+    int order[PS_MAX_RANK] = {0};
+    order_by(p, PS_SRC, order);
+    if (order[0] == 0 || !p->step[PS_SRC][0]) return PS_DST;
+    p->short_axes = p->size[0] < SHORT_AXIS && p->size[order[0]] < SHORT_AXIS;
+    return p->short_axes || p->log2_size[PS_SRC] >= p->log2_size[PS_DST] ? PS_SRC : PS_DST;
+}
+
 void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame) {
     p->log2_size[PS_SRC] = src->dtype->log2_size;
     p->log2_size[PS_DST] = dst ? dst->dtype->log2_size : 0;
+    p->is_large = src->size >= LARGE_BYTES >> src->dtype->log2_size;
+    p->short_axes = false;
     collect_axes(p, dst, src, frame);
 
-    /* A transposing job follows its wider side, so that the cast streams through that and the
-     * narrower elements are the ones to be staged and transposed. */
     ps_side lead = PS_DST;
     if (!frame) {
         make_target_ascend(p);
         sort_axes(p, PS_DST);
-        const bool widens = p->log2_size[PS_SRC] < p->log2_size[PS_DST];
-        for (int a = 1; a < p->rank && p->step[PS_SRC][0] && !widens; a++)
-            if (slowness(p, PS_SRC, a) < slowness(p, PS_SRC, 0)) lead = PS_SRC;
-        sort_axes(p, lead);
+        merge_axes(p);
+        sort_axes(p, lead = leading_side(p));
     }
     merge_axes(p);
     choose_tile(p, lead);

@@ -27,6 +27,8 @@ typedef struct {
     size_t n_tiles, tile_elements;
     int tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
     bool transposes;
+    bool short_axes; /* the transpose is between axes of a few elements */
+    bool is_large;   /* the source is too large for a core's own caches */
 } ps_plan;
 
 /* `src` must have elements. With no `dst`, nothing is written. With a `frame`, each run has

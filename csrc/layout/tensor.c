@@ -48,7 +48,7 @@ ps_status ps_check_reach(const ps_tensor *t) {
     ptrdiff_t total = t->dtype->itemsize, reach;
     for (int axis = 0; t->size && axis < t->ndim; axis++)
         if (ps_multiply_overflows(t->strides[axis], t->shape[axis] - 1, &reach) ||
-            reach == PTRDIFF_MIN || ps_add_overflows(total, labs(reach), &total))
+            reach == PTRDIFF_MIN || ps_add_overflows(total, llabs(reach), &total))
             return ps_fail(PS_VALUE_ERROR, "strides %s overflow the address space",
                            ps_tuple_label(t->strides, t->ndim).text);
     return PS_OK;
@@ -77,10 +77,10 @@ bool ps_may_overlap(const ps_tensor *a, const ps_tensor *b) {
 static bool axes_nest(const ps_tensor *t) {
     for (int a = 0; a < t->ndim; a++) {
         if (t->shape[a] < 2) continue;
-        ptrdiff_t stride = labs(t->strides[a]), covered = t->dtype->itemsize;
+        ptrdiff_t stride = llabs(t->strides[a]), covered = t->dtype->itemsize;
         for (int b = 0; b < t->ndim; b++)
-            if (b != a && t->shape[b] > 1 && labs(t->strides[b]) <= stride)
-                covered += labs(t->strides[b]) * (t->shape[b] - 1);
+            if (b != a && t->shape[b] > 1 && llabs(t->strides[b]) <= stride)
+                covered += llabs(t->strides[b]) * (t->shape[b] - 1);
         if (stride < covered) return false;
     }
     return true;

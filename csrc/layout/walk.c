@@ -1,6 +1,8 @@
 #include "layout/walk.h"
 
 #include "layout/box.h"
+#include "layout/stream.h"
+#include "kernels/kernels.h"
 #include "runtime/pool.h"
 
 typedef struct {
@@ -8,14 +10,15 @@ typedef struct {
     char *dst, *src;
     ps_run *run;
     const void *context;
-    bool prefetches;
+    size_t outbox_bytes; /* 0 unless the target is streamed */
+    bool prefetches, copies_directly;
 } walk;
 
 /* The processor does not foresee a transpose's jumps from row to row of a large source. */
-enum { ROWS_AHEAD = 8, PREFETCH_FROM_BYTES = 4 << 20 };
+enum { ROWS_AHEAD = 8, SHORT_STRETCH_BYTES = 1024 };
 
 /* Among short axes, elements move one by one, whatever their size. */
-enum { SHORT_AXIS = 16, WORK_ONE_BY_ONE = 16 };
+enum { WORK_ONE_BY_ONE = 8, WORK_TO_TRANSPOSE = 2 };
 
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
@@ -23,22 +26,22 @@ static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
         PS_PREFETCH((const void *)line);
 }
 
-static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *extent,
-                     ptrdiff_t ahead, char *scratch) {
+/* `home` is where the tile's result goes, with steps of `home_step`. */
+static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, const ptrdiff_t *offset,
+                     const ptrdiff_t *extent, ptrdiff_t ahead, char *scratch) {
     const ps_plan *p = &w->plan;
-    char *const home[2] = {w->src + offset[PS_SRC], w->dst ? w->dst + offset[PS_DST] : NULL};
-    if (!w->run && !(p->transposes && p->stage_bytes[PS_DST])) {
-        ps_copy_box(home[PS_DST], p->step[PS_DST], home[PS_SRC], p->step[PS_SRC], extent, p->rank,
+    char *const origin = w->src + offset[PS_SRC];
+    if (w->copies_directly) {
+        ps_copy_box(home, home_step, origin, p->step[PS_SRC], extent, p->rank,
                     p->log2_size[PS_SRC]);
         return;
     }
-    char *const dst = p->stage_bytes[PS_DST] ? scratch : home[PS_DST];
-    char *const src = p->stage_bytes[PS_SRC] ? scratch + p->stage_bytes[PS_DST] : home[PS_SRC];
-    const ptrdiff_t *dst_step = p->step[p->stage_bytes[PS_DST] ? PS_DST_STAGE : PS_DST];
+    char *const dst = p->stage_bytes[PS_DST] ? scratch : home;
+    char *const src = p->stage_bytes[PS_SRC] ? scratch + p->stage_bytes[PS_DST] : origin;
+    const ptrdiff_t *dst_step = p->stage_bytes[PS_DST] ? p->step[PS_DST_STAGE] : home_step;
     const ptrdiff_t *src_step = p->step[p->stage_bytes[PS_SRC] ? PS_SRC_STAGE : PS_SRC];
     if (p->stage_bytes[PS_SRC])
-        ps_copy_box(src, src_step, home[PS_SRC], p->step[PS_SRC], extent, p->rank,
-                    p->log2_size[PS_SRC]);
+        ps_copy_box(src, src_step, origin, p->step[PS_SRC], extent, p->rank, p->log2_size[PS_SRC]);
 
     size_t n = 1;
     ptrdiff_t position[PS_MAX_RANK], to = 0, from = 0, index = offset[PS_INDEX];
@@ -65,8 +68,7 @@ static void run_tile(const walk *w, const ptrdiff_t *offset, const ptrdiff_t *ex
     }
 
     if (p->stage_bytes[PS_DST])
-        ps_copy_box(home[PS_DST], p->step[PS_DST], dst, dst_step, extent, p->rank,
-                    p->log2_size[PS_DST]);
+        ps_copy_box(home, home_step, dst, dst_step, extent, p->rank, p->log2_size[PS_DST]);
 }
 
 /* Finds a tile, or `count` of them along the only axis. */
@@ -94,6 +96,36 @@ static ptrdiff_t distance_ahead(const ps_plan *p, size_t number, const ptrdiff_t
     return next[PS_SRC] - offset[PS_SRC];
 }
 
+/* Streams a finished tile out of `outbox`, and prefetches the tile after it. */
+static PS_NOINLINE void send_tile(const walk *w, size_t number, const char *outbox,
+                                  const ptrdiff_t *outbox_step, ptrdiff_t *offset,
+                                  ptrdiff_t *extent) {
+    const ps_plan *p = &w->plan;
+    ps_loops finished, next;
+    ps_loops_init(&finished, w->dst + offset[PS_DST], p->step[PS_DST], outbox, outbox_step, extent,
+                  p->rank);
+    locate(p, number + 1, 1, offset, extent);
+    ps_loops_init(&next, w->dst + offset[PS_DST], p->step[PS_DST], w->src + offset[PS_SRC],
+                  p->step[PS_SRC], extent, p->rank);
+    ps_stream_box(&finished, 1 << p->log2_size[PS_DST], &next, 1 << p->log2_size[PS_SRC]);
+}
+
+/* The scratch memory starts with the outbox, which holds a tile in the order of the target. */
+static void stream_tiles(const void *context, size_t begin, size_t end, char *scratch) {
+    const walk *w = context;
+    const ps_plan *p = &w->plan;
+    ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK], outbox_step[PS_MAX_RANK];
+    locate(p, begin, 1, offset, extent);
+    for (size_t number = begin; number < end; number++) {
+        ptrdiff_t step = 1 << p->log2_size[PS_DST];
+        for (int i = 0; i < p->rank; step *= extent[p->tile_order[i++]])
+            outbox_step[p->tile_order[i]] = step;
+        run_tile(w, scratch, outbox_step, offset, extent, 0, scratch + w->outbox_bytes);
+        send_tile(w, number, scratch, outbox_step, offset, extent);
+    }
+    ps_active.finish_streaming();
+}
+
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
@@ -102,8 +134,20 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
     for (size_t number = begin; number < end; number += count) {
         ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK];
         locate(p, number, count, offset, extent);
-        run_tile(w, offset, extent, w->prefetches ? distance_ahead(p, number, offset) : 0, scratch);
+        run_tile(w, w->dst ? w->dst + offset[PS_DST] : NULL, p->step[PS_DST], offset, extent,
+                 w->prefetches ? distance_ahead(p, number, offset) : 0, scratch);
     }
+}
+
+/* Whether a tile's target is in stretches too short for the processor to see them coming. */
+static bool is_scattered(const ps_plan *p) {
+    ptrdiff_t n_bytes = 1 << p->log2_size[PS_DST];
+    for (int i = 0; i < p->rank; i++) {
+        const int a = p->tile_order[i];
+        n_bytes *= p->tile[a];
+        if (p->tile[a] < p->size[a]) break;
+    }
+    return p->transposes && n_bytes <= SHORT_STRETCH_BYTES;
 }
 
 ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame, size_t work,
@@ -115,13 +159,18 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.dst = dst ? dst->data : NULL, w.src = src->data, w.run = run, w.context = context;
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
-    w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
-                   src->size >= PREFETCH_FROM_BYTES >> src->dtype->log2_size;
-    size_t scratch_bytes = 0;
+    w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] && p->is_large;
+    w.copies_directly = !run && !(p->transposes && p->stage_bytes[PS_DST] &&
+                                  p->run_axes < p->rank && (p->is_large || p->short_axes));
+    const bool streams = dst && ps_should_stream(dst, src, is_scattered(p));
+    w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
+    size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
-        scratch_bytes += p->stage_bytes[side];
+        if (!w.copies_directly) scratch_bytes += p->stage_bytes[side];
         if (p->stage_bytes[side]) work += (size_t)2 << p->log2_size[side];
     }
-    if (p->rank > 2 && p->transposes && p->size[0] < SHORT_AXIS) work += WORK_ONE_BY_ONE;
-    return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes, run_tiles, &w);
+    if (p->transposes) work += WORK_TO_TRANSPOSE;
+    if (p->short_axes) work += WORK_ONE_BY_ONE;
+    return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes,
+                           streams ? stream_tiles : run_tiles, &w);
 }

@@ -50,9 +50,9 @@ static void order_axes(const zip *z, int input, int *order) {
     const ptrdiff_t *strides = z->strides[input];
     for (int placed = 0; placed < z->ndim; placed++) {
         const int axis = z->ndim - 1 - placed;
-        const size_t slowness = (size_t)labs(strides[axis]) - 1;
+        const size_t slowness = (size_t)llabs(strides[axis]) - 1;
         int at = placed;
-        for (; at > 0 && (size_t)labs(strides[order[at - 1]]) - 1 > slowness; at--)
+        for (; at > 0 && (size_t)llabs(strides[order[at - 1]]) - 1 > slowness; at--)
             order[at] = order[at - 1];
         order[at] = axis;
     }

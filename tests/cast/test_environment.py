@@ -1,19 +1,12 @@
 """Calls neither follow nor change the caller's floating-point environment."""
 
-import ctypes
-import ctypes.util
-import platform
 from functools import partial
 
 import numpy as np
 import pytest
-from support import MODES
+from support import LIBM, MODES, ROUNDING_DIRECTIONS
 
 import pyscalar as ps
-
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
-# Downward, upward and toward zero, in one order or another.
-DIRECTIONS = [n << (10 if platform.machine() == "x86_64" else 22) for n in (1, 2, 3)]
 
 X = np.random.default_rng(0).normal(size=300)
 SINGLE, LARGE = X.astype(np.float32), np.resize(X.astype(np.float32), 1 << 20)
@@ -21,6 +14,7 @@ SPARSE = ps.sparse_coo_tensor(np.arange(300)[None] % 50, X, (50,))
 CALLS = {
     **{mode: partial(ps.from_literal, SINGLE, "float16", rounding=mode) for mode in MODES},
     "on the pool": partial(ps.from_literal, LARGE, "float16", rounding="toward_negative"),
+    "two steps": partial(ps.from_literal, X, "bfloat16", rounding="toward_positive"),
     "raise": partial(ps.from_literal, LARGE, "float8_e4m3fn", overflow="raise"),
     "list": partial(ps.from_literal, [X, X.tolist()], "float32"),
     "dense": partial(ps.from_literal, SPARSE),
@@ -35,7 +29,7 @@ def modes_in_force():
     return LIBM.fegetround(), (one + tiny).tolist()
 
 
-@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("direction", ROUNDING_DIRECTIONS)
 @pytest.mark.parametrize("name", CALLS)
 def test_the_callers_rounding_direction_is_ignored_and_kept(name, direction):
     expected = CALLS[name]().tobytes()

@@ -1,5 +1,7 @@
 """Shapes, strides and targets. The layout must never change a value."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,14 +191,31 @@ def test_packing(name, codes, packed):
     assert_same(ps.Literal(bytes.fromhex(packed), name, x.shape, packed=True), x)
 
 
-@pytest.mark.parametrize(("source", "target"), [("float64", "float32"), ("bfloat16", "float32")])
-def test_a_target_larger_than_the_caches(source, target):
+@pytest.mark.parametrize("source", ["float64", "bfloat16", "int16", "float32"])
+def test_a_target_larger_than_the_caches(source):
     """Such a target is written with streaming stores, once its pages are in memory."""
     x = np.resize(np.random.default_rng(0).normal(size=4099).astype(source), 7_100_003)
-    memory = np.ones(x.size + 2, target)
+    memory = np.ones(x.size + 2, np.float32)
     ps.from_literal(x, out=memory[1:-1])
-    assert_same(memory[1:-1], x.astype(target))
+    assert_same(memory[1:-1], x.astype(np.float32))
     assert memory[0] == memory[-1] == 1
+
+
+@pytest.mark.parametrize("source", ["float64", "float32", "int16"])
+@pytest.mark.parametrize("shape", [(2051, 2049), (22, 21, 23, 20, 21), (4,) * 11])
+def test_a_transpose_larger_than_the_caches(source, shape):
+    values = np.random.default_rng(0).normal(0, 999, 4099).astype(source)
+    x = np.resize(values, shape)[::-1].T
+    memory = np.ones(x.size + 2, np.float32)
+    out = ps.from_literal(x, out=memory[1:-1].reshape(x.shape))
+    assert_same(out, x.astype(np.float32, order="C"))
+    assert memory[0] == memory[-1] == 1
+
+
+def test_stochastic_rounding_of_a_transpose_larger_than_the_caches():
+    x = np.resize(np.random.default_rng(0).normal(size=4099), (1801, 1799)).T
+    cast = partial(ps.astype, dtype="float32", rounding="stochastic", seed=1)
+    assert_same(cast(x, out=np.ones(x.shape, np.float32)), cast(x.copy(order="C")))
 
 
 @pytest.mark.parametrize("view", [lambda x: x, np.transpose, lambda x: x[::-1, 1::2]])

@@ -5,6 +5,7 @@
 #include "harness.h"
 
 #include "cast/streaming.h"
+#include "layout/box.h"
 
 enum { LONGEST = 134, ROOM = 1 << 17 };
 static fenced fences[4];
@@ -58,6 +59,11 @@ static void check_inner_kernels(size_t n, size_t placement) {
                                   ps_active.clamp[3][1]};
     for (size_t k = 0; k < PS_COUNT(kernels); k++, n_calls++)
         kernels[k](place(1, 8 * n, placement), place(0, 8 * n, placement), n, &params, NULL);
+    const ps_params upward = {.encode = {.increment = {1, n % 3 == 0}, .nearest_even = n % 2}};
+    ps_kernel *const narrower[] = {ps_active.round_f32, ps_active.int32_to_odd[0],
+                                   ps_active.int32_to_odd[1]};
+    for (size_t k = 0; k < PS_COUNT(narrower); k++, n_calls++)
+        narrower[k](place(1, 4 * n, placement), place(0, 4 * n, placement), n, &upward, NULL);
     uint32_t *noise = (uint32_t *)place(1, 4 * n, placement != 0);
     ps_active.noise(noise, UINT32_MAX - 9, 77, n);
     for (size_t i = 0; i < n; i++)
@@ -92,6 +98,52 @@ static void check_distance(size_t n, size_t placement) {
     }
 }
 
+/* These take their vector loops only at lengths past LONGEST. */
+static void check_long_moves(size_t n, size_t placement) {
+    const char *src = place(0, n, placement);
+    for (int log2_size = 0; log2_size < 4; log2_size++) {
+        const ps_params params = {.table = place(2, (size_t)256 << log2_size, placement)};
+        REQUIRE_TWINS(n << log2_size, lookup[log2_size](dst, src, n, &params, NULL));
+    }
+    if (!ps_active.stream) return;
+    char *dst = place(1, n, placement);
+    ps_active.stream(dst, src, n);
+    ps_active.finish_streaming();
+    REQUIRE(!memcmp(dst, src, n), "streaming %zu bytes", n);
+}
+
+/* A box of short axes, from a source whose axes are permuted, and some reversed, gapped or
+ * broadcast. */
+static void check_short_axes(int log2_size, size_t placement) {
+    enum { MOST_AXES = 7, MOST_ELEMENTS = 2048 };
+    ptrdiff_t extent[MOST_AXES], dst_step[MOST_AXES], src_step[MOST_AXES], n = 1;
+    int order[MOST_AXES] = {0}, rank = 0;
+    for (; rank < MOST_AXES && 2 * n <= MOST_ELEMENTS; n *= extent[rank++]) {
+        const ptrdiff_t wanted = 2 + (ptrdiff_t)random_below(random_below(4) ? 4 : 200);
+        const size_t other = random_below((size_t)rank + 1);
+        extent[rank] = PS_MIN(wanted, MOST_ELEMENTS / n), dst_step[rank] = n << log2_size;
+        order[rank] = order[other], order[other] = rank;
+    }
+    ptrdiff_t span = 1 << log2_size, first = 0;
+    for (int i = 0, gaps = 1; i < rank; i++) {
+        const int a = order[i];
+        const size_t kind = random_below(8);
+        const ptrdiff_t step = kind == 0 ? 0 : kind == 1 && gaps-- > 0 ? 2 * span : span;
+        src_step[a] = kind == 2 ? -step : step;
+        first += kind == 2 ? step * (extent[a] - 1) : 0, span += step * (extent[a] - 1);
+    }
+    const char *src = place(0, (size_t)span, placement) + first;
+    char *dst = memset(place(1, (size_t)n << log2_size, placement), 0, (size_t)n << log2_size);
+    ps_copy_box(dst, dst_step, src, src_step, extent, rank, log2_size);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        ptrdiff_t at = 0, rest = i;
+        for (int a = 0; a < rank; rest /= extent[a++]) at += rest % extent[a] * src_step[a];
+        REQUIRE(!memcmp(dst + (i << log2_size), src + at, (size_t)1 << log2_size),
+                "element %td of %td, of log2 size %d", i, n, log2_size);
+    }
+    n_calls++;
+}
+
 static void check_moves(size_t rows, size_t columns, int log2_size, size_t placement) {
     const size_t size = (size_t)1 << log2_size, n_bytes = rows * columns * size;
     char *src = place(0, n_bytes, placement), *dst = place(1, n_bytes, placement);
@@ -102,7 +154,7 @@ static void check_moves(size_t rows, size_t columns, int log2_size, size_t place
             REQUIRE(!memcmp(dst + (c * rows + r) * size, src + (r * columns + c) * size, size),
                     "transposing %zu by %zu of log2 size %d", rows, columns, log2_size);
     const ptrdiff_t step = ((ptrdiff_t)columns % 6 - 2) * (ptrdiff_t)size,
-                    reach = labs(step) * (ptrdiff_t)(rows - 1);
+                    reach = llabs(step) * (ptrdiff_t)(rows - 1);
     src = place(0, (size_t)reach + size, placement) + (step < 0 ? reach : 0);
     dst = place(1, rows * size, placement);
     ps_active.copy_strided[log2_size](dst, (ptrdiff_t)size, src, step, rows);
@@ -137,5 +189,9 @@ int main(int argc, char **argv) {
         for (size_t rows = 1; rows <= (size_t)(LONGEST >> log2_size); rows++)
             for (size_t columns = 1; columns <= 35; columns++)
                 check_moves(rows, columns, log2_size, (rows + columns) % 3);
+    for (size_t n = 0; n <= 4 * LONGEST; n++)
+        for (size_t placement = 0; placement < 2 + n_shifts; placement++)
+            check_long_moves(n, placement);
+    for (int i = 0; i < 5000; i++) check_short_axes(i % 5, (size_t)i % 3);
     printf("%s: %" PRIu64 " calls stayed within their buffers\n", argv[1], n_calls);
 }

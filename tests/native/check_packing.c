@@ -28,7 +28,8 @@ static void check_packing(size_t n, int bits, bool at_end) {
 
 static void check_fields(size_t n, int log2_size, bool at_end) {
     const uint8_t *x = place(0, n << log2_size, at_end);
-    ps_field_test test = {random_bits(), UINT64_MAX >> (64 - (8 << log2_size) + n % 3), 0};
+    ps_field_test test = {n % 5 < 2 ? random_bits() : 0,
+                          UINT64_MAX >> (64 - (8 << log2_size) + n % 3), 0};
     for (size_t i = 0; i < n; i++)
         test.limit = PS_MAX(
             test.limit, (ps_load_bits(x + (i << log2_size), log2_size) + test.offset) & test.mask);

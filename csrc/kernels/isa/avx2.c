@@ -76,12 +76,49 @@ PS_INLINE vec even_lanes(vec a, vec b) {
 
 PS_INLINE void vec_stream(void *dst, vec x) { _mm256_stream_si256(dst, (__m256i)x); }
 
+/* A shuffle reaches 16 entries, and gives zero for a negative index. So each row of a half of the
+ * table is kept XORed with the row before, and an entry is the XOR of the rows up to its own. */
+typedef struct {
+    vec rows[2][8];
+} byte_table;
+
+PS_INLINE void load_byte_table(byte_table *t, const char *entries) {
+    PS_UNROLL for (int r = 0; r < 16; r++) {
+        t->rows[r / 8][r % 8] = load_pieces(entries + 16 * r, 0);
+        if (r % 8) t->rows[r / 8][r % 8] ^= load_pieces(entries + 16 * (r - 1), 0);
+    }
+}
+
+PS_INLINE vec look_up(const byte_table *t, vec indices) {
+    vec low = {0}, high = {0};
+    vec_u8 column = (vec_u8)indices & 0x7f;
+    PS_UNROLL for (int r = 0; r < 8; r++, column -= 16) {
+        low ^= lookup_bytes(t->rows[0][r], (vec)column);
+        high ^= lookup_bytes(t->rows[1][r], (vec)column);
+    }
+    return (vec)_mm256_blendv_epi8((__m256i)low, (__m256i)high, (__m256i)indices);
+}
+
 #include "kernels/scalar/loops.h"
+#include "kernels/simd/lookups.h"
 #include "kernels/simd/simd.h"
 
+/* Only whole cache lines gain from streaming. */
+static void stream_lines(char *restrict dst, const char *restrict src, size_t n_bytes) {
+    size_t i = PS_MIN(n_bytes, -(uintptr_t)dst % 64);
+    if (i) memcpy(dst, src, i);
+    for (; i + 64 <= n_bytes; i += 64)
+        vec_stream(dst + i, vec_load(src + i)), vec_stream(dst + i + 32, vec_load(src + i + 32));
+    if (i < n_bytes) memcpy(dst + i, src + i, n_bytes - i);
+}
+
+static void fence_streamed(void) { finish_streaming(); }
+
 void ps_install_avx2(ps_kernels *table) {
+    table->stream = stream_lines, table->finish_streaming = fence_streamed;
     install_loops(table);
     install_vector_kernels(table);
+    install_vector_lookups(table);
 }
 
 PS_TARGET_END

@@ -9,6 +9,7 @@
 
 #ifdef PS_EMULATE_AVX512
 #include PS_EMULATE_AVX512 /* names a header that defines the intrinsics for other processors */
+#define ps_cpu_has_avx512_vbmi() true
 #else
 #include <immintrin.h>
 PS_TARGET_BEGIN("avx2,f16c,fma,avx512f,avx512bw,avx512dq,avx512vl")
@@ -96,7 +97,10 @@ PS_INLINE void vec_stream(void *dst, vec x) { _mm512_stream_si512(dst, (__m512i)
 
 #include "kernels/simd/simd.h"
 
-void ps_install_avx512(ps_kernels *table) { install_vector_kernels(table); }
+void ps_install_avx512(ps_kernels *table) {
+    install_vector_kernels(table);
+    if (ps_cpu_has_avx512_vbmi()) ps_install_avx512_vbmi(table);
+}
 
 #ifndef PS_EMULATE_AVX512
 PS_TARGET_END

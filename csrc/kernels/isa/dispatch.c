@@ -32,6 +32,7 @@ static const struct {
 
 bool ps_select_kernels(const char *cap) {
     ps_install_portable(&ps_portable);
+    ps_active = ps_portable;
     for (size_t i = 0; i < PS_COUNT(sets); i++) {
         if (sets[i].available && sets[i].available()) {
             sets[i].install(&ps_active);

@@ -37,6 +37,9 @@ PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
 PS_INLINE vec lookup_bytes(vec table, vec indices) {
     return (vec)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
+PS_INLINE piece pick_bytes(piece x, piece indices) {
+    return (piece)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)indices);
+}
 
 PS_INLINE uint64_t top_bits_of_bytes(vec x) {
     const vec_i8 weights = {1, 2, 4, 8, 16, 32, 64, -128, 1, 2, 4, 8, 16, 32, 64, -128};
@@ -130,8 +133,30 @@ PS_INLINE void vec_stream(void *dst, vec x) { vec_store(dst, x); }
 PS_INLINE void vec_stream_pieces(void *dst, vec x) { vec_store(dst, x); }
 PS_INLINE void finish_streaming(void) {}
 
+typedef struct {
+    uint8x16x4_t quarters[4];
+} byte_table;
+
+PS_INLINE void load_byte_table(byte_table *t, const char *entries) {
+    __builtin_memcpy(t, entries, sizeof *t);
+}
+
+/* An index past a quarter leaves its lane as it was. */
+PS_INLINE vec look_up(const byte_table *t, vec indices) {
+    uint8x16_t found = vqtbl4q_u8(t->quarters[0], (uint8x16_t)indices);
+    PS_UNROLL for (int q = 1; q < 4; q++) {
+        found =
+            vqtbx4q_u8(found, t->quarters[q], (uint8x16_t)((vec_u8)indices - (uint8_t)(64 * q)));
+    }
+    return (vec)found;
+}
+
+#include "kernels/simd/lookups.h"
 #include "kernels/simd/simd.h"
 
-void ps_install_neon(ps_kernels *table) { install_vector_kernels(table); }
+void ps_install_neon(ps_kernels *table) {
+    install_vector_kernels(table);
+    install_vector_lookups(table);
+}
 
 #endif

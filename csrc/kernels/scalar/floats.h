@@ -84,6 +84,8 @@ NARROWING(f32_to_power_of_two, u32, u8, power_of_two_32(x, &e, increment))
 MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
 #endif
 
+/* A tie's last bit is clear, so setting it moves just the ties. It would make an infinity a NaN. */
+MAP(f64_to_f32_away, f64, f32, (float)f64_from_bits(f64_bits(x) | (fabs(x) < INFINITY)))
 MAP(f32_to_f64, f32, f64, x)
 MAP(f64_to_c64, f64, u64, f32_bits((float)x))
 MAP(c64_to_f64, u64, f64, f32_from_bits((uint32_t)x))
@@ -109,6 +111,7 @@ static void install_floats(ps_kernels *table) {
 #endif
     table->narrow_f64[1] = narrow_f64_16;
     table->narrow_f64[2] = narrow_f64_32;
+    table->f64_to_f32_away = f64_to_f32_away;
     table->convert[PS_AS_F32][PS_AS_F64] = f32_to_f64;
     table->recast_part[0][0] = f32_to_c128;
     table->recast_part[0][1] = f64_to_c64;

@@ -52,13 +52,17 @@ PS_INLINE int32_t narrow_at(const void *src, size_t i, ps_narrow from) {
     }
 }
 
+PS_INLINE float single_of(uint32_t x, bool is_signed) {
+    return is_signed ? (float)(int32_t)x
+                     : (float)(int32_t)(x >> 16) * 65536.0f + (float)(int32_t)(x & 0xffff);
+}
+
 PS_INLINE void widen_each(ps_narrow from, ps_wide to, void *restrict dst, const void *restrict src,
                           size_t n) {
     for (size_t i = 0; i < n; i++) {
         const int32_t x = narrow_at(src, i, from);
         const uint32_t u = (uint32_t)x;
-        const float single =
-            from == PS_U32 ? (float)(int32_t)(u >> 16) * 65536.0f + (float)(x & 0xffff) : (float)x;
+        const float single = single_of(u, from != PS_U32);
         const double exact = from == PS_U32 ? f64_from_bits(u | f64_bits(0x1p52)) - 0x1p52 : x;
         if (to == PS_32) ((i32 *)dst)[i] = x;
         if (to == PS_64) ((i64 *)dst)[i] = from == PS_U32 ? (int64_t)u : x;
@@ -90,6 +94,15 @@ PS_INLINE uint64_t sticky_53(uint64_t x, bool is_signed) {
     return (x | ((x & dropped) + dropped)) & ~dropped;
 }
 
+/* The same for the 8 bits that a float32 may have to drop. */
+PS_INLINE uint32_t sticky_24(uint32_t x, bool is_signed) {
+    const bool fits = (x + (is_signed ? 1u << 23 : 0)) >> 24 == 0;
+    const uint32_t dropped = fits ? 0 : 0xff;
+    return (x | ((x & dropped) + dropped)) & ~dropped;
+}
+
+MAP(u32_to_odd, u32, f32, single_of(sticky_24(x, false), false))
+MAP(i32_to_odd, u32, f32, single_of(sticky_24(x, true), true))
 MAP(u64_to_f64, u64, f64, sum_of_halves(x, false))
 MAP(i64_to_f64, u64, f64, sum_of_halves(x, true))
 
@@ -131,5 +144,6 @@ static void install_integers(ps_kernels *table) {
     table->extend = extend_sub_byte;
     table->mask = mask_sub_byte;
     INSTALL_SIGNS(table->int64_to_f64, u64_to_f64, i64_to_f64);
+    INSTALL_SIGNS(table->int32_to_odd, u32_to_odd, i32_to_odd);
     INSTALL_SIGNS(table->int64_to_odd, u64_to_odd, i64_to_odd);
 }

@@ -6,6 +6,7 @@
 #define DEFINE_MOVES(type)                                                                         \
     PS_INLINE void gather_##type(type *restrict dst, const char *restrict src, ptrdiff_t step,     \
                                  ptrdiff_t n) {                                                    \
+        PS_UNROLL_VECTORIZED                                                                       \
         for (ptrdiff_t i = 0; i < n; i++) dst[i] = ((const type *)src)[i * step];                  \
     }                                                                                              \
     static void copy_strided_##type(char *restrict dst, ptrdiff_t dst_step,                        \

@@ -23,6 +23,26 @@ PS_KERNEL(round_f64) {
         for (size_t i = 0; i < n; i++) out[i] = floor(in[i]);
 }
 
+PS_INLINE float round_half_away(float x) {
+    const float integer = truncf(fabsf(x));
+    return copysignf(integer + (fabsf(x) - integer >= 0.5f ? 1.0f : 0.0f), x);
+}
+
+PS_KERNEL(round_f32) {
+    const f32 *in = src;
+    f32 *out = dst;
+    const uint32_t up = params->encode.increment[0], down = params->encode.increment[1];
+    PS_ASSERT(!noise && (up || down));
+    if (params->encode.nearest_even)
+        for (size_t i = 0; i < n; i++) out[i] = rintf(in[i]);
+    else if (up == down)
+        for (size_t i = 0; i < n; i++) out[i] = round_half_away(in[i]);
+    else if (up)
+        for (size_t i = 0; i < n; i++) out[i] = ceilf(in[i]);
+    else
+        for (size_t i = 0; i < n; i++) out[i] = floorf(in[i]);
+}
+
 /* NaN is masked to zero last: with a branch for it, compilers vectorize this badly. */
 #define DEFINE_TRUNCATE(type, bits)                                                                \
     PS_INLINE int32_t truncate_##type(type x, type low, type high) {                               \
@@ -106,7 +126,7 @@ PS_KERNEL(f64_to_int64) {
     table->float_to_int[is_complex][wide][2] = name##_to_int32;
 
 static void install_to_integer(ps_kernels *table) {
-    table->round_f64 = round_f64;
+    table->round_f32 = round_f32, table->round_f64 = round_f64;
     PS_TRUNCATED(INSTALL_TO_INT)
     table->f64_to_int64 = f64_to_int64;
 }

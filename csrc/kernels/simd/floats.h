@@ -276,6 +276,26 @@ PS_INLINE void convert_groups(ps_layout from, ps_layout to, rounding_style style
     }
 }
 
+/* Rounding to float32 first changes the result only if that lands on a tie, which is rare. Without
+ * ties, adding half a step rounds to nearest. */
+PS_INLINE void f64_to_nearest_bf16(char *dst, const char *src, size_t n, const ps_params *params) {
+    for (size_t i = 0; i < n; i += GROUP) {
+        vec x[4], raised[4], least = splat(UINT32_MAX);
+        EACH(k) {
+            x[k] = load_as_f32(PS_AS_F64, PS_AS_F32, src + 8 * (i + (size_t)k * LANES));
+            raised[k] = x[k] + 0x8000;
+            least = vec_min_u16(least, raised[k]);
+        }
+        if (PS_UNLIKELY(vec_any((vec)(least << 16 == 0)) || any_nan(x))) {
+            convert_groups(PS_AS_F64, PS_AS_BF16, NEAREST, dst + 2 * i, src + 8 * i, GROUP, params,
+                           NULL);
+            continue;
+        }
+        EACH(k) raised[k] >>= 16;
+        store_halves(dst + 2 * i, raised);
+    }
+}
+
 /* Every target here holds every value of a small float, so nothing rounds. */
 PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const char *src, size_t n,
                              const ps_params *params) {
@@ -309,6 +329,8 @@ PS_INLINE void nearest_groups(ps_layout from, ps_layout to, char *dst, const cha
         decode_groups(to, false, dst, src, n, params);
     else if (from == PS_AS_BF16 && to == PS_AS_BYTE)
         bf16_to_nearest_bytes(dst, src, n, params);
+    else if (from == PS_AS_F64 && to == PS_AS_BF16)
+        f64_to_nearest_bf16(dst, src, n, params);
     else
         convert_groups(from, to, NEAREST, dst, src, n, params, NULL);
 }
@@ -328,7 +350,7 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
                               const char *src, size_t n, const ps_params *params,
                               const uint32_t *noise) {
     PS_ASSERT(ps_apart(dst, n * layout_size(to), src, n * layout_size(from)));
-    PS_ASSERT(from != PS_AS_F64 || params->encode.nearest_even);
+    PS_ASSERT(from != PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even);
     PS_ASSERT(from != PS_AS_BYTE || params->decode.bits - params->decode.mantissa_bits <= 6);
     size_t bulk = n - n % GROUP;
     if (from == PS_AS_BYTE || from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)

@@ -13,6 +13,8 @@ typedef int16_t vec_i16 PS_VECTOR(VECTOR_BYTES);
 typedef uint16_t vec_u16 PS_VECTOR(VECTOR_BYTES);
 typedef int64_t vec_i64 PS_VECTOR(VECTOR_BYTES);
 typedef uint16_t half PS_VECTOR(VECTOR_BYTES / 2); /* as many lanes as `vec` */
+typedef uint8_t piece PS_VECTOR(16);
+typedef piece loose_piece PS_LOOSE;
 typedef vec loose_vec PS_LOOSE;
 typedef half loose_half PS_LOOSE;
 
@@ -40,6 +42,8 @@ PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b);
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c);
 /* Within each 16 bytes, the bytes of `table` at `indices`, which are below 16. */
 PS_INLINE vec lookup_bytes(vec table, vec indices);
+/* The bytes of `x` at `indices`, which are below 16, or PS_NO_PICK for a zero. */
+PS_INLINE piece pick_bytes(piece x, piece indices);
 /* The top bit of each byte, the first lowest. */
 PS_INLINE uint64_t top_bits_of_bytes(vec x);
 /* Whether any lane of a comparison's result is true, whatever the lanes' width. */
@@ -100,6 +104,7 @@ PS_INLINE void finish_streaming(void);
 
 PS_INLINE vec vec_load(const void *src) { return *(const loose_vec *)src; }
 PS_INLINE void vec_store(void *dst, vec x) { *(loose_vec *)dst = x; }
+PS_INLINE piece first_piece(vec x) { return *(const loose_piece *)&x; }
 PS_INLINE vec splat(uint32_t x) { return (vec){0} + x; }
 PS_INLINE vec choose(vec mask, vec yes, vec no) { return no ^ (mask & (yes ^ no)); }
 /* For lanes below 2^31. */

@@ -1,4 +1,4 @@
-/* SIMD kernels that pack and unpack the widths which a compiler does not vectorize well. */
+/* SIMD kernels on fields of bits, for the cases that a compiler does not vectorize well. */
 
 /* A vector with these two words in every 16 bytes. */
 PS_INLINE vec repeated_words(uint64_t low, uint64_t high) {
@@ -79,9 +79,48 @@ static void vector_unpack_any(uint8_t *restrict dst, const uint8_t *restrict src
     __builtin_memcpy(dst + bulk, loose, rest);
 }
 
+/* The quick part of a test with no offset, such as that of a float's magnitude. Of 64 bits it
+ * compares only the high half, so what does not pass here may yet pass. */
+PS_INLINE bool groups_surely_pass(const char *src, size_t n_bytes, const ps_field_test *test,
+                                  int log2_size) {
+    const vec mask = log2_size == 1   ? (vec)((vec_u16){0} + (uint16_t)test->mask)
+                     : log2_size == 2 ? splat((uint32_t)test->mask)
+                                      : (vec)((vec_u64){0} + (test->mask >> 32 << 32));
+    vec most[4] = {{0}}, failed = {0};
+    for (size_t at = 0; at < n_bytes; at += 4 * VECTOR_BYTES) EACH(k) {
+            const vec field = vec_load(src + at + k * VECTOR_BYTES) & mask;
+            most[k] = log2_size == 1 ? vec_max_u16(most[k], field) : vec_max(most[k], field);
+        }
+    EACH(k) {
+        failed |= log2_size == 1   ? (vec)((vec_u16)most[k] > (uint16_t)test->limit)
+                  : log2_size == 2 ? (vec)(most[k] > (uint32_t)test->limit)
+                                   : (vec)(most[k] >= (uint32_t)(test->limit >> 32));
+    }
+    return !vec_any(failed);
+}
+
+PS_INLINE bool all_fields_pass(const char *src, size_t n, const ps_field_test *test,
+                               int log2_size) {
+    size_t done = n - n % (4 * VECTOR_BYTES >> log2_size);
+    if (test->offset || !groups_surely_pass(src, done << log2_size, test, log2_size)) done = 0;
+    return done == n ||
+           inherited.packing.all_pass[log2_size](src + (done << log2_size), n - done, test);
+}
+
+#define DEFINE_VECTOR_ALL_PASS(log2_size)                                                          \
+    static bool vector_all_pass_##log2_size(const void *src, size_t n,                             \
+                                            const ps_field_test *test) {                           \
+        return all_fields_pass(src, n, test, log2_size);                                           \
+    }
+DEFINE_VECTOR_ALL_PASS(1)
+DEFINE_VECTOR_ALL_PASS(2)
+DEFINE_VECTOR_ALL_PASS(3)
+
 static void install_vector_packing(ps_kernels *table) {
     ps_packing_kernels *slots = &table->packing;
     slots->pack[1] = vector_pack_1, slots->pack[6] = vector_pack_6;
+    slots->all_pass[1] = vector_all_pass_1, slots->all_pass[2] = vector_all_pass_2;
+    slots->all_pass[3] = vector_all_pass_3;
     slots->unpack[1] = vector_unpack_1;
     slots->unpack[3] = slots->unpack[5] = slots->unpack[6] = slots->unpack[7] = vector_unpack_any;
 }

@@ -2,6 +2,8 @@
  * it has defined those operations. */
 #include "kernels/simd/floats.h"
 #include "kernels/simd/integers.h"
+#include "kernels/simd/powers_of_two.h"
+#include "kernels/simd/shuffles.h"
 #include "kernels/simd/transposes.h"
 #include "kernels/simd/to_integer.h"
 
@@ -16,6 +18,8 @@ static void install_vector_kernels(ps_kernels *table) {
     inherited = *table;
     install_vector_floats(table);
     install_vector_integers(table);
+    install_vector_powers_of_two(table);
+    install_vector_shuffles(table);
     install_vector_transposes(table);
     install_vector_to_integer(table);
     install_vector_compare(table);

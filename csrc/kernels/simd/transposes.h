@@ -1,13 +1,14 @@
 /* Transposes. */
 
-/* Transposes a vector's worth of rows by 16 bytes of columns. Each 16 bytes of the `side`
- * registers is a square, and log2(side) perfect shuffles transpose all the squares at once. */
+/* Transposes `n_bytes` worth of rows, which is a vector or 16, by 16 bytes of columns. Each 16
+ * bytes of the `side` registers is a square, and log2(side) perfect shuffles transpose all of them.
+ */
 PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
-                               int size) {
+                               int size, int n_bytes) {
     const int side = 16 / size;
     vec x[16], y[16];
     PS_UNROLL for (int r = 0; r < side; r++) {
-        x[r] = load_pieces(src + r * src_pitch, side * src_pitch);
+        x[r] = load_pieces(src + r * src_pitch, n_bytes > 16 ? side * src_pitch : 0);
     }
     PS_UNROLL for (int round = size; round < 16; round *= 2) {
         PS_UNROLL for (int r = 0; r < side / 2; r++) {
@@ -16,20 +17,50 @@ PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, 
         }
         PS_UNROLL for (int r = 0; r < side; r++) x[r] = y[r];
     }
-    PS_UNROLL for (int c = 0; c < side; c++) vec_store(dst + c * dst_pitch, x[c]);
+    PS_UNROLL for (int c = 0; c < side; c++) {
+        if (n_bytes > 16)
+            vec_store(dst + c * dst_pitch, x[c]);
+        else
+            *(loose_piece *)(dst + c * dst_pitch) = first_piece(x[c]);
+    }
 }
 
-/* The last block of each direction overlaps the one before it, in place of a tail. */
-PS_INLINE void transpose_blocks(char *dst, ptrdiff_t dst_pitch, const char *src,
-                                ptrdiff_t src_pitch, ptrdiff_t rows, ptrdiff_t columns, int size) {
-    const ptrdiff_t height = VECTOR_BYTES / size, breadth = 16 / size;
-    for (ptrdiff_t next_column = 0; next_column < columns; next_column += breadth) {
-        ptrdiff_t c = PS_MIN(next_column, columns - breadth);
-        for (ptrdiff_t next_row = 0; next_row < rows; next_row += height) {
-            ptrdiff_t r = PS_MIN(next_row, rows - height);
-            transpose_block(dst + c * dst_pitch + r * size, dst_pitch,
-                            src + r * src_pitch + c * size, src_pitch, size);
+/* A band of rows makes `band_bytes` of each target row. The last band, and the last block of a
+ * band, overlap the ones before them in place of a tail. */
+PS_INLINE void transpose_bands(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
+                               ptrdiff_t rows, ptrdiff_t columns, int size, int band_bytes) {
+    const int block_bytes = PS_MIN(band_bytes, VECTOR_BYTES);
+    const ptrdiff_t band = band_bytes / size, height = block_bytes / size, breadth = 16 / size;
+    for (ptrdiff_t next_row = 0; next_row < rows; next_row += band) {
+        const ptrdiff_t first = PS_MIN(next_row, rows - band);
+        for (ptrdiff_t next_column = 0; next_column < columns; next_column += breadth) {
+            const ptrdiff_t c = PS_MIN(next_column, columns - breadth);
+            for (ptrdiff_t r = first; r < first + band; r += height)
+                transpose_block(dst + c * dst_pitch + r * size, dst_pitch,
+                                src + r * src_pitch + c * size, src_pitch, size, block_bytes);
         }
+    }
+}
+
+/* Where it can, a band makes a whole cache line. Then the line is written while it is in the L1
+ * cache, however much the target's rows crowd its sets. */
+PS_INLINE void transpose_any(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
+                             size_t n_rows, size_t n_columns, int log2_size) {
+    enum { LINE = 64, MOST_INTERLEAVED = 4 };
+    const int size = 1 << log2_size;
+    const ptrdiff_t rows = (ptrdiff_t)n_rows, columns = (ptrdiff_t)n_columns;
+    if (columns * size >= 16 && rows * size >= VECTOR_BYTES) {
+        const ptrdiff_t in_lines = rows - rows % (LINE / size);
+        const ptrdiff_t rest = PS_MIN(in_lines, rows - VECTOR_BYTES / size);
+        transpose_bands(dst, dst_pitch, src, src_pitch, in_lines, columns, size, LINE);
+        if (in_lines < rows)
+            transpose_bands(dst + rest * size, dst_pitch, src + rest * src_pitch, src_pitch,
+                            rows - rest, columns, size, VECTOR_BYTES);
+    } else if (VECTOR_BYTES == 32 && columns * size >= 16 && rows * size >= 16 &&
+               rows > MOST_INTERLEAVED) {
+        transpose_bands(dst, dst_pitch, src, src_pitch, rows, columns, size, 16);
+    } else {
+        inherited.transpose[log2_size](dst, dst_pitch, src, src_pitch, n_rows, n_columns);
     }
 }
 
@@ -37,11 +68,7 @@ PS_INLINE void transpose_blocks(char *dst, ptrdiff_t dst_pitch, const char *src,
     static void vector_transpose_##log2_size(char *restrict dst, ptrdiff_t dst_pitch,              \
                                              const char *restrict src, ptrdiff_t src_pitch,        \
                                              size_t rows, size_t columns) {                        \
-        if (rows << log2_size < VECTOR_BYTES || columns << log2_size < 16)                         \
-            inherited.transpose[log2_size](dst, dst_pitch, src, src_pitch, rows, columns);         \
-        else                                                                                       \
-            transpose_blocks(dst, dst_pitch, src, src_pitch, (ptrdiff_t)rows, (ptrdiff_t)columns,  \
-                             1 << log2_size);                                                      \
+        transpose_any(dst, dst_pitch, src, src_pitch, rows, columns, log2_size);                   \
     }
 DEFINE_TRANSPOSE(0)
 DEFINE_TRANSPOSE(1)

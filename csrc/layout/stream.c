@@ -1,0 +1,81 @@
+#include "layout/stream.h"
+
+#include "kernels/kernels.h"
+
+#include <stdlib.h>
+
+enum { STREAM_FROM_BYTES = 24 << 20, LINE = 64, BYTES_PER_TURN = 512 };
+
+/* A job that moves this much is unlikely to find its target in a cache, or to leave it there. But
+ * the system clears a fresh page through the cache, and then plain stores are faster. */
+bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, bool eager) {
+    const ptrdiff_t per_element = dst->dtype->itemsize + (eager ? src->dtype->itemsize : 0);
+    if (dst->size < STREAM_FROM_BYTES / per_element || !ps_active.stream) return false;
+    if (!eager && (src->dtype->itemsize > dst->dtype->itemsize || !ps_is_row_major(src)))
+        return false;
+    return ps_is_row_major(dst) && ps_is_resident(dst->data + dst->size / 2 * dst->dtype->itemsize);
+}
+
+/* The cache lines of a box's source, a row at a time. A row may have gaps of less than a line. */
+typedef struct {
+    ps_loops *rows;
+    size_t row_bytes;
+    uintptr_t line, end; /* what is left of this row */
+} source_lines;
+
+static void start_row(source_lines *s) {
+    s->line = (uintptr_t)s->rows->src / LINE * LINE;
+    s->end = (uintptr_t)s->rows->src + s->row_bytes;
+}
+
+static source_lines lines_of(ps_loops *o, ptrdiff_t itemsize) {
+    ptrdiff_t row_bytes = itemsize;
+    for (int a = 0; a < o->depth; a++) {
+        if (llabs(o->loop[a].src_step) >= row_bytes + LINE) continue;
+        const ps_loop l = ps_take_loop(o, a);
+        row_bytes += (l.extent - 1) * llabs(l.src_step);
+        o->src += (l.extent - 1) * PS_MIN(l.src_step, 0);
+        a = -1;
+    }
+    source_lines s = {.rows = o, .row_bytes = (size_t)row_bytes};
+    start_row(&s);
+    return s;
+}
+
+PS_INLINE void prefetch_lines(source_lines *s, size_t n_lines) {
+    for (; n_lines && s->line < s->end; n_lines--) {
+        PS_PREFETCH((const void *)s->line);
+        if ((s->line += LINE) >= s->end && ps_advance(s->rows)) start_row(s);
+    }
+}
+
+static size_t count_positions(const ps_loops *o) {
+    size_t count = 1;
+    for (int a = 0; a < o->depth; a++) count *= (size_t)o->loop[a].extent;
+    return count;
+}
+
+void ps_stream_box(ps_loops *finished, ptrdiff_t itemsize, ps_loops *next,
+                   ptrdiff_t next_itemsize) {
+    size_t row_bytes = (size_t)itemsize;
+    for (int a; (a = ps_loop_by_dst_step(finished, (ptrdiff_t)row_bytes)) >= 0 &&
+                finished->loop[a].src_step == finished->loop[a].dst_step;)
+        row_bytes *= (size_t)ps_take_loop(finished, a).extent;
+
+    source_lines ahead = lines_of(next, next_itemsize);
+    const size_t n_turns = count_positions(finished) * ((row_bytes - 1) / BYTES_PER_TURN + 1);
+    const size_t n_lines = count_positions(next) * ((ahead.row_bytes - 1) / LINE + 1);
+    const size_t lines_per_turn = (n_lines - 1) / n_turns + 1;
+    do {
+        /* A line that two boxes share is read after all. The next box is likely to end here. */
+        const uintptr_t next_end = (uintptr_t)finished->dst + 2 * row_bytes;
+        if (next_end % LINE) PS_PREFETCH((const void *)next_end);
+        for (size_t done = 0, count; done < row_bytes; done += count) {
+            char *dst = finished->dst + done;
+            count = PS_MIN(BYTES_PER_TURN + -(uintptr_t)dst % LINE, row_bytes - done);
+            prefetch_lines(&ahead, lines_per_turn);
+            ps_active.stream(dst, finished->src + done, count);
+        }
+    } while (ps_advance(finished));
+    prefetch_lines(&ahead, SIZE_MAX);
+}
