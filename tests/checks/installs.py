@@ -18,6 +18,7 @@ from .release import PROJECT
 from .running import ROOT, pytest, require, run, together
 
 OLDEST = ["numpy==2.0.0", "ml_dtypes==0.6.0", "protobuf==5.26.0", "safetensors==0.8.0"]
+TEST_TOOLS = ["pytest", "hypothesis", "gfloat"]
 # What tools leave in a maintainer's checkout, and no release should hold.
 LITTER = [
     "docs/.ipynb_checkpoints/tutorial-checkpoint.ipynb",
@@ -84,8 +85,9 @@ class Environment:
         options = ["-qq", "--no-cache-dir", "--no-compile"]
         self.run("pip", "install", *options, *arguments, **environment)
 
-    def build(self, source, **environment):
-        self.install(source, PATH=f"{self.python.parent}:{os.environ['PATH']}", **environment)
+    def build(self, *arguments, **environment):
+        """Installs with this machine's compilers on the path."""
+        self.install(*arguments, PATH=f"{self.python.parent}:{os.environ['PATH']}", **environment)
 
     def extension(self):
         (path,) = self.folder.glob("lib/*/site-packages/pyscalar/_core*.so")
@@ -150,13 +152,13 @@ def installs(long):
 
         def from_git():
             user = Environment(folder / "git")
-            user.build(f"pyscalar[test] @ git+{clone.as_uri()}", CC="clang")
+            user.build(f"git+{clone.as_uri()}", *TEST_TOOLS, CC="clang")
             user.use()
             user.test(tests, [] if long else ["casts"])
 
         def mobile():
             user = Environment(folder / "mobile")
-            user.build(f"{sdist}[test]", PYSCALAR_MOBILE="1")
+            user.build(sdist, *TEST_TOOLS, PYSCALAR_MOBILE="1")
             user.run("python", "-c", "import pyscalar; assert pyscalar.config()['mobile']")
             user.test(tests, ["mobile"])
 

@@ -10,7 +10,7 @@ NATIVE_SETS = {"avx512": ["portable", "avx2", "avx512"], "avx2": ["portable", "a
 # These take only the name of an instruction set.
 FEATURE_CHECKS = [
     f"check_{name}"
-    for name in ("compare", "decode", "new_dtypes", "packing", "quantize", "rounding")
+    for name in ("compare", "decode", "new_dtypes", "packing", "quantize", "rounding", "sparse")
 ]
 
 
