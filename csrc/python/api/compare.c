@@ -108,7 +108,7 @@ static PyObject *append_example(PyObject *list, const ps_comparison *c, uint64_t
     ps_find_example(c, index, &x);
     uint64_t (*codes)[2] = x.details.codes;
     PyObject *fields = Py_BuildValue(
-        "kNNdNik(kk)(kk)", index, element_object(c->actual->dtype, x.actual),
+        "KNNdNiK(KK)(KK)", index, element_object(c->actual->dtype, x.actual),
         element_object(c->expected->dtype, x.expected), x.pair.finite ? x.pair.ulp_error : INFINITY,
         PyBool_FromLong(x.pair.finite), x.pair.obstacle, x.pair.distance, codes[0][0], codes[0][1],
         codes[1][0], codes[1][1]);
@@ -122,7 +122,7 @@ static PyObject *figures_object(const ps_comparison *c, const ps_figures *f) {
     for (int i = 0; worst && i < f->n_worst; i++)
         worst = append_example(worst, c, f->worst[i].index);
     const ps_measures *m = &f->measures;
-    return Py_BuildValue("(kkkkL)(ddd)(y#y#y#y#)iN", f->mismatches, f->nonfinite, m->became_zero,
+    return Py_BuildValue("(KKKKL)(ddd)(y#y#y#y#)iN", f->mismatches, f->nonfinite, m->became_zero,
                          m->inexact, (long long)(m->larger - m->smaller), m->max_abs, m->max_rel,
                          m->max_ulp_error, BYTES_OF(f->sums[PS_ACTUAL_SQUARES]),
                          BYTES_OF(f->sums[PS_EXPECTED_SQUARES]), BYTES_OF(f->sums[PS_PRODUCTS]),
@@ -146,7 +146,7 @@ static PyObject *survey_object(const ps_comparison *c, const ps_survey *s,
     for (int kind = 0; examples && kind < PS_OBSTACLES; kind++)
         if (s->obstacles[kind]) examples = append_example(examples, c, s->first_with[kind]);
     const ps_needs *needs = &s->needs;
-    return Py_BuildValue("(y#y#y#y#y#y#)(kdddd)ddNN", BYTES_OF(s->histogram),
+    return Py_BuildValue("(y#y#y#y#y#y#)(Kdddd)ddNN", BYTES_OF(s->histogram),
                          BYTES_OF(s->obstacles), BYTES_OF(s->grades), BYTES_OF(s->map_counts),
                          BYTES_OF(s->map_errors), s->spans,
                          (Py_ssize_t)(ps_survey_bytes(c->actual->ndim) - sizeof *s), s->needed_ulps,
@@ -159,11 +159,11 @@ static PyObject *summary_object(const ps_dtype *type, const ps_summary *s) {
     if (ps_is_integer(type) && type->bits == 64) {
         const uint64_t ends[2] = {s->low_bits ^ ps_sign_bit(type),
                                   s->high_bits ^ ps_sign_bit(type)};
-        range = Py_BuildValue(type->kind == 'i' ? "ll" : "kk", ends[0], ends[1]);
+        range = Py_BuildValue(type->kind == 'i' ? "LL" : "KK", ends[0], ends[1]);
     } else {
         range = Py_BuildValue("dd", s->low, s->high);
     }
-    return Py_BuildValue("(kkk)Ny#y#y#", s->zeros, s->nans, s->infinities, range, BYTES_OF(s->sum),
+    return Py_BuildValue("(KKK)Ny#y#y#", s->zeros, s->nans, s->infinities, range, BYTES_OF(s->sum),
                          BYTES_OF(s->squares), BYTES_OF(s->binades));
 }
 
