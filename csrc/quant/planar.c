@@ -6,6 +6,8 @@
 enum {
     TILE_ELEMENTS = 1 << 16,
     STAGE_BYTES = 128 << 10, /* for codes that have to be transposed */
+    CYCLE = 512,             /* columns for which repeating scales are written out */
+    MIN_ROW_IN_PLACE = 128,  /* shorter ones that only strides keep apart are joined in a buffer */
     SHORT_BLOCK = 32,        /* a shorter one may fill no whole vectors */
     SHORT_ROW = 256, /* elements; with fewer, calling the kernels costs more than running them */
 };
@@ -63,7 +65,7 @@ static void take_axes(planar_source *s, int rank, const ptrdiff_t *size) {
     if (s->copies_codes)
         ps_row_major_strides(size, rank, s->planar.codes.stored->dtype->itemsize,
                              s->planes[CODES].strides);
-    s->period = 0, s->spread = 1;
+    s->period = 0, s->spread = 1, s->cycle = SIZE_MAX;
     if (s->planar.groups)
         s->period = (size_t)s->planar.scales.stored->shape[rank - 1], s->block[rank - 1] = 1;
 }
@@ -112,6 +114,9 @@ static void merge_axes(planar_source *s) {
     }
     ptrdiff_t *block = &s->block[s->base.rank - 1];
     if (s->period && *block < SHORT_BLOCK) s->spread = (size_t)*block, *block = 1;
+    if (s->period && *block == 1)
+        s->cycle =
+            s->period * s->spread * (size_t)blocks_in(CYCLE, (ptrdiff_t)(s->period * s->spread));
 }
 
 /* Longer rows are faster. Only arrays that users give can have short ones. */
@@ -122,7 +127,7 @@ static void plan_axes(planar_source *s, int rank, const ptrdiff_t *size) {
     merge_axes(s);
 
     const ps_tensor *codes = s->planar.codes.stored;
-    if (s->base.rank == 1 || s->base.size[s->base.rank - 1] >= PS_MIN_ROW_IN_PLACE ||
+    if (s->base.rank == 1 || s->base.size[s->base.rank - 1] >= MIN_ROW_IN_PLACE ||
         ps_is_row_major(codes) || memcmp(codes->shape, size, (size_t)rank * sizeof *size))
         return;
     s->copies_codes = true;

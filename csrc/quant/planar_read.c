@@ -107,7 +107,7 @@ static const char *repeat_period(const planar_source *s, const ps_tile *tile, ch
         ps_store_bits(entries + (i << log2_size), log2_size,
                       ps_load_bits(entries + (i / s->spread << log2_size), log2_size));
     const size_t start = (size_t)tile->position[s->base.rank - 1] % (period * block);
-    const size_t needed = (start + tile->n_columns - 1) / block + 1;
+    const size_t needed = (start + PS_MIN(tile->n_columns, s->cycle) - 1) / block + 1;
     for (size_t have = period; have < needed; have *= 2)
         memcpy(entries + (have << log2_size), entries, PS_MIN(have, needed - have) << log2_size);
     return entries + (start / block << log2_size);
@@ -154,11 +154,12 @@ void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, vo
     }
     const size_t column = (size_t)tile->position[source->rank - 1];
     const size_t repeat = (size_t)s->block[source->rank - 1];
-    /* The second run, if there is one, starts with the second scale. */
-    for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j++) {
+    /* A second run starts with the second scale, unless it starts another cycle. */
+    const bool cycles = s->cycle < tile->n_columns;
+    for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j += !cycles) {
         char *out = (char *)dst + done * ps_written_size(writing);
         const char *in = codes + (done << r->widen.to->log2_size);
-        n = ps_aligned_run(column + done, tile->n_columns - done, repeat);
+        n = ps_aligned_run(column + done, PS_MIN(tile->n_columns - done, s->cycle), repeat);
         if (s->wide)
             ps_active.decode.scale_wide[r->widen.to == PS_TYPE(FLOAT64)](
                 out, in, (const double *)state->scales + j, (const double *)state->offsets + j, n,

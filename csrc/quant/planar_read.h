@@ -22,6 +22,7 @@ typedef struct {
     /* Scales in a row, if a tile takes them all: with groups, or where they repeat along it. */
     size_t period;
     size_t spread; /* the copies that are made of each of those, in place of a short block */
+    size_t cycle;  /* a few whole periods of columns that each have a scale, or else SIZE_MAX */
     plane_reader planes[N_PLANES];
     /* Whether each tile copies its codes, whose strides above are then those of a row-major array.
      */

@@ -14,8 +14,9 @@
 enum {
     COLUMNS,
     ROWS,
-    FAR_STEP = 64,   /* columns further apart than this are decoded one by one */
-    STAGE_ROWS = 32, /* the tile of a target whose rows are not contiguous */
+    FAR_STEP = 64,          /* columns further apart than this are decoded one by one */
+    MIN_ROW_IN_PLACE = 512, /* shorter ones that only strides keep apart are joined in a buffer */
+    STAGE_ROWS = 32,        /* the tile of a target whose rows are not contiguous */
     STAGE_COLUMNS = 512,
     STREAMING_BYTES = 24 << 20, /* a larger target would not stay in the cache anyway */
     STREAMING_COLUMNS = 512,    /* with fewer, too many cache lines would be written in part */
@@ -116,7 +117,7 @@ static void choose_staging(job *j, const ps_slices *slices) {
     plan_axes(j, slices, BY_SPAN);
     const ptrdiff_t joined = j->axes[COLUMNS].length;
     plan_axes(j, slices, NOT_STAGED);
-    if (j->axes[COLUMNS].length < PS_MIN_ROW_IN_PLACE && joined >= PS_MIN_ROW_IN_PLACE)
+    if (j->axes[COLUMNS].length < MIN_ROW_IN_PLACE && joined > j->axes[COLUMNS].length)
         plan_axes(j, slices, BY_SPAN);
     else if (j->axes[COLUMNS].stride != j->dst.dtype->itemsize)
         j->stage = BY_TILE;

@@ -7,8 +7,6 @@
 
 /* The most values that a source is asked for at once. */
 enum { PS_MAX_TILE_COLUMNS = 4096 };
-/* Where only their strides keep shorter rows than this apart, it pays to join them in a buffer. */
-enum { PS_MIN_ROW_IN_PLACE = 64 };
 
 /* Consecutive columns of consecutive rows. Columns run along a source's last axis. */
 typedef struct {

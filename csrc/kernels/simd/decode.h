@@ -167,27 +167,73 @@ static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
     }
 }
 
+/* Runs `loop` on the whole groups. The rest is the end of one more group that overlaps those,
+ * where all have the same entry or each its own, and otherwise goes to the plain loop. */
+PS_INLINE void scale_stretch_by(scaling_loop *loop, scaling_call c, size_t repeat) {
+    const size_t n = c.n, bulk = n - n % GROUP, size = ps_written_size(c.writing);
+    c.n = bulk;
+    loop(&c);
+    if (bulk == n) return;
+    const bool overlaps = bulk && !c.writing.streaming && (repeat == 1 || repeat >= n);
+    const size_t at = overlaps ? n - GROUP : bulk, entry = at >> c.log2_repeat;
+    c.dst += at * size, c.codes += at, c.scales += entry, c.offsets += entry, c.n = n - at;
+    if (overlaps)
+        loop(&c);
+    else
+        inherited.decode.scale(c.dst, c.writing, c.codes, c.scales, c.offsets, c.n, repeat, c.how);
+}
+
+enum { SHORT_BLOCK = 2 * GROUP };
+
+/* Copies each entry `repeat` times, until there are at least `n`. A vector may reach past them. */
+PS_INLINE void spread_entries(float *dst, const float *entries, size_t n, size_t repeat) {
+    for (size_t at = 0; at < n; at += repeat) {
+        const vec entry = splat(f32_bits(*entries++));
+        vec_store(dst + at, entry);
+        for (size_t k = LANES; k < repeat; k += LANES) vec_store(dst + at + k, entry);
+    }
+}
+
+/* Gives every code an entry of its own, for a few whole blocks at a time. */
+static void scale_short_blocks(scaling_loop *loop, scaling_call c, size_t repeat) {
+    enum { PIECE = 512 };
+    _Alignas(64) float scales[PIECE + LANES], offsets[PIECE + LANES];
+    const size_t n_blocks = PIECE / repeat, size = ps_written_size(c.writing);
+    c.writing.streaming = false;
+    for (size_t i = 0, j = 0, count; i < c.n; i += count, j += n_blocks) {
+        count = PS_MIN(n_blocks * repeat, c.n - i);
+        spread_entries(scales, c.scales + j, count, repeat);
+        if (c.how->formula != PS_TIMES_SCALE) spread_entries(offsets, c.offsets + j, count, repeat);
+        scale_stretch_by(loop,
+                         (scaling_call){c.dst + i * size, c.codes + i, scales, offsets, count, 0,
+                                        c.writing, c.how},
+                         1);
+    }
+}
+
 static void vector_scale_codes(void *restrict dst, ps_writing writing, const void *restrict codes,
                                const float *scales, const float *offsets, size_t n, size_t repeat,
                                const ps_dequantizing *how) {
     scaling_loop *loop = scaling_loop_for(how);
-    const bool by_shift = repeat == 1 || (repeat >= LANES && !(repeat & (repeat - 1)));
-    if (!loop || (!by_shift && repeat < GROUP)) {
+    if (!loop) {
         inherited.decode.scale(dst, writing, codes, scales, offsets, n, repeat, how);
+        return;
+    }
+    const bool by_shift = repeat == 1 || (repeat >= LANES && !(repeat & (repeat - 1)));
+    if (!by_shift && repeat < PS_MIN(n, SHORT_BLOCK)) {
+        scale_short_blocks(loop, (scaling_call){dst, codes, scales, offsets, n, 0, writing, how},
+                           repeat);
         return;
     }
     /* Blocks that no shift can count are taken one at a time. */
     const size_t stretch = by_shift ? n : repeat, size = ps_written_size(writing);
     const int log2_repeat = by_shift ? ps_trailing_zeros(repeat) : 63;
-    for (size_t i = 0, j = 0; i < n; i += stretch, j++) {
-        const size_t count = PS_MIN(stretch, n - i), bulk = count - count % GROUP;
-        const size_t at = i + bulk, entry = j + (bulk >> log2_repeat);
-        loop(&(scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
-                             offsets + j, bulk, log2_repeat, writing, how});
-        if (bulk < count)
-            inherited.decode.scale((char *)dst + at * size, writing, (const char *)codes + at,
-                                   scales + entry, offsets + entry, count - bulk, repeat, how);
-    }
+    for (size_t i = 0, j = 0; i < n; i += stretch, j++)
+        scale_stretch_by(loop,
+                         (scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
+                                        offsets + j, PS_MIN(stretch, n - i), log2_repeat, writing,
+                                        how},
+                         repeat);
 }
 
 /* ---- Integer codes in reordered groups ---- */
