@@ -23,8 +23,10 @@ def flatten(nested: object) -> tuple[list[Any], tuple[int, ...], list[Any]]:
     return _core.find_leaves(nested)
 
 
-def _inferred_dtype(samples: list[Any]) -> np.dtype[Any]:
+def _inferred_dtype(samples: list[Any]) -> np.dtype[Any] | _core.dtype:
     """What NumPy would infer for a list with these numbers, and with arrays of these dtypes."""
+    if len(samples) == 1 and isinstance(samples[0], _core.dtype):
+        return samples[0]
     numbers = [np.zeros((), x)[()] if isinstance(x, _core.dtype) else x for x in samples]
     dtype = np.array(numbers).dtype
     if dtype == np.dtype(object):
