@@ -84,6 +84,10 @@ def _lists() -> Iterator[Case]:
         f"a list of {count:,} arrays of {size:,}": list(weights((count, size), "float32"))
         for count, size in ((4, 1 << 22), (1000, 1000), (100_000, 3))
     }
+    lists["a list of 2 arrays of 3"] = list(weights((2, 3), "float32"))
+    lists["a list of 100 uint8 images of 64 x 64 x 3"] = list(weights((100, 64, 64, 3), "uint8"))
+    lists["a list of 5,000 bfloat16 arrays of 4 x 4"] = list(weights((5000, 4, 4), "bfloat16"))
+    lists["a list of 300 float64 columns of 300"] = list(weights((300, 300), "float64").T)
     lists["a list of 100,000 floats"] = weights((100_000,), "float64").tolist()
     for label, nested in lists.items():
         np.testing.assert_array_equal(ps.as_tensor(nested), np.array(nested), strict=True)

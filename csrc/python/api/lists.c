@@ -3,15 +3,24 @@
 #include "python/api/lists.h"
 
 #include "cast/convert.h"
+#include "cast/route.h"
+#include "layout/box.h"
+#include "number/sum.h"
 #include "python/api/numbers.h"
 #include "python/interop/operand.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
+#include "python/types/numpy_types.h"
 #include "runtime/pool.h"
 
-static bool is_number(PyObject *x) { return is_python_number(x) || PyArray_IsScalar(x, Generic); }
+enum { SMALL_ARRAY = 1024 }; /* elements; planning would take longer than copying them */
+
+/* The first test spares an array the others, which search its bases. */
+static bool is_number(PyObject *x) {
+    return !PyArray_CheckExact(x) && (is_python_number(x) || PyArray_IsScalar(x, Generic));
+}
 
 /* ---- Finding the leaves ---- */
 
@@ -77,6 +86,7 @@ static PS_NOINLINE bool visit_array(survey *s, PyObject *x, int axis) {
 
 static bool visit(survey *s, PyObject *x, int axis) {
     if (!succeeded(ps_poll_at(s->n_visited++, 1))) return false;
+    if ((PyObject *)Py_TYPE(x) == s->last_kind) return note_leaf(s, x, axis, s->last_kind, x);
     if (!PyList_Check(x) && !PyTuple_Check(x))
         return is_number(x) ? visit_number(s, x, axis) : visit_array(s, x, axis);
     const Py_ssize_t length = PySequence_Size(x);
@@ -108,9 +118,27 @@ static ptrdiff_t leaves_changed(void) {
     return -1;
 }
 
+/* The result, and how to fill it. */
+typedef struct {
+    const ps_tensor *t;
+    ps_cast cast;
+    bool copies;                  /* elements of its own dtype stay as they are */
+    PyTypeObject *copied_scalars; /* a type of NumPy's that holds one such element, or NULL */
+} filling;
+
+static void copy_small(const ps_tensor *dst, const ps_tensor *src) {
+    if (!src->size) return;
+    if (ps_is_row_major(src))
+        memcpy(dst->data, src->data, (size_t)src->size << src->dtype->log2_size);
+    else
+        ps_copy_box(dst->data, dst->strides, src->data, src->strides, src->shape, src->ndim,
+                    src->dtype->log2_size);
+}
+
 /* Converts an array into the last axes of `t` from `index` on. Returns its size, or -1. */
-static ptrdiff_t store_view(const ps_tensor *t, ptrdiff_t index, const ps_tensor *src,
-                            const ps_cast *cast) {
+static ptrdiff_t store_view(const filling *f, ptrdiff_t index, const ps_tensor *src) {
+    const ps_tensor *t = f->t;
+    const ps_cast *cast = &f->cast;
     const int skipped = t->ndim - src->ndim;
     if (skipped < 0) return leaves_changed();
     const ps_tensor dst = {t->data + (index << t->dtype->log2_size),
@@ -120,23 +148,44 @@ static ptrdiff_t store_view(const ps_tensor *t, ptrdiff_t index, const ps_tensor
                            t->shape + skipped,
                            t->strides + skipped};
     if (!ps_same_shape(&dst, src) || src->size > t->size - index) return leaves_changed();
+    if (f->copies && src->dtype == t->dtype && !src->swapped && src->size <= SMALL_ARRAY) {
+        copy_small(&dst, src);
+        return src->size;
+    }
     const ps_frame frame = {t->ndim, t->shape, (uint64_t)index};
     bool ok = !ps_is_complex(src->dtype) || warn_of_imaginary(t->dtype, cast);
     if (ok) RUN_CORE(ok, src->size, ps_convert(&dst, src, cast, &frame));
     return ok ? src->size : -1;
 }
 
-static ptrdiff_t store_leaf(const ps_tensor *t, ptrdiff_t index, PyObject *leaf,
-                            const ps_cast *cast) {
+/* The type of `leaf`, if it is a real scalar of NumPy's own with this dtype. */
+static PyTypeObject *scalar_type_of(PyObject *leaf, const ps_dtype *type) {
+    if (ps_is_complex(type) || !PyArray_IsScalar(leaf, Number)) return NULL;
+    PyArray_Descr *descr = PyArray_DescrFromScalar(leaf);
+    const bool fits = descr && descr->type_num < NPY_USERDEF && dtype_from_descr(descr) == type;
+    Py_XDECREF(descr);
+    PyErr_Clear(); /* store_number will meet the same fault */
+    return fits ? Py_TYPE(leaf) : NULL;
+}
+
+/* A NaN is left to store_number, which makes it quiet. */
+static bool copy_scalar(PyObject *leaf, const ps_dtype *type, char *dst) {
+    PyArray_ScalarAsCtype(leaf, dst);
+    return !ps_is_float(type) || !isnan(ps_load_float(type, dst, type->log2_size));
+}
+
+static ptrdiff_t store_leaf(const filling *f, ptrdiff_t index, PyObject *leaf) {
+    const ps_tensor *t = f->t;
+    char *dst = t->data + (index << t->dtype->log2_size);
+    if (Py_IS_TYPE(leaf, f->copied_scalars) && copy_scalar(leaf, t->dtype, dst)) return 1;
     if (is_number(leaf)) {
         const ps_frame frame = {t->ndim, t->shape, 0};
-        char *dst = t->data + (index << t->dtype->log2_size);
-        return store_number(leaf, t->dtype, dst, cast, &frame, (uint64_t)index) ? 1 : -1;
+        return store_number(leaf, t->dtype, dst, &f->cast, &frame, (uint64_t)index) ? 1 : -1;
     }
     operand array;
     if (!acquire_source(leaf, &array)) return -1;
     const ptrdiff_t size =
-        is_indirect(&array) ? leaves_changed() : store_view(t, index, &array.view, cast);
+        is_indirect(&array) ? leaves_changed() : store_view(f, index, &array.view);
     Py_DECREF(array.holder);
     return size;
 }
@@ -149,10 +198,15 @@ FUNCTION(from_leaves) {
     if (!PyArg_ParseTuple(args, "O!O&O&O&", &PyList_Type, &leaves, shape_converter, &shape,
                           dtype_converter, &type, cast_converter, &cast))
         return NULL;
+    ps_route same;
+    if (!succeeded(ps_route_init(&same, type, false, type, false, &cast))) return NULL;
     Tensor *t = new_tensor(type, shape.ndim, shape.dims);
+    filling f = {t ? &t->view : NULL, cast, ps_route_is_copy(&same), NULL};
+    if (t && f.copies && PyList_GET_SIZE(leaves))
+        f.copied_scalars = scalar_type_of(PyList_GET_ITEM(leaves, 0), type);
     for (ptrdiff_t i = 0, index = 0; t && index < t->view.size; i++) {
         PyObject *leaf = PyList_GetItem(leaves, i);
-        const ptrdiff_t size = leaf ? store_leaf(&t->view, index, leaf, &cast) : -1;
+        const ptrdiff_t size = leaf ? store_leaf(&f, index, leaf) : -1;
         if (size < 0 || !succeeded(ps_poll_at((size_t)index, (size_t)size))) Py_CLEAR(t);
         index += size;
     }
