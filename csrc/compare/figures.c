@@ -139,12 +139,16 @@ static void add_set_aside(const job *j, ps_figures *f, const ps_block *b, uint64
 static bool add_screened(const job *j, ps_figures *f, const ps_tile *tile, size_t start, size_t n,
                          ps_block *b) {
     const char *values[PS_ZIP_INPUTS];
-    const ptrdiff_t mismatches = ps_screen(&j->screen, tile, start, n, b, values);
+    if (!ps_is_compare_block(n)) return false;
+    ps_screen_read(&j->screen, tile, start, n, b, values);
+    ps_estimate found = {0};
+    if (!j->count_only)
+        found = ps_active.compare.estimate(values[0], values[1], n, j->screen.rule.min_binade);
+    const ptrdiff_t mismatches =
+        ps_screen_count(&j->screen, values, n, j->count_only ? NULL : &found);
     if (mismatches < 0) return false;
     if (!j->count_only) {
         PS_ASSERT(f->exact_products);
-        const ps_estimate found =
-            ps_active.compare.estimate(values[0], values[1], n, j->screen.rule.min_binade);
         const ps_measures *m = &found.measures, *so_far = &f->measures;
         const double margin = 1 + PS_RELATIVE_DOUBT;
         const double ulp_error = m->max_ulp_error * j->judge.judging.steps * margin;

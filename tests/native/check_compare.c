@@ -71,6 +71,27 @@ static void check(const ps_comparison *c, const char *isa) {
             "%s against %s: the reference differs", a, e);
 }
 
+/* A block of zeros, which all match, and one pair on either side of half a step apart. */
+static void check_half_steps(const char *isa) {
+    static const uint32_t starts[] = {0,          0x00800000, 0x3f7f0000,
+                                      0x3f800000, 0x3f810000, 0x7f7f0000};
+    static const int32_t offsets[] = {0x3fff, 0x4000, 0x4001, 0x7fff,
+                                      0x8000, 0x8001, 0xc000, 0x10000};
+    static uint16_t a[2 * PS_COMPARE_BLOCK];
+    static uint32_t e[2 * PS_COMPARE_BLOCK];
+    ptrdiff_t n = PS_COUNT(a);
+    const ps_tensor actual = {(char *)a, PS_TYPE(BFLOAT16), 1, .size = n, &n, &(ptrdiff_t){2}};
+    const ps_tensor expected = {(char *)e, PS_TYPE(FLOAT32), 1, .size = n, &n, &(ptrdiff_t){4}};
+    /* These set the records and fill the list of the worst, so that later blocks are screened. */
+    for (int i = 0; i < PS_WORST; i++) a[i] = 0x7000, e[i] = 0x3f800000;
+    for (size_t s = 0; s < PS_COUNT(starts); s++)
+        for (size_t k = 0; k < 2 * PS_COUNT(offsets); k++) {
+            a[n - 1] = (uint16_t)(starts[s] >> 16);
+            e[n - 1] = starts[s] + (uint32_t)(k % 2 ? -offsets[k / 2] : offsets[k / 2]);
+            check(&(ps_comparison){&actual, &expected, NULL, {.format = actual.dtype}}, isa);
+        }
+}
+
 int main(int argc, char **argv) {
     const char *isa = argc > 1 ? argv[1] : "portable";
     REQUIRE(use_isa(isa), "no %s here", isa);
@@ -100,5 +121,6 @@ int main(int argc, char **argv) {
         check(&(ps_comparison){&actual, &expected, NULL, rule}, isa);
         n_cases++;
     }
+    check_half_steps(isa);
     printf("%s: %d comparisons equal the reference\n", isa, n_cases);
 }
