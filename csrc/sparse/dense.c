@@ -4,11 +4,12 @@
 
 #include "cast/convert.h"
 #include "cast/range.h"
+#include "kernels/kernels.h"
 #include "runtime/pool.h"
 
 enum {
     KEYS_AHEAD = 16,
-    CROWDED = 2,         /* entries for each element */
+    GLANCE = 64,         /* terms */
     MAX_TEMPORARY = 128, /* bytes for each entry; beyond that, a sort costs less */
 };
 
@@ -117,8 +118,24 @@ static bool takes_sums(const ps_tensor *dst, const ps_sparse *t, const ps_cast *
     return true;
 }
 
+/* Whether the first entries look as if all were sorted and distinct. */
+static bool starts_in_order(const ps_sparse *t) {
+    uint32_t cells[GLANCE];
+    const size_t n = PS_MIN(GLANCE, term_count(t));
+    return t->compressed_axis >= 0 ||
+           (ps_sparse_cells(t, 0, n, cells) && ps_active.sparse.range_of(cells, n).ascending);
+}
+
+/* Whether so many entries share a cell that it pays to keep a sum for every one. */
+static bool is_crowded(const ps_sparse *t) {
+    const ps_dtype *cell = t->values->dtype->part;
+    const size_t n = entry_count(t), n_elements = key_count(t);
+    if (!ps_is_float(cell)) return n >= 2 * n_elements;
+    return n > n_elements || (cell->bits == 32 && 2 * n >= n_elements && !starts_in_order(t));
+}
+
 static ps_status add_up(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
-    if (entry_count(t) >= CROWDED * key_count(t)) PS_TRY(ps_sparse_tally(dst, t, work, done));
+    if (is_crowded(t)) PS_TRY(ps_sparse_tally(dst, t, work, done));
     return *done ? PS_OK : ps_sparse_scatter(dst, t, work, done);
 }
 

@@ -88,7 +88,7 @@ ps_status ps_sparse_merge(const ps_sparse *t, void *work, ps_merged *merged);
 
 /* For entries that seldom share a cell. It refuses a bad index before it writes. */
 ps_status ps_sparse_scatter(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done);
-/* For at least as many entries as elements. It gives up on a bad index before it writes. */
+/* For at least half as many entries as elements. It gives up on a bad index before it writes. */
 ps_status ps_sparse_tally(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done);
 
 #endif

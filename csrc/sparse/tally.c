@@ -1,4 +1,4 @@
-/* Makes a tensor dense whose cells mostly get several entries.
+/* Makes a tensor dense whose entries often share a cell.
  *
  * Each thread takes a share of the terms, and has a running sum of its own for every cell. The
  * sums of the shares are added at the end.
@@ -123,6 +123,26 @@ static void add_to_shares(const void *context, size_t begin, size_t end, char *s
 
 /* ---- Adding the shares ---- */
 
+/* Returns false for a NaN, which may have lost its payload or come from splitting an infinity. */
+PS_INLINE bool round_totals(const tally *job, size_t begin, size_t end, form f) {
+    const double *const totals = (const double *)job->sums;
+    char *const dense = job->dense;
+    const int log2_parts = f.kind == PAIRS;
+    if (f.kind == DOUBLES && f.log2_size == 2) {
+        ps_active.convert[PS_AS_F64][PS_AS_F32](dense + 4 * begin, totals + begin, end - begin,
+                                                &(ps_params){0}, NULL);
+    } else {
+        for (size_t cell = begin; cell < end; cell++) {
+            const ps_short_sum total = {totals[cell << log2_parts],
+                                        log2_parts ? totals[2 * cell + 1] : 0};
+            ps_store_bits(dense + (cell << f.log2_size), f.log2_size,
+                          ps_short_sum_bits(job->type, total, f.log2_size));
+        }
+    }
+    return ps_active.all_within(totals + (begin << log2_parts), (end - begin) << log2_parts,
+                                -INFINITY, INFINITY);
+}
+
 PS_INLINE void write_totals(const tally *job, size_t begin, size_t end, form f) {
     char *const totals = job->sums, *const dense = job->dense;
     const ps_wrapping wrapping = ps_wrapping_of(job->type);
@@ -138,16 +158,7 @@ PS_INLINE void write_totals(const tally *job, size_t begin, size_t end, form f) 
                (end - begin) << f.log2_size);
         return;
     }
-    /* A NaN may have lost its payload, or come from splitting an infinity. */
-    bool failed = fetestexcept(FE_INEXACT);
-    for (size_t cell = begin; cell < end; cell++) {
-        const double *sum = (const double *)totals + (f.kind == PAIRS ? 2 * cell : cell);
-        const ps_short_sum total = {sum[0], f.kind == PAIRS ? sum[1] : 0};
-        failed |= isunordered(total.high, total.low);
-        ps_store_bits(dense + (cell << f.log2_size), f.log2_size,
-                      ps_short_sum_bits(job->type, total, f.log2_size));
-    }
-    if (failed) *job->gave_up = true;
+    if (fetestexcept(FE_INEXACT) || !round_totals(job, begin, end, f)) *job->gave_up = true;
 }
 
 static void write_cells(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
@@ -200,11 +211,11 @@ static void look_at_floats(tally *job) {
         largest = PS_MAX(largest, fabs(value));
         if ((float)value != value) job->kind = PAIRS;
     }
-    job->splitter = largest * (double)PS_MIN(n / cell_count(job->t) * HEADROOM, n);
+    job->splitter = largest * (double)PS_MIN((n / cell_count(job->t) + 1) * HEADROOM, n);
 }
 
 ps_status ps_sparse_tally(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
-    PS_ASSERT(cell_count(t) && term_count(t) >= cell_count(t));
+    PS_ASSERT(cell_count(t) && 2 * term_count(t) >= cell_count(t));
     tally job = {
         .t = t, .type = dst->dtype->part, .dense = dst->data, .kind = INTEGERS, .sums = work};
     if (!ps_is_float(job.type)) return run(job, done);

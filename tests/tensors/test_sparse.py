@@ -284,7 +284,7 @@ def threads(request):
 
 
 @pytest.mark.usefixtures("threads")
-@pytest.mark.parametrize("shape", [(7, 9), (60, 90), (3000, 40)], ids=str)
+@pytest.mark.parametrize("shape", [(7, 9), (60, 90), (190, 200), (3000, 40)], ids=str)
 @pytest.mark.parametrize("kind", ["normal", "whole", "spread", "skewed", "zeros", "sorted"])
 def test_stored_forms_sum_exactly(shape, kind):
     """From hundreds of entries in a cell to a few in ten cells, which take different paths."""
