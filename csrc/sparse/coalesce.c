@@ -182,6 +182,14 @@ static ps_status sum_runs(const sorting *s, size_t chunk) {
     }
 }
 
+/* For carried values whose keys are all distinct. */
+static void copy_items(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
+    const sorting *s = context;
+    const size_t first = begin * CHUNK << s->log2_item, stop = chunk_end(s, end - 1)
+                                                               << s->log2_item;
+    memcpy(s->sums + first, s->now.items + first, stop - first);
+}
+
 /* For runs of carried values that are too short to poll, and so cannot fail. */
 static void sum_short_runs(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
     for (size_t chunk = begin; chunk < end; chunk++) (void)sum_runs(context, chunk);
@@ -213,6 +221,10 @@ ps_status ps_sparse_merge(const ps_sparse *t, void *work, ps_merged *merged) {
         const size_t count = s.places[chunk][0];
         s.places[chunk][0] = merged->n, merged->n += count;
         all_short &= count || chunk + 1 == chunk_count(t);
+    }
+    if (carries_values && merged->n == entry_count(t)) {
+        merged->keys = s.now.keys;
+        return run_pass(&s, copy_items);
     }
     if (all_short) return run_pass(&s, sum_short_runs);
     const ps_float_state saved = ps_float_enter();

@@ -99,23 +99,20 @@ static bool has_plain_cells(const ps_sparse *t) {
            cell_count(t) <= INT32_MAX;
 }
 
+static bool overlaps_indices(const ps_tensor *dst, const ps_sparse *t, int axis) {
+    const ptrdiff_t n = axis == t->compressed_axis ? t->shape[axis] + 1 : t->values->shape[0];
+    ptrdiff_t n_bytes = n << t->log2_index_size, one = 1;
+    const ps_tensor bytes = {(char *)t->indices[axis], PS_TYPE(UINT8), 1,
+                             .size = n_bytes,          &n_bytes,       &one};
+    return ps_may_overlap(dst, &bytes);
+}
+
 /* Whether sums can be written to `dst` as they are. Saturating would change an infinity. */
 static bool takes_sums(const ps_tensor *dst, const ps_sparse *t, const ps_cast *cast) {
-    if (dst->dtype != t->values->dtype || cast->overflow == PS_SATURATE || dst->swapped ||
-        !ps_is_row_major(dst) || ps_may_overlap(dst, t->values))
-        return false;
-    for (int axis = 0; axis < t->sparse_axes; axis++) {
-        ptrdiff_t stride = (ptrdiff_t)1 << t->log2_index_size;
-        ptrdiff_t n = axis == t->compressed_axis ? t->shape[axis] + 1 : (ptrdiff_t)entry_count(t);
-        const ps_tensor indices = {(char *)t->indices[axis],
-                                   stride == 4 ? PS_TYPE(INT32) : PS_TYPE(INT64),
-                                   1,
-                                   .size = n,
-                                   &n,
-                                   &stride};
-        if (ps_may_overlap(dst, &indices)) return false;
-    }
-    return true;
+    for (int axis = 0; axis < t->sparse_axes; axis++)
+        if (overlaps_indices(dst, t, axis)) return false;
+    return dst->dtype == t->values->dtype && cast->overflow != PS_SATURATE && !dst->swapped &&
+           ps_is_row_major(dst) && !ps_may_overlap(dst, t->values);
 }
 
 /* Whether the first entries look as if all were sorted and distinct. */

@@ -42,8 +42,7 @@ PS_INLINE void add_integers_of(const scattering *job, ps_term_block b, int log2_
                                     wrapping, log2_size));
 }
 
-static ps_next_step add_integers(void *context, PS_UNUSED size_t slab, ps_term_block b,
-                                 PS_UNUSED char *scratch) {
+static ps_next_step add_integers(void *context, PS_UNUSED size_t slab, ps_term_block b) {
     const scattering *job = context;
     switch (job->type->log2_size) {
     case 0: add_integers_of(job, b, 0); break;
@@ -126,11 +125,12 @@ PS_INLINE ps_next_step add_floats_of(const scattering *job, ledger *l, ps_term_b
     return join_flagged(job, l, b, flags, b.values, log2_size) ? PS_GO_ON : PS_GIVE_UP;
 }
 
-static ps_next_step add_floats(void *context, size_t slab, ps_term_block b, char *scratch) {
+static ps_next_step add_floats(void *context, size_t slab, ps_term_block b) {
+    _Alignas(64) char displaced[PS_TERM_BLOCK * sizeof(double)];
     scattering *job = context;
     ledger *l = &job->ledgers[slab];
-    return job->type->log2_size == 2 ? add_floats_of(job, l, b, scratch, 2)
-                                     : add_floats_of(job, l, b, scratch, 3);
+    return job->type->log2_size == 2 ? add_floats_of(job, l, b, displaced, 2)
+                                     : add_floats_of(job, l, b, displaced, 3);
 }
 
 static void round_sums(void *context, size_t slab) {
@@ -153,7 +153,6 @@ ps_status ps_sparse_scatter(const ps_tensor *dst, const ps_sparse *t, void *work
             job.ledgers[i] =
                 (ledger){(open_sum *)work + i * room, .capacity = PS_MIN(room, MAX_SUMS)};
         adder.add = add_floats, adder.finish = round_sums;
-        adder.scratch_bytes = (size_t)PS_TERM_BLOCK << job.type->log2_size;
     }
     return ps_add_in_slabs(t, &adder, done);
 }

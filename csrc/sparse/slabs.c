@@ -62,7 +62,7 @@ static bool lie_elsewhere(const ps_sparse *t, const slab *s, size_t n_terms) {
 }
 
 /* Adds the next `n` terms, unless their cells take more than one step to clear. */
-static ps_next_step add_block(const adding *job, size_t number, slab *s, size_t n, char *scratch) {
+static ps_next_step add_block(const adding *job, size_t number, slab *s, size_t n) {
     _Alignas(64) uint32_t cells[PS_TERM_BLOCK];
     if (!ps_sparse_cells(job->t, s->next_term, n, cells)) return PS_GIVE_UP;
     const ps_key_range range = ps_active.sparse.range_of(cells, n);
@@ -83,12 +83,12 @@ static ps_next_step add_block(const adding *job, size_t number, slab *s, size_t 
         picked = ps_subset_of(flags, n), block.picked = &picked;
     }
     s->next_term += n;
-    return job->adder->add(job->adder->context, number, block, scratch);
+    return job->adder->add(job->adder->context, number, block);
 }
 
 /* Takes one step toward finishing the slab, and returns the work of its terms. Those that are
  * skipped count for little, so the slabs of sorted entries work side by side. */
-static size_t advance(const adding *job, size_t number, slab *s, char *scratch) {
+static size_t advance(const adding *job, size_t number, slab *s) {
     const ps_adder *adder = job->adder;
     if (s->next_term >= s->end_term) {
         s->finished = clear_up_to(job, s, s->end_cell);
@@ -100,7 +100,7 @@ static size_t advance(const adding *job, size_t number, slab *s, char *scratch) 
         s->next_term += n;
         return n * WORK / 16;
     }
-    const ps_next_step next = add_block(job, number, s, n, scratch);
+    const ps_next_step next = add_block(job, number, s, n);
     if (next == PS_START_OVER) start_over(job->t, s);
     s->gave_up = next == PS_GIVE_UP;
     return n * WORK;
@@ -108,13 +108,13 @@ static size_t advance(const adding *job, size_t number, slab *s, char *scratch) 
 
 static bool has_more(const slab *s) { return !s->finished && !s->gave_up; }
 
-static void add_batches(const void *context, size_t begin, size_t end, char *scratch) {
+static void add_batches(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
     const adding *job = context;
     for (size_t number = begin; number < end; number++) {
         slab s = job->slabs[number];
         for (size_t work = 0; work < BATCH && has_more(&s);) {
             const uint32_t cleared = s.cleared;
-            work += advance(job, number, &s, scratch);
+            work += advance(job, number, &s);
             work += (size_t)(PS_MAX(s.cleared, cleared) - cleared) * cell_bytes(job->t);
         }
         job->slabs[number] = s;
@@ -146,7 +146,7 @@ ps_status ps_add_in_slabs(const ps_sparse *t, const ps_adder *adder, bool *done)
     for (size_t i = 0; i < n_slabs; i++) {
         while (has_more(&slabs[i])) {
             PS_TRY(ps_poll_at(0, work / WORK));
-            PS_TRY(ps_parallel_for(n_slabs, work / n_slabs, adder->scratch_bytes, add_batches,
+            PS_TRY(ps_parallel_for(n_slabs, work / n_slabs, 0, add_batches,
                                    &(adding){t, adder, slabs}));
         }
         if (slabs[i].gave_up) return PS_OK;

@@ -53,8 +53,7 @@ typedef struct {
     void *context;
     char *dense;
     size_t n_slabs;
-    size_t scratch_bytes;
-    ps_next_step (*add)(void *context, size_t slab, ps_term_block block, char *scratch);
+    ps_next_step (*add)(void *context, size_t slab, ps_term_block block);
     void (*finish)(void *context, size_t slab); /* or NULL */
 } ps_adder;
 

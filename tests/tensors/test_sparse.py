@@ -409,6 +409,9 @@ def test_the_target_may_hold_the_entries():
     memory = np.float32([1, 2, 4, 8])
     ps.from_literal(ps.sparse_coo_tensor([[3, 0, 3]], memory[:3], (4,)), out=memory)
     assert memory.tolist() == [2, 0, 0, 5]
+    places = np.int64([3, 0, 3, 1])
+    ps.from_literal(ps.sparse_coo_tensor(places[None], [1, 2, 4, 8], (4,)), out=places)
+    assert places.tolist() == [2, 8, 0, 5]
 
 
 def ranges_within(length):
