@@ -26,6 +26,8 @@ def _modes(side: int) -> Iterator[list[object]]:
             mode: partial(cast, rounding=mode, seed=1) for mode in (*DIRECTED, "stochastic")
         }
         calls |= {policy: partial(cast, overflow=policy) for policy in ("saturate", "raise")}
+        calls["out"] = partial(cast, out=weights((side, side), b))
+        calls["raise, out"] = partial(calls["out"], overflow="raise")
         for call in calls.values():
             ps.testing.assert_close(call(), cast(), ulps=1)
         times = interleaved({**calls, "plain": cast}, settle=False)
@@ -37,6 +39,7 @@ def _modes(side: int) -> Iterator[list[object]]:
             f"{a} → {b}, {side}²",
             duration(times["plain"]),
             *(f"{t / times['plain']:.2f}" for t in ratios),
+            f"{times['raise, out'] / times['out']:.2f}",
         ]
 
 
@@ -72,6 +75,7 @@ def _functions(side: int) -> Iterator[list[object]]:
 
 def features() -> None:
     header = ["case", "nearest-even", "slowest other mode", "saturate", "stochastic", "raise"]
+    header += ["raise, both with out="]
     print_table("Options, as multiples of the plain cast", header, (*_modes(256), *_modes(4096)))
     print_table(
         "Other functions",

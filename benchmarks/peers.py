@@ -97,7 +97,10 @@ def contenders(x: np.ndarray, dtype: str) -> dict[str, Call]:
 
 def plain_copy(x: np.ndarray, dtype: str) -> Call:
     """NumPy's copy into fresh memory, reading and writing as many bytes in all as the cast."""
-    return np.ones((x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2, np.uint8).copy
+    n_bytes = (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
+    # On Zen 3, glibc's memcpy is ten times slower if the target lies 16 bytes further into its page
+    # than the source, as the next block on the heap would without this margin.
+    return np.ones(n_bytes + 2048, np.uint8)[1024:-1024].copy
 
 
 def fastest_peer(times: dict[str, float]) -> float:
