@@ -126,7 +126,8 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     static const int modes[] = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
     ptrdiff_t n = (ptrdiff_t)n_inputs >> ps_is_complex(from), full_length = PTRDIFF_MAX / 2;
     const ps_tensor src = {inputs, from, 1, .size = n, &n, &(ptrdiff_t){from->itemsize}};
-    const ps_tensor dst = {outputs, to, 1, .size = n, &n, &(ptrdiff_t){to->itemsize}};
+    char *const out = outputs + (random_below(64) << to->log2_size); /* kernels align a long run */
+    const ps_tensor dst = {out, to, 1, .size = n, &n, &(ptrdiff_t){to->itemsize}};
     const ps_frame frame = {1, &full_length, (UINT64_C(1) << 32) - 77}; /* across a change of key */
 
     fesetround(modes[random_below(4)]);
@@ -150,7 +151,7 @@ static void check_cast(const ps_dtype *to, const ps_dtype *from, const ps_cast *
     if (fit)
         REQUIRE(strstr(ps_error_message(), place), "%s, not %s", ps_error_message(), place);
     else
-        require_reference(to, outputs, from, inputs, (size_t)n, cast, frame.origin);
+        require_reference(to, out, from, inputs, (size_t)n, cast, frame.origin);
 }
 
 int main(int argc, char **argv) {

@@ -28,11 +28,13 @@ typedef union {
             y.out##_halves[i] = simde_mm256_##name(x.in##_halves[i] __VA_ARGS__);                  \
         return y.out##s;                                                                           \
     }
+#ifdef __F16C__
 #define simde_mm256_cvtps_ph _mm256_cvtps_ph /* SIMDe's own ignores the mode */
 #define IN_CURRENT_MODE , _MM_FROUND_CUR_DIRECTION
+BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, IN_CURRENT_MODE)
+#endif
 BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
 BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
-BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, IN_CURRENT_MODE)
 BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
 BY_HALVES(cvtepi16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
 BY_HALVES(cvttps_epi32, 512, simde__m512, float, 512, simde__m512i, integer, )
@@ -49,3 +51,5 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
 #define _mm512_stream_si512 _mm512_store_si512
+#undef _mm512_mask_cmp_ps_mask
+#define _mm512_mask_cmp_ps_mask(mask, a, b, test) ((mask) & _mm512_cmp_ps_mask(a, b, test))

@@ -44,6 +44,11 @@ PS_INLINE half narrow_f16(vec x) {
     return (half)_mm256_cvtps_ph((__m256)x, _MM_FROUND_CUR_DIRECTION);
 }
 
+PS_INLINE vec high_shorts(vec a, vec b) { return pack_u16(a >> 16, b >> 16); }
+PS_INLINE vec concatenate(half first, half second) {
+    return (vec)_mm256_set_m128i((__m128i)second, (__m128i)first);
+}
+
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
 }

@@ -28,8 +28,8 @@ PS_INLINE bool vec_any(vec mask) { return _mm512_test_epi32_mask((__m512i)mask, 
 PS_INLINE uint64_t top_bits_of_bytes(vec x) { return _mm512_movepi8_mask((__m512i)x); }
 
 PS_INLINE bool any_nan(const vec x[4]) {
-    return _mm512_cmp_ps_mask((__m512)x[0], (__m512)x[1], _CMP_UNORD_Q) |
-           _mm512_cmp_ps_mask((__m512)x[2], (__m512)x[3], _CMP_UNORD_Q);
+    const __mmask16 ordered = _mm512_cmp_ps_mask((__m512)x[0], (__m512)x[1], _CMP_ORD_Q);
+    return _mm512_mask_cmp_ps_mask(ordered, (__m512)x[2], (__m512)x[3], _CMP_ORD_Q) != 0xffff;
 }
 
 PS_INLINE vec choose_by_sign(vec x, vec negative, vec positive) {
@@ -50,6 +50,16 @@ PS_INLINE vec widen_high(half x) { return (vec)_mm512_cvtepu16_epi32((__m256i)x)
 PS_INLINE vec widen_f16(half x) { return (vec)_mm512_cvtph_ps((__m256i)x); }
 PS_INLINE half narrow_f16(vec x) {
     return (half)_mm512_cvtps_ph((__m512)x, _MM_FROUND_CUR_DIRECTION);
+}
+
+PS_INLINE vec high_shorts(vec a, vec b) {
+    const vec_u16 odd = {1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31,
+                         33, 35, 37, 39, 41, 43, 45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
+    return (vec)_mm512_permutex2var_epi16((__m512i)a, (__m512i)odd, (__m512i)b);
+}
+
+PS_INLINE vec concatenate(half first, half second) {
+    return (vec)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)first), (__m256i)second, 1);
 }
 
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {

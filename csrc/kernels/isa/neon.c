@@ -78,6 +78,11 @@ PS_INLINE vec widen_high(half x) { return (vec)vshll_n_u16((uint16x4_t)x, 16); }
 PS_INLINE vec widen_f16(half x) { return (vec)vcvt_f32_f16((float16x4_t)x); }
 PS_INLINE half narrow_f16(vec x) { return (half)vcvt_f16_f32((float32x4_t)x); }
 
+PS_INLINE vec high_shorts(vec a, vec b) { return (vec)vuzp2q_u16((uint16x8_t)a, (uint16x8_t)b); }
+PS_INLINE vec concatenate(half first, half second) {
+    return (vec)vcombine_u16((uint16x4_t)first, (uint16x4_t)second);
+}
+
 PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)vcvt_high_f32_f64(vcvt_f32_f64((float64x2_t)first), (float64x2_t)second);
 }

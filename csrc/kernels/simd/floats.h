@@ -135,6 +135,11 @@ PS_INLINE void store_halves(char *dst, const vec x[4]) {
     vec_store(dst + VECTOR_BYTES, pack_u16(x[2], x[3]));
 }
 
+PS_INLINE void store_high_halves(char *dst, const vec x[4]) {
+    vec_store(dst, high_shorts(x[0], x[1]));
+    vec_store(dst + VECTOR_BYTES, high_shorts(x[2], x[3]));
+}
+
 PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                           const uint32_t *noise) {
     vec rounded[4];
@@ -145,8 +150,7 @@ PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_st
     }
     if (PS_UNLIKELY(any_nan(x)))
         EACH(k) rounded[k] = choose(is_nan(x[k]), x[k] | F32_QUIET, rounded[k]);
-    EACH(k) rounded[k] >>= 16;
-    store_halves(dst, rounded);
+    store_high_halves(dst, rounded);
 }
 
 /* The hardware has every fixed mode but ties-away, which is what INCREMENTED means here. A tie's
@@ -170,7 +174,8 @@ PS_INLINE void store_f16(char *dst, vec x[4], const ps_encoding *e, rounding_sty
         }
         EACH(k) x[k] = (x[k] + increment_for(x[k], 13, e, style, noise + k * LANES)) & ~0x1fffu;
     }
-    EACH(k)((loose_half *)dst)[k] = narrow_f16(x[k]);
+    vec_store(dst, concatenate(narrow_f16(x[0]), narrow_f16(x[1])));
+    vec_store(dst + VECTOR_BYTES, concatenate(narrow_f16(x[2]), narrow_f16(x[3])));
 }
 
 /* ---- Between bytes and 16 bits, in lanes of 16 ---- */
@@ -291,8 +296,7 @@ PS_INLINE void f64_to_nearest_bf16(char *dst, const char *src, size_t n, const p
                            NULL);
             continue;
         }
-        EACH(k) raised[k] >>= 16;
-        store_halves(dst + 2 * i, raised);
+        store_high_halves(dst + 2 * i, raised);
     }
 }
 
@@ -314,10 +318,7 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
         EACH(k) x[k] = load_byte(src + i + k * LANES, &d, eight_bits);
         if (to == PS_AS_F32) EACH(k) vec_store(out + k * VECTOR_BYTES, x[k]);
         if (to == PS_AS_F16) store_f16(out, x, NULL, NEAREST, NULL);
-        if (to == PS_AS_BF16) {
-            EACH(k) x[k] >>= 16;
-            store_halves(out, x);
-        }
+        if (to == PS_AS_BF16) store_high_halves(out, x);
     }
 }
 
@@ -345,13 +346,26 @@ PS_INLINE void direct_to_f16(ps_layout from, char *dst, const char *src, size_t 
     fesetround(FE_TONEAREST);
 }
 
-/* A tail is done by `self`, as one more group that overlaps the last. */
+/* How many elements lie before the first whole vector, or 0 if none of them starts one. */
+PS_INLINE size_t to_alignment(const char *dst, size_t size) {
+    return (uintptr_t)dst % size ? 0 : -(uintptr_t)dst % VECTOR_BYTES / size;
+}
+
+/* A store that straddles two cache lines costs double, so a long run starts at an aligned one. The
+ * head and the tail are done by `self`, each as one more group that overlaps its neighbour. */
 PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, char *dst,
                               const char *src, size_t n, const ps_params *params,
                               const uint32_t *noise) {
+    enum { MIN_TO_ALIGN = 16 * GROUP };
     PS_ASSERT(ps_apart(dst, n * layout_size(to), src, n * layout_size(from)));
     PS_ASSERT(from != PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even);
     PS_ASSERT(from != PS_AS_BYTE || params->decode.bits - params->decode.mantissa_bits <= 6);
+    const size_t head = to_alignment(dst, layout_size(to));
+    if (head && n >= MIN_TO_ALIGN) {
+        self(dst, src, GROUP, params, noise);
+        dst += head * layout_size(to), src += head * layout_size(from), n -= head;
+        if (noise) noise += head;
+    }
     size_t bulk = n - n % GROUP;
     if (from == PS_AS_BYTE || from == PS_AS_F64 || to == PS_AS_F32 || params->encode.nearest_even)
         nearest_groups(from, to, dst, src, bulk, params);
@@ -383,12 +397,7 @@ PS_INLINE void stream_floats(ps_kernel *plain, ps_layout from, ps_layout to, cha
         }
         nearest_groups(from, to, (char *)results, src + i * in, GROUP, &constants);
         PS_UNROLL for (size_t k = 0; k < out; k++) {
-            /* float16 is stored in halves, and a load that spans two stores would stall. */
-            const half *halves = (const half *)&results[k];
-            vec_stream(dst + i * out + k * VECTOR_BYTES,
-                       to == PS_AS_F16 ? pack_u16(load_extended(halves, 2, false),
-                                                  load_extended(halves + 1, 2, false))
-                                       : results[k]);
+            vec_stream(dst + i * out + k * VECTOR_BYTES, results[k]);
         }
     }
     if (i < n) plain(dst + i * out, src + i * in, n - i, params, NULL);

@@ -72,6 +72,9 @@ PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second);
 /* Pack signed lanes into 16 bits, with saturation, in order. */
 PS_INLINE vec pack_u16(vec a, vec b);
 PS_INLINE vec pack_i16(vec a, vec b);
+/* The high 16 bits of each lane of `a`, and then those of `b`. */
+PS_INLINE vec high_shorts(vec a, vec b);
+PS_INLINE vec concatenate(half first, half second);
 /* Pack four vectors into bytes, with saturation, in an order that order_bytes undoes. */
 PS_INLINE vec pack_u8(const vec x[4]);
 PS_INLINE vec pack_i8(const vec x[4]);
