@@ -13,11 +13,16 @@ enum {
 
 /* How far a transposing tile reaches along each side's memory. In the caches, long runs and one
  * line across them are fastest. Main memory wants several lines together on both sides. */
-enum { CACHED_RUN = 256, LARGE_RUN_BYTES = 512, LARGE_CROSS_BYTES = 256 };
+enum { LONG_RUN = 256, LARGE_RUN_BYTES = 512, LARGE_CROSS_BYTES = 256 };
 
 static void swap(ptrdiff_t *values, int a, int b) {
     ptrdiff_t kept = values[a];
     values[a] = values[b], values[b] = kept;
+}
+
+static void place_arrays(ps_plan *p, int most_axes) {
+    p->size = p->by_axis, p->tile = p->size + most_axes;
+    for (int side = 0; side < PS_N_SIDES; side++) p->step[side] = p->tile + (1 + side) * most_axes;
 }
 
 /* Lists the axes longer than 1, fastest in row-major order first. */
@@ -58,12 +63,12 @@ static size_t slowness(const ps_plan *p, ps_side side, int a) {
     return (size_t)llabs(p->step[side][a]) - 1;
 }
 
-static void order_by(const ps_plan *p, ps_side side, int *order) {
+static void order_by(const ps_plan *p, ps_side side, uint8_t *order) {
     for (int a = 0; a < p->rank; a++) {
         int at = a;
         for (; at > 0 && slowness(p, side, order[at - 1]) > slowness(p, side, a); at--)
             order[at] = order[at - 1];
-        order[at] = a;
+        order[at] = (uint8_t)a;
     }
 }
 
@@ -99,7 +104,7 @@ static ptrdiff_t tile_elements(const ps_plan *p, int n_axes) {
 
 /* Grows the tile along the axes in `order` until they hold about `wanted` elements, and
  * fewer than twice as many. */
-static void grow_along(ps_plan *p, const int *order, ptrdiff_t wanted) {
+static void grow_along(ps_plan *p, const uint8_t *order, ptrdiff_t wanted) {
     for (int i = 0; i < p->rank && wanted > 1; i++) {
         int a = order ? order[i] : i;
         p->tile[a] = PS_MAX(p->tile[a], p->size[a] < 2 * wanted ? p->size[a] : wanted);
@@ -110,13 +115,13 @@ static void grow_along(ps_plan *p, const int *order, ptrdiff_t wanted) {
 static void choose_tile(ps_plan *p, ps_side lead) {
     const ps_side cross = lead == PS_SRC ? PS_DST : PS_SRC;
     const int widest = PS_MAX(p->log2_size[PS_SRC], p->log2_size[PS_DST]);
-    int order[PS_MAX_RANK] = {0};
+    uint8_t order[PS_MAX_RANK] = {0};
     for (int a = 0; a < p->rank; a++) p->tile[a] = 1;
     order_by(p, cross, order);
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
     ptrdiff_t run = MIN_RUN, cross_bytes = MAX_SIDE_BYTES;
     if (p->transposes) {
-        run = p->is_large ? PS_MAX(LARGE_RUN_BYTES >> widest, MIN_RUN) : CACHED_RUN;
+        run = p->is_large ? PS_MAX(PS_MIN(LARGE_RUN_BYTES >> widest, LONG_RUN), MIN_RUN) : LONG_RUN;
         cross_bytes = p->is_large ? LARGE_CROSS_BYTES : CACHE_LINE;
     }
     grow_along(p, NULL, run);
@@ -164,7 +169,7 @@ static void choose_runs(ps_plan *p, bool has_target, bool indexed) {
  * elements are the ones to be staged and transposed. But among short axes a transpose gathers from
  * many rows at once, and they must be those of a stage, which do not crowd the cache. */
 static ps_side leading_side(ps_plan *p) {
-    int order[PS_MAX_RANK] = {0};
+    uint8_t order[PS_MAX_RANK] = {0};
     order_by(p, PS_SRC, order);
     if (order[0] == 0 || !p->step[PS_SRC][0]) return PS_DST;
     p->short_axes = p->size[0] < SHORT_AXIS && p->size[order[0]] < SHORT_AXIS;
@@ -176,6 +181,7 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     p->log2_size[PS_DST] = dst ? dst->dtype->log2_size : 0;
     p->is_large = src->size >= LARGE_BYTES >> src->dtype->log2_size;
     p->short_axes = false;
+    place_arrays(p, PS_MAX(src->ndim, 1));
     collect_axes(p, dst, src, frame);
 
     ps_side lead = PS_DST;

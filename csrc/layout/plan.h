@@ -18,17 +18,18 @@ typedef struct {
  * side whose own runs would be short passes through its stage. Axis 0 is the fastest. */
 typedef struct {
     int rank;
-    ptrdiff_t size[PS_MAX_RANK], tile[PS_MAX_RANK];
-    ptrdiff_t step[PS_N_SIDES][PS_MAX_RANK];
-    ptrdiff_t start[PS_INDEX + 1]; /* the offset of the first tile */
-    int log2_size[2];              /* log2 of the source's and the target's itemsize */
-    int run_axes;                  /* a run spans this many of the first axes */
-    size_t stage_bytes[2];         /* 0 where a side is used in place */
+    int run_axes;                              /* a run spans this many of the first axes */
+    int log2_size[2];                          /* log2 of the source's and the target's itemsize */
+    ptrdiff_t *size, *tile, *step[PS_N_SIDES]; /* by axis */
+    ptrdiff_t start[PS_INDEX + 1];             /* the offset of the first tile */
+    size_t stage_bytes[2];                     /* 0 where a side is used in place */
     size_t n_tiles, tile_elements;
-    int tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
     bool transposes;
-    bool short_axes; /* the transpose is between axes of a few elements */
-    bool is_large;   /* the source is too large for a core's own caches */
+    bool short_axes;                 /* the transpose is between axes of a few elements */
+    bool is_large;                   /* the source is too large for a core's own caches */
+    uint8_t tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
+    /* The arrays above lie packed in this, so that a worker has few cache lines to fetch. */
+    ptrdiff_t by_axis[(2 + PS_N_SIDES) * PS_MAX_RANK];
 } ps_plan;
 
 /* `src` must have elements. With no `dst`, nothing is written. With a `frame`, each run has

@@ -7,8 +7,8 @@
 
 /* Whether they pay for a job from `src` to `dst`. Then `dst` is row-major.
  *
- * `eager` is for a kernel that streams by itself, or for a job whose plain stores would be
- * scattered. In any other, the detour through a buffer pays only if writing is most of the work. */
+ * `eager` is for a kernel that streams by itself, and for a job whose accesses are scattered. In
+ * any other, the detour through a buffer pays only if writing is most of the work. */
 bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, bool eager);
 
 /* Copies the box `finished` to its target. The reads of memory would pause meanwhile, so it also

@@ -1,24 +1,24 @@
 #include "layout/walk.h"
 
+#include "kernels/kernels.h"
 #include "layout/box.h"
 #include "layout/stream.h"
-#include "kernels/kernels.h"
 #include "runtime/pool.h"
 
 typedef struct {
-    ps_plan plan;
     char *dst, *src;
     ps_run *run;
     const void *context;
     size_t outbox_bytes; /* 0 unless the target is streamed */
     bool prefetches, copies_directly;
+    ps_plan plan;
 } walk;
 
 /* The processor does not foresee a transpose's jumps from row to row of a large source. */
-enum { ROWS_AHEAD = 8, SHORT_STRETCH_BYTES = 1024 };
+enum { ROWS_AHEAD = 8 };
 
-/* Among short axes, elements move one by one, whatever their size. */
-enum { WORK_ONE_BY_ONE = 8, WORK_TO_TRANSPOSE = 2 };
+/* What a transpose adds to the work per element, whatever its size. */
+enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
 
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
@@ -96,7 +96,8 @@ static ptrdiff_t distance_ahead(const ps_plan *p, size_t number, const ptrdiff_t
     return next[PS_SRC] - offset[PS_SRC];
 }
 
-/* Streams a finished tile out of `outbox`, and prefetches the tile after it. */
+/* Streams a finished tile out of `outbox`, and prefetches the tile after it. `offset` and `extent`
+ * move on to that one. */
 static PS_NOINLINE void send_tile(const walk *w, size_t number, const char *outbox,
                                   const ptrdiff_t *outbox_step, ptrdiff_t *offset,
                                   ptrdiff_t *extent) {
@@ -129,6 +130,7 @@ static void stream_tiles(const void *context, size_t begin, size_t end, char *sc
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
+    ps_prefetch_context(w->context);
     /* The tiles of one unbroken run go together. */
     const size_t count = p->rank == 1 && !scratch ? end - begin : 1;
     for (size_t number = begin; number < end; number += count) {
@@ -139,15 +141,23 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
     }
 }
 
-/* Whether a tile's target is in stretches too short for the processor to see them coming. */
+/* Whether a tile's rows of the source go into a stage, which is then transposed. */
+static bool gathers_rows(const ps_plan *p) {
+    return p->transposes && p->stage_bytes[PS_DST] && p->run_axes < p->rank &&
+           p->tile[p->run_axes] > 1;
+}
+
+/* Whether a transposing tile reads from several rows, or writes in stretches too short for the
+ * processor to see them coming. */
 static bool is_scattered(const ps_plan *p) {
+    enum { SHORT_STRETCH_BYTES = 1024 };
     ptrdiff_t n_bytes = 1 << p->log2_size[PS_DST];
     for (int i = 0; i < p->rank; i++) {
         const int a = p->tile_order[i];
         n_bytes *= p->tile[a];
         if (p->tile[a] < p->size[a]) break;
     }
-    return p->transposes && n_bytes <= SHORT_STRETCH_BYTES;
+    return gathers_rows(p) || (p->transposes && n_bytes <= SHORT_STRETCH_BYTES);
 }
 
 ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame, size_t work,
@@ -160,8 +170,8 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
     w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] && p->is_large;
-    w.copies_directly = !run && !(p->transposes && p->stage_bytes[PS_DST] &&
-                                  p->run_axes < p->rank && (p->is_large || p->short_axes));
+    /* A plain copy needs a stage only where its rows would evict each other from the cache. */
+    w.copies_directly = !run && !(gathers_rows(p) && (p->is_large || p->short_axes));
     const bool streams = dst && ps_should_stream(dst, src, is_scattered(p));
     w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
     size_t scratch_bytes = w.outbox_bytes;
@@ -170,7 +180,7 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
         if (p->stage_bytes[side]) work += (size_t)2 << p->log2_size[side];
     }
     if (p->transposes) work += WORK_TO_TRANSPOSE;
-    if (p->short_axes) work += WORK_ONE_BY_ONE;
+    if (p->short_axes) work += WORK_AMONG_SHORT_AXES;
     return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes,
                            streams ? stream_tiles : run_tiles, &w);
 }

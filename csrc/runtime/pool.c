@@ -126,11 +126,14 @@ static void prefetch(const void *start, size_t n_bytes) {
         PS_PREFETCH((const void *)((uintptr_t)start + at));
 }
 
+void ps_prefetch_context(const void *context) {
+    if (context) prefetch(context, CONTEXT_BYTES);
+}
+
 /* Helps with the current job, if there is one. Returns false if it has all the threads it wants. */
 static bool visit(void) {
-    /* These lines are in the caller's cache. Asked for together, they cost a single wait. */
     prefetch(atomic_load_explicit(&pool.current, memory_order_relaxed), sizeof(job));
-    prefetch(atomic_load_explicit(&pool.current_context, memory_order_relaxed), CONTEXT_BYTES);
+    ps_prefetch_context(atomic_load_explicit(&pool.current_context, memory_order_relaxed));
     const unsigned door = atomic_fetch_add(&pool.door, ARRIVED + INSIDE);
     const int thread = 1 + (int)(door / ARRIVED);
     job *j = door & CLOSED ? NULL : atomic_load_explicit(&pool.current, memory_order_relaxed);

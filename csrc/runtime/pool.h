@@ -18,6 +18,11 @@ enum { PS_SMALL_JOB = 384 << 10 };
 ps_status ps_parallel_for(size_t n_items, size_t work_per_item, size_t scratch_bytes, ps_task *task,
                           const void *context);
 
+/* A task's context is in the caller's cache, and lines that are asked for together cost a worker a
+ * single wait. The pool asks for the start of the context, and a task may for what that points to.
+ */
+void ps_prefetch_context(const void *context);
+
 void ps_set_num_threads(int n);
 int ps_get_num_threads(void);
 
