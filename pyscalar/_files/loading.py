@@ -4,6 +4,8 @@ import io
 import os
 import re
 import stat
+import sys
+import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -141,7 +143,7 @@ def _rewindable(file: Any) -> BinaryIO:
     return io.BytesIO(data)
 
 
-def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
+def _load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
     if hasattr(file, "read"):
         return _load_file(_rewindable(file), None, index, raw, dtype)
     if isinstance(file, bytes) and b"\0" in file:
@@ -161,3 +163,16 @@ def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> 
     with open(file, "rb") as opened:
         is_regular = stat.S_ISREG(os.fstat(opened.fileno()).st_mode)
         return _load_file(_rewindable(opened), path if is_regular else None, index, raw, dtype)
+
+
+def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
+    callers_error = sys.exception()
+    try:
+        return _load(file, index, raw, dtype)
+    except (ValueError, OSError, ImportError) as refusal:
+        # A traceback would keep the file mapped, and Windows would not let a handler replace it.
+        error: BaseException | None = refusal
+        while error is not None and error is not callers_error:
+            traceback.clear_frames(error.__traceback__)
+            error = error.__context__
+        raise

@@ -52,6 +52,19 @@ def test_a_replaced_file_goes_when_python_ends(tmp_path, target):
     assert not hidden(tmp_path)
 
 
+@each_target
+def test_a_bad_download_can_be_deleted_while_its_error_is_handled(tmp_path, target):
+    save(path := tmp_path / target, A, B)
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
+    last = max(file for file in files if file.suffix != ".json")
+    last.write_bytes(last.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="truncated") as caught:
+        ps.load(path)
+    for file in files:
+        file.unlink()
+    assert caught.value.__traceback__ and not path.is_file()
+
+
 def test_a_file_that_another_process_has_loaded_is_replaced(tmp_path):
     save(path := tmp_path / "x.safetensors", A, B)
     model = ps.load(path)
