@@ -2,10 +2,10 @@
 
 import contextlib
 import ctypes
+import math
 import signal
 import sys
 import threading
-import time
 
 
 def peak_memory():
@@ -39,23 +39,33 @@ class Alarms:
 
     def __enter__(self):
         self.ringing = True
-        if sys.platform == "win32":  # which has no timer, and sends Ctrl-C from another thread too
+        if sys.platform == "win32":
             signal.signal(signal.SIGINT, self._ring)
-            threading.Thread(target=self._press_ctrl_c, daemon=True).start()
+            self._start_windows_timer()
         else:
             signal.signal(signal.SIGALRM, self._ring)
             signal.setitimer(signal.ITIMER_REAL, self.seconds, self.seconds)
 
     def __exit__(self, *_):
         self.ringing = False
-        if sys.platform != "win32":
+        if sys.platform == "win32":
+            ctypes.windll.kernel32.DeleteTimerQueueTimer(None, self.timer, None)
+        else:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _press_ctrl_c(self):
-        time.sleep(self.seconds)
-        while self.ringing:
-            signal.raise_signal(signal.SIGINT)
-            time.sleep(self.seconds)
+    def _start_windows_timer(self):
+        """As with a real Ctrl-C, a thread of the system's tells Python, and needs no GIL for it."""
+        self.timer, period = ctypes.c_void_p(), math.ceil(1000 * self.seconds)
+        ctypes.windll.winmm.timeBeginPeriod(1)
+        assert ctypes.windll.kernel32.CreateTimerQueueTimer(
+            ctypes.byref(self.timer),
+            None,
+            ctypes.pythonapi.PyErr_SetInterrupt,
+            None,
+            period,
+            period,
+            0,
+        )
 
     def _ring(self, *_):
         if self.ringing:

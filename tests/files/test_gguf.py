@@ -76,6 +76,7 @@ def test_split_files(tmp_path):
         model = ps.load(source)
         assert (list(model), model.metadata["general.architecture"]) == (list(arrays), "t")
         assert_same(model["w2"], arrays["w2"])
+    del model  # or Windows would keep its files as they are
     second.write_bytes(third.read_bytes())
     with pytest.raises(ValueError, match=f"{second.name}.*split 3 of 3"):
         ps.load(first)

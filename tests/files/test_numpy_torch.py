@@ -50,7 +50,7 @@ def test_npz(save, tmp_path):
         ps.load(tmp_path / "x.npz")
     assert ps.load(tmp_path / "x.npz", raw=True)["half"].dtype == "uint16"
     model = ps.load(tmp_path / "x.npz", dtype="bfloat16")
-    (tmp_path / "x.npz").unlink()
+    (tmp_path / "x.npz").rename(tmp_path / "moved")
     assert (list(model), model.metadata) == (list(arrays), {"labels": ["cat", "dog"]})
     for name, array in arrays.items():
         assert_same(model[name], array)
