@@ -84,12 +84,14 @@ static bool can_be_directed(const ps_route *r, const ps_dtype *to) {
                                        : rounding != PS_NEAREST_EVEN && rounding != PS_STOCHASTIC;
 }
 
-/* Adds a kernel that rounds to float32 as the hardware is set to. */
+/* Adds a kernel that rounds to float32 as the hardware is set to. A compiler may convert an unsigned
+ * integer with a subtraction, which would give -0 when rounding downward. */
 static void add_directed(ps_route *r, ps_kernel *kernel) {
+    const bool downward = r->cast.rounding == PS_TOWARD_NEGATIVE && r->from->kind != 'u';
     r->directed_step = r->n_steps;
-    r->direction = r->cast.rounding == PS_TOWARD_POSITIVE   ? FE_UPWARD
-                   : r->cast.rounding == PS_TOWARD_NEGATIVE ? FE_DOWNWARD
-                                                            : FE_TOWARDZERO;
+    r->direction = r->cast.rounding == PS_TOWARD_POSITIVE ? FE_UPWARD
+                   : downward                             ? FE_DOWNWARD
+                                                          : FE_TOWARDZERO;
     add(r, kernel, 2, LIGHT);
 }
 
