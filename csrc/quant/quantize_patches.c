@@ -9,7 +9,7 @@ enum {
     MIN_ROW = 128,    /* with fewer, calling the kernels costs more than transposing */
     MIN_REPEAT = 16,  /* shorter groups along a row do not fill a vector */
     SIDE = 256,       /* how far a patch first reaches along each axis that is fastest somewhere */
-    SHARED_ROWS = 32, /* rows that use a scale, so that preparing it pays off */
+    SHARED_ROWS = 128, /* rows that use a scale, so that preparing it pays off */
     SLAB = 32,
     FAR_BYTES = 1024, /* see copy_to_stage */
     CACHE_LINE = 64,
