@@ -15,6 +15,7 @@ from pyscalar._quantize.recipes import RECIPES
 SIDE = 4096
 F8 = "float8_e4m3fn"
 SOURCES = ("bfloat16", "float32")
+WIDTHS = (2, 3, 5, 16, 100)  # of the thin arrays
 
 
 def weights(source: str) -> np.ndarray:
@@ -56,9 +57,20 @@ def thin_rows() -> Iterator[list[str]]:
         x = weights(source)
         down = {
             str(n): partial(ps.quantize_mx, x.ravel()[: x.size // n * n].reshape(-1, n), F8, axis=0)
-            for n in (2, 3, 16)
+            for n in WIDTHS
         }
         yield [source, *ratios(down, partial(ps.quantize_mx, x.reshape(2, -1), F8)).values()]
+
+
+def small_calls() -> None:
+    x = weights("float32")[:2, :32].copy()
+    calls = {
+        "int8, a given scale": partial(ps.quantize, x, "int8", 0.001),
+        "int8, axis 0": partial(ps.quantize, x, "int8", axis=0),
+        "MX float8": partial(ps.quantize_mx, x, F8),
+    }
+    rows = ((name, duration(t)) for name, t in interleaved(calls, rounds=5).items())
+    print_table("Quantizing 64 values", ["call", "time"], rows)
 
 
 def owner_of(name: str, x: np.ndarray) -> Call | None:
@@ -101,8 +113,9 @@ def beside_the_owners(source: str) -> None:
 
 def print_quantizing() -> None:
     beside_a_cast()
-    header = ["source", "2 x N, last axis", *(f"N x {n}, axis 0" for n in (2, 3, 16))]
+    header = ["source", "2 x N, last axis", *(f"N x {n}, axis 0" for n in WIDTHS)]
     print_table("MX float8 of thin arrays", header, thin_rows())
+    small_calls()
     for source in SOURCES:
         beside_the_owners(source)
 

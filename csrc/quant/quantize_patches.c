@@ -6,9 +6,9 @@ enum {
     MAX_PATCH = 1 << 16, /* elements; a patch is read twice, and the L2 cache holds it meanwhile */
     MAX_IN_PLACE = 1 << 19, /* with no stage to hold, long rows were faster, even from L3 */
     MIN_PATCH = 8192,
-    MIN_ROW = 128,    /* with fewer, calling the kernels costs more than transposing */
-    MIN_REPEAT = 16,  /* shorter groups along a row do not fill a vector */
-    SIDE = 256,       /* how far a patch first reaches along each axis that is fastest somewhere */
+    MIN_ROW = 128,     /* with fewer, calling the kernels costs more than transposing */
+    MIN_REPEAT = 16,   /* shorter groups along a row do not fill a vector */
+    SIDE = 256,        /* how far a patch first reaches along each axis that is fastest somewhere */
     SHARED_ROWS = 128, /* rows that use a scale, so that preparing it pays off */
     SLAB = 32,
     FAR_BYTES = 1024, /* see copy_to_stage */

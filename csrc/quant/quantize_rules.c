@@ -21,7 +21,8 @@ static void fill_zeros(const ps_rule_context *c, ps_groups *g, float zero) {
 /* Whether all values lie within [low, high], which a NaN does not. */
 static bool all_between(const float *values, size_t n, float low, float high) {
     int within = 1;
-    for (size_t i = 0; i < n; i++) within &= (fabsf(values[i]) >= low) & (fabsf(values[i]) <= high);
+    for (size_t i = 0; i < n; i++)
+        within &= (int)(fabsf(values[i]) >= low) & (fabsf(values[i]) <= high);
     return within;
 }
 
