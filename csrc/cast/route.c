@@ -84,8 +84,8 @@ static bool can_be_directed(const ps_route *r, const ps_dtype *to) {
                                        : rounding != PS_NEAREST_EVEN && rounding != PS_STOCHASTIC;
 }
 
-/* Adds a kernel that rounds to float32 as the hardware is set to. A compiler may convert an unsigned
- * integer with a subtraction, which would give -0 when rounding downward. */
+/* Adds a kernel that rounds to float32 as the hardware is set to. A compiler may convert an
+ * unsigned integer with a subtraction, which would give -0 when rounding downward. */
 static void add_directed(ps_route *r, ps_kernel *kernel) {
     const bool downward = r->cast.rounding == PS_TOWARD_NEGATIVE && r->from->kind != 'u';
     r->directed_step = r->n_steps;
@@ -170,8 +170,10 @@ static void set_encoding(ps_route *r, const ps_dtype *to) {
 /* Looks up a source of one byte, unless arithmetic decodes it. */
 static ps_status add_lookup(ps_route *r, const ps_dtype *to, const ps_dtype *from,
                             const ps_cast *cast) {
-    if (has_format_of(from, PS_TYPE(E8M0FNU)) && to == PS_TYPE(FLOAT32)) {
-        add(r, ps_active.power_of_two_to_f32, 2, 0);
+    if (has_format_of(from, PS_TYPE(E8M0FNU)) &&
+        (to == PS_TYPE(FLOAT32) || to == PS_TYPE(BFLOAT16))) {
+        add(r, to->log2_size == 2 ? ps_active.power_of_two_to_f32 : ps_active.power_of_two_to_bf16,
+            to->log2_size, LIGHT);
         return PS_OK;
     }
     if (!(r->params.table = ps_cast_table(to, from, cast))) return PS_MEMORY_ERROR;
@@ -235,12 +237,19 @@ static void float_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *from
     add_saturation(r, to);
 }
 
+static ps_truncated truncated_of(const ps_dtype *part, bool is_complex) {
+    if (part->log2_size == 1) return PS_OF_BF16;
+    if (part->log2_size == 2) return is_complex ? PS_OF_C64 : PS_OF_F32;
+    return is_complex ? PS_OF_C128 : PS_OF_F64;
+}
+
 static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
     const bool is_complex = ps_is_complex(from);
     from = from->part;
     const bool truncates = r->cast.rounding == PS_TOWARD_ZERO;
     const bool needs_f64 = to->log2_size == 3 || r->cast.rounding == PS_STOCHASTIC;
-    from = widen(r, from, needs_f64 ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32));
+    if (from != PS_TYPE(BFLOAT16) || needs_f64 || !truncates)
+        from = widen(r, from, needs_f64 ? PS_TYPE(FLOAT64) : PS_TYPE(FLOAT32));
     if (!truncates) {
         set_increments(&r->params.encode, r->cast.rounding);
         add_rounding(r, from->log2_size == 3 ? ps_active.round_f64 : ps_active.round_f32,
@@ -251,8 +260,8 @@ static void float_to_integer(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     if (to->log2_size == 3)
         add(r, ps_active.f64_to_int64, 3, HEAVY);
     else
-        add(r, ps_active.float_to_int[is_complex][from->log2_size == 3][to->log2_size],
-            to->log2_size, 0);
+        add(r, ps_active.float_to_int[truncated_of(from, is_complex)][to->log2_size], to->log2_size,
+            LIGHT);
     add_mask(r, to);
 }
 
@@ -314,14 +323,16 @@ static void integer_to_float(ps_route *r, const ps_dtype *to, const ps_dtype *fr
     if (hub != to) float_to_float(r, to, hub);
 }
 
-/* Whether a small float reaches `to` by way of a wider float, and not through one table. */
-static bool goes_by_hub(const ps_route *r, const ps_dtype *to, const ps_dtype *from) {
-    if (r->cast.rounding == PS_STOCHASTIC)
-        return to->kind != 'b' && to != from &&
-               !(ps_is_float(to) && to->log2_size >= 2 && covers(to, from));
+/* The wider float by way of which a small one reaches `to`, or NULL if one table does. */
+static const ps_dtype *hub_of_small(const ps_route *r, const ps_dtype *to, const ps_dtype *from) {
     /* A shift and a truncation beat a table of these sizes. */
-    return has_format_of(from, PS_TYPE(E8M0FNU)) && ps_is_integer(to) &&
-           (to->log2_size == 1 || to->log2_size == 2) && r->cast.rounding == PS_TOWARD_ZERO;
+    if (has_format_of(from, PS_TYPE(E8M0FNU)) && ps_is_integer(to) &&
+        (to->log2_size == 1 || to->log2_size == 2) && r->cast.rounding == PS_TOWARD_ZERO)
+        return PS_TYPE(BFLOAT16);
+    const bool exact = to->kind == 'b' || to == from ||
+                       (ps_is_float(to) && to->log2_size >= 2 && covers(to, from));
+    if (r->cast.rounding != PS_STOCHASTIC || exact) return NULL;
+    return covers(PS_TYPE(FLOAT32), from) ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64);
 }
 
 static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype *from) {
@@ -334,8 +345,8 @@ static ps_status add_real_steps(ps_route *r, const ps_dtype *to, const ps_dtype 
         return PS_OK;
     }
     if (ps_is_small_float(from)) {
-        if (!goes_by_hub(r, to, from)) return add_lookup(r, to, from, &r->cast);
-        const ps_dtype *hub = covers(PS_TYPE(FLOAT32), from) ? PS_TYPE(FLOAT32) : PS_TYPE(FLOAT64);
+        const ps_dtype *hub = hub_of_small(r, to, from);
+        if (!hub) return add_lookup(r, to, from, &r->cast);
         PS_TRY(add_lookup(r, hub, from, PS_PLAIN_CAST));
         from = hub;
     }

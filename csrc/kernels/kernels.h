@@ -111,8 +111,16 @@ PS_INLINE size_t ps_wide_size(ps_wide type) {
     PS_TO_ANY_WIDE(X, I16) PS_PAST_INT32(X, U32) PS_PAST_INT32(X, I32)
 /* clang-format on */
 
-/* The sources of `float_to_int`: a name, the type of a part, and the slot's first two indices. */
-#define PS_TRUNCATED(X) X(f32, f32, 0, 0) X(f64, f64, 0, 1) X(c64, f32, 1, 0) X(c128, f64, 1, 1)
+/* The sources of `float_to_int`. X takes a source's name, and the type that it is read as. */
+typedef enum {
+    PS_OF_F32,
+    PS_OF_F64,
+    PS_OF_C64,
+    PS_OF_C128,
+    PS_OF_BF16,
+    PS_TRUNCATED_TYPES
+} ps_truncated;
+#define PS_TRUNCATED(X) X(F32, f32) X(F64, f64) X(C64, f32) X(C128, f64) X(BF16, f32)
 
 /* Keeps 13 significant bits of a float64 and a sticky last bit: float32 holds that exactly down
  * to 2^-137, and rounding it to nearest again at 11 bits or fewer equals rounding once. */
@@ -170,15 +178,15 @@ typedef struct {
     ps_kernel *f64_to_f32_away;                             /* ties away from zero */
     /* As `convert` to nearest-even, but writing past the caches; NULL where there is none. */
     ps_kernel *convert_streaming[PS_FLOAT_LAYOUTS][PS_FLOAT_LAYOUTS];
-    ps_kernel *f32_to_power_of_two, *f64_to_power_of_two, *power_of_two_to_f32;
+    ps_kernel *f32_to_power_of_two, *f64_to_power_of_two;
+    ps_kernel *power_of_two_to_f32, *power_of_two_to_bf16;
     /* Between float32 and float64, to nearest, and between real and complex. The indices are
      * whether the source is complex, and whether its parts are float64. */
     ps_kernel *recast_part[2][2];
     ps_kernel *clamp_infinity[4];
     ps_kernel *round_f32, *round_f64; /* to a whole number; only float64 takes noise */
-    /* These truncate and clamp. The indices are whether the source is complex, whether its parts
-     * are float64, and the target's log2 size. An int32 or uint32 target has its full range. */
-    ps_kernel *float_to_int[2][2][3];
+    /* These truncate and clamp. An int32 or uint32 target has its full range. */
+    ps_kernel *float_to_int[PS_TRUNCATED_TYPES][3];
     ps_kernel *f64_to_int64;
 
     /* Moving elements. */

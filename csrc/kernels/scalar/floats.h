@@ -82,6 +82,7 @@ NARROWING(f32_to_power_of_two, u32, u8, power_of_two_32(x, &e, increment))
 
 /* The top mantissa bit makes code 0 the subnormal 2^-127, and code 255 a NaN. */
 MAP(power_of_two_to_f32, u8, u32, (uint32_t)x << 23 | ((uint32_t)x - 1 > 253 ? 0x400000u : 0))
+MAP(power_of_two_to_bf16, u8, u16, (u16)(x << 7 | ((u16)(x - 1) > 253 ? 0x40 : 0)))
 #endif
 
 /* A tie's last bit is clear, so setting it moves just the ties. It would make an infinity a NaN. */
@@ -108,6 +109,7 @@ static void install_floats(ps_kernels *table) {
     table->f64_to_power_of_two = f64_to_power_of_two;
     table->f32_to_power_of_two = f32_to_power_of_two;
     table->power_of_two_to_f32 = power_of_two_to_f32;
+    table->power_of_two_to_bf16 = power_of_two_to_bf16;
 #endif
     table->narrow_f64[1] = narrow_f64_16;
     table->narrow_f64[2] = narrow_f64_32;

@@ -72,25 +72,31 @@ PS_INLINE uint32_t uint32_of_f64(double x) {
     return (uint32_t)(int32_t)(trunc(clamped) - 0x1p31) ^ 0x80000000u;
 }
 
-#define DEFINE_TO_INT(name, part, is_complex, wide)                                                \
+/* The value of an element, or of its real part. */
+PS_INLINE float real_of_F32(const f32 *x, size_t i) { return x[i]; }
+PS_INLINE double real_of_F64(const f64 *x, size_t i) { return x[i]; }
+PS_INLINE float real_of_C64(const f32 *x, size_t i) { return x[2 * i]; }
+PS_INLINE double real_of_C128(const f64 *x, size_t i) { return x[2 * i]; }
+PS_INLINE float real_of_BF16(const u16 *x, size_t i) { return f32_from_bits((uint32_t)x[i] << 16); }
+
+#define DEFINE_TO_INT(name, part)                                                                  \
     PS_KERNEL(name##_to_int8) {                                                                    \
-        const part *x = src, low = (part)params->low, high = (part)params->high;                   \
+        const part low = (part)params->low, high = (part)params->high;                             \
         for (size_t i = 0; i < n; i++)                                                             \
-            ((u8 *)dst)[i] = (u8)truncate_##part(x[i * (1 + is_complex)], low, high);              \
+            ((u8 *)dst)[i] = (u8)truncate_##part(real_of_##name(src, i), low, high);               \
     }                                                                                              \
     PS_KERNEL(name##_to_int16) {                                                                   \
-        const part *x = src, low = (part)params->low, high = (part)params->high;                   \
+        const part low = (part)params->low, high = (part)params->high;                             \
         for (size_t i = 0; i < n; i++)                                                             \
-            ((u16 *)dst)[i] = (u16)truncate_##part(x[i * (1 + is_complex)], low, high);            \
+            ((u16 *)dst)[i] = (u16)truncate_##part(real_of_##name(src, i), low, high);             \
     }                                                                                              \
     PS_KERNEL(name##_to_int32) {                                                                   \
-        const part *x = src;                                                                       \
         if (params->low)                                                                           \
             for (size_t i = 0; i < n; i++)                                                         \
-                ((i32 *)dst)[i] = int32_of_##part(x[i * (1 + is_complex)]);                        \
+                ((i32 *)dst)[i] = int32_of_##part(real_of_##name(src, i));                         \
         else                                                                                       \
             for (size_t i = 0; i < n; i++)                                                         \
-                ((u32 *)dst)[i] = uint32_of_##part(x[i * (1 + is_complex)]);                       \
+                ((u32 *)dst)[i] = uint32_of_##part(real_of_##name(src, i));                        \
     }
 PS_TRUNCATED(DEFINE_TO_INT)
 
@@ -120,10 +126,10 @@ PS_KERNEL(f64_to_int64) {
     }
 }
 
-#define INSTALL_TO_INT(name, part, is_complex, wide)                                               \
-    table->float_to_int[is_complex][wide][0] = name##_to_int8;                                     \
-    table->float_to_int[is_complex][wide][1] = name##_to_int16;                                    \
-    table->float_to_int[is_complex][wide][2] = name##_to_int32;
+#define INSTALL_TO_INT(name, part)                                                                 \
+    table->float_to_int[PS_OF_##name][0] = name##_to_int8;                                         \
+    table->float_to_int[PS_OF_##name][1] = name##_to_int16;                                        \
+    table->float_to_int[PS_OF_##name][2] = name##_to_int32;
 
 static void install_to_integer(ps_kernels *table) {
     table->round_f32 = round_f32, table->round_f64 = round_f64;

@@ -10,7 +10,10 @@ PS_INLINE vec load_reals(const char *src, bool is_complex, bool wide) {
     return order_halves(wide ? zip_low(a, b, 8) : even_lanes(a, b));
 }
 
-PS_INLINE vec load_truncated(const char *src, bool is_complex, bool wide) {
+PS_INLINE vec load_truncated(const char *src, ps_truncated from) {
+    if (from == PS_OF_BF16) return f32_to_i32(widen_high(*(const loose_half *)src));
+    const bool is_complex = from == PS_OF_C64 || from == PS_OF_C128;
+    const bool wide = from == PS_OF_F64 || from == PS_OF_C128;
     vec first = load_reals(src, is_complex, wide);
     if (!wide) return f32_to_i32(first);
     vec second = load_reals(src + (VECTOR_BYTES << is_complex), is_complex, wide);
@@ -34,9 +37,12 @@ PS_INLINE void store_clamped(char *dst, const vec x[4], int log2_size, int64_t l
     }
 }
 
-PS_INLINE void truncate_groups(bool is_complex, bool wide, int log2_size, char *dst,
-                               const char *src, size_t n, const ps_params *params) {
-    const size_t size = (size_t)4 << wide << is_complex;
+PS_INLINE void truncate_groups(ps_truncated from, int log2_size, char *dst, const char *src,
+                               size_t n, const ps_params *params) {
+    const size_t size = from == PS_OF_BF16   ? 2
+                        : from == PS_OF_F32  ? 4
+                        : from == PS_OF_C128 ? 16
+                                             : 8;
     const int64_t low = params->low;
     const uint64_t high = params->high;
     size_t i = 0;
@@ -44,7 +50,7 @@ PS_INLINE void truncate_groups(bool is_complex, bool wide, int log2_size, char *
         for (; i + GROUP <= n; i += GROUP) {
             vec x[4], unfit = splat(0);
             EACH(k) {
-                x[k] = load_truncated(src + (i + (size_t)k * LANES) * size, is_complex, wide);
+                x[k] = load_truncated(src + (i + (size_t)k * LANES) * size, from);
                 unfit |= (vec)(x[k] == 0x80000000u);
                 if (log2_size == 2)
                     unfit |= (vec)(x[k] == INT32_MAX); /* uint32 goes on from there */
@@ -55,27 +61,21 @@ PS_INLINE void truncate_groups(bool is_complex, bool wide, int log2_size, char *
         /* Where there is one such value, more tend to follow. */
         const size_t count = PS_MIN(n - i, 8 * GROUP);
         if (count)
-            inherited.float_to_int[is_complex][wide][log2_size](
-                dst + (i << log2_size), src + i * size, count, params, NULL);
+            inherited.float_to_int[from][log2_size](dst + (i << log2_size), src + i * size, count,
+                                                    params, NULL);
         i += count;
     }
 }
 
-#define DEFINE_VECTOR_TO_INT(name, part, is_complex, wide)                                         \
-    PS_KERNEL(vector_##name##_to_int8) {                                                           \
-        truncate_groups(is_complex, wide, 0, dst, src, n, params);                                 \
-    }                                                                                              \
-    PS_KERNEL(vector_##name##_to_int16) {                                                          \
-        truncate_groups(is_complex, wide, 1, dst, src, n, params);                                 \
-    }                                                                                              \
-    PS_KERNEL(vector_##name##_to_int32) {                                                          \
-        truncate_groups(is_complex, wide, 2, dst, src, n, params);                                 \
-    }
+#define DEFINE_VECTOR_TO_INT(name, part)                                                           \
+    PS_KERNEL(vector_##name##_to_int8) { truncate_groups(PS_OF_##name, 0, dst, src, n, params); }  \
+    PS_KERNEL(vector_##name##_to_int16) { truncate_groups(PS_OF_##name, 1, dst, src, n, params); } \
+    PS_KERNEL(vector_##name##_to_int32) { truncate_groups(PS_OF_##name, 2, dst, src, n, params); }
 PS_TRUNCATED(DEFINE_VECTOR_TO_INT)
 
-#define INSTALL_VECTOR_TO_INT(name, part, is_complex, wide)                                        \
-    table->float_to_int[is_complex][wide][0] = vector_##name##_to_int8;                            \
-    table->float_to_int[is_complex][wide][1] = vector_##name##_to_int16;                           \
-    table->float_to_int[is_complex][wide][2] = vector_##name##_to_int32;
+#define INSTALL_VECTOR_TO_INT(name, part)                                                          \
+    table->float_to_int[PS_OF_##name][0] = vector_##name##_to_int8;                                \
+    table->float_to_int[PS_OF_##name][1] = vector_##name##_to_int16;                               \
+    table->float_to_int[PS_OF_##name][2] = vector_##name##_to_int32;
 
 static void install_vector_to_integer(ps_kernels *table) { PS_TRUNCATED(INSTALL_VECTOR_TO_INT) }
