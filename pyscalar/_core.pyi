@@ -18,21 +18,14 @@ from typing import (
 import numpy as np
 from numpy.typing import NDArray
 
+from ._tensors.indirect import Overflow, Rounding
+
 _T = TypeVar("_T")
 _Bool: TypeAlias = builtins.bool
 _DType: TypeAlias = dtype
 _Number: TypeAlias = complex | np.generic
 _Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
-_Rounding: TypeAlias = Literal[
-    "nearest_even",
-    "nearest_away",
-    "toward_zero",
-    "toward_positive",
-    "toward_negative",
-    "stochastic",
-]
-_Overflow: TypeAlias = Literal["default", "saturate", "raise"]
 _Specials: TypeAlias = Literal["ieee", "fn", "fnuz", "finite", "p3109"]
 
 @type_check_only
@@ -205,16 +198,16 @@ def scalar_tensor(
     dtype: object = None,
     device: object = "cpu",
     *,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "raise",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "raise",
     seed: Any = None,
 ) -> Tensor: ...
 def scalar_fill(
     x: _T,
     value: _Number,
     *,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "raise",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "raise",
     seed: Any = None,
 ) -> _T: ...
 def result_type(*operands: object, rules: Literal["torch", "numpy", "jax"] = "torch") -> dtype: ...
@@ -227,14 +220,14 @@ def config() -> dict[str, Any]: ...
 class CastOptions:
     def __new__(
         cls,
-        rounding: _Rounding | None = None,
-        overflow: _Overflow = "default",
+        rounding: Rounding | None = None,
+        overflow: Overflow = "default",
         seed: Any = None,
     ) -> Self: ...
     @property
-    def rounding(self) -> _Rounding | None: ...
+    def rounding(self) -> Rounding | None: ...
     @property
-    def overflow(self) -> _Overflow: ...
+    def overflow(self) -> Overflow: ...
     @property
     def seed(self) -> int: ...
 
@@ -292,8 +285,8 @@ def from_literal(
     dtype: object = None,
     *,
     out: None = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
     seed: Any = None,
 ) -> Tensor: ...
 @overload
@@ -302,8 +295,8 @@ def from_literal(
     dtype: object = None,
     *,
     out: _T,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
     seed: Any = None,
 ) -> _T: ...
 @overload
@@ -312,8 +305,8 @@ def astype(
     dtype: object,
     *,
     out: None = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
     seed: Any = None,
 ) -> NDArray[Any]: ...
 @overload
@@ -322,8 +315,8 @@ def astype(
     dtype: object,
     *,
     out: None = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
     seed: Any = None,
 ) -> Tensor: ...
 @overload
@@ -332,8 +325,8 @@ def astype(
     dtype: object,
     *,
     out: object = None,
-    rounding: _Rounding | None = None,
-    overflow: _Overflow = "default",
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
     seed: Any = None,
 ) -> Any: ...
 def as_tensor(x: object) -> Tensor: ...

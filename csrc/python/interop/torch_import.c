@@ -13,8 +13,9 @@ typedef struct {
     PyObject *nbytes;                                              /* of a storage */
     PyObject *count_dispatch_modes, *count_function_modes; /* make_fx traces through either */
     PyObject *is_jit_tracing;
-    PyObject *dtype_name, *narrow_integers;
-    PyObject *dtypes; /* those of ours that the table can import */
+    PyObject *is_cpu, *layout, *dtype; /* properties of a tensor */
+    PyObject *strided;
+    PyObject *their_dtypes, *our_dtypes; /* those that the table exchanges as they are */
 } torch_api;
 
 static _Atomic(const torch_api *) registered;
@@ -22,12 +23,13 @@ static _Atomic(const torch_api *) registered;
 FUNCTION(register_torch) {
     torch_api api;
     PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOOUO!O!", &PyType_Type, &api.tensor_class, &PyType_Type,
-                          &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
+    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOOO!O!O!OO!O!", &PyType_Type, &api.tensor_class,
+                          &PyType_Type, &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
                           &api.untyped_storage, &api.storage_offset, &api.nbytes,
                           &api.count_dispatch_modes, &api.count_function_modes, &api.is_jit_tracing,
-                          &api.dtype_name, &PyFrozenSet_Type, &api.narrow_integers,
-                          &PyFrozenSet_Type, &api.dtypes))
+                          &PyGetSetDescr_Type, &api.is_cpu, &PyGetSetDescr_Type, &api.layout,
+                          &PyGetSetDescr_Type, &api.dtype, &api.strided, &PyFrozenSet_Type,
+                          &api.their_dtypes, &PyFrozenSet_Type, &api.our_dtypes))
         return NULL;
     const char *name = "dlpack_exchange_api";
     const dl_exchange *table =
@@ -79,15 +81,31 @@ static bool hold_storage(const torch_api *torch, PyObject *tensor, operand *x) {
 
 /* ---- Described by torch's table ---- */
 
-/* The table gives the wrong values for lazy views, and calls sub-byte integers 8-bit ones. */
-static bool is_as_described(const torch_api *torch, PyObject *tensor, const ps_dtype *type) {
-    if (type->bits < 8 || ask(torch->is_neg, tensor)) return false;
-    if (ps_is_complex(type)) return !ask(torch->is_conj, tensor);
-    if (!ps_is_integer(type) || type->log2_size) return true;
-    PyObject *dtype = PyObject_GetAttr(tensor, torch->dtype_name);
-    const bool plain = dtype && PySet_Contains(torch->narrow_integers, dtype) == 0;
+static PyObject *read_property(PyObject *property, PyObject *tensor) {
+    return PyGetSetDescr_Type.tp_descr_get(property, tensor, NULL);
+}
+
+static bool property_is(PyObject *property, PyObject *tensor, PyObject *wanted) {
+    PyObject *value = read_property(property, tensor);
+    Py_XDECREF(value);
+    return value == wanted;
+}
+
+/* The table takes a millisecond to refuse a meta, sparse or quantized tensor, and it calls sub-byte
+ * integers 8-bit ones. */
+static bool suits_table(const torch_api *torch, PyObject *tensor) {
+    if (!property_is(torch->is_cpu, tensor, Py_True) ||
+        !property_is(torch->layout, tensor, torch->strided))
+        return false;
+    PyObject *dtype = read_property(torch->dtype, tensor);
+    const bool suits = dtype && PySet_Contains(torch->their_dtypes, dtype) == 1;
     Py_XDECREF(dtype);
-    return plain;
+    return suits;
+}
+
+/* The table gives the wrong values for these. */
+static bool is_lazy_view(const torch_api *torch, PyObject *tensor, const ps_dtype *type) {
+    return ask(torch->is_neg, tensor) || (ps_is_complex(type) && ask(torch->is_conj, tensor));
 }
 
 int acquire_from_torch(PyObject *object, operand *x) {
@@ -97,8 +115,9 @@ int acquire_from_torch(PyObject *object, operand *x) {
         return 0;
     dl_tensor described;
     if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
-        !torch->exchange->export_borrowed(object, &described) && !describe_dlpack(&described, x) &&
-        is_as_described(torch, object, x->view.dtype) && hold_storage(torch, object, x))
+        suits_table(torch, object) && !torch->exchange->export_borrowed(object, &described) &&
+        !describe_dlpack(&described, x) && !is_lazy_view(torch, object, x->view.dtype) &&
+        hold_storage(torch, object, x))
         return 1;
     /* The Python side takes the rest, and explains what it cannot. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
@@ -108,7 +127,7 @@ int acquire_from_torch(PyObject *object, operand *x) {
 
 const dl_exchange *torch_exchange_for(const ps_dtype *type) {
     const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
-    const bool known = PySet_Contains(torch->dtypes, dtype_object(type)) == 1;
+    const bool known = PySet_Contains(torch->our_dtypes, dtype_object(type)) == 1;
     return known && !ask(torch->is_jit_tracing, NULL) ? torch->exchange : NULL;
 }
 

@@ -19,7 +19,12 @@ from ..library import Framework
 _FLOAT4 = getattr(torch, "float4_e2m1fn_x2", None)
 # Every release can copy and exchange these, so data of the same item size travels as one of them.
 _CARRIERS = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
-_NARROW_INTEGERS = [f"{u}int{bits}" for u in ("", "u") for bits in range(1, 8)]
+# The dtypes that DLPack carries to and from torch as they are.
+_EXCHANGED = frozenset(
+    dtype
+    for dtype in _core.dtypes
+    if dtype.bits >= 8 and dtype is not _core.bcomplex32 and hasattr(torch, dtype.name)
+)
 # How subclasses with no plain memory give their values: DTensor, torchao's, and a pending
 # collective's result.
 _VALUE_METHODS = ("full_tensor", "get_original_weight", "dequantize", "wait")
@@ -44,13 +49,12 @@ _core.register_torch(
     torch._C._len_torch_dispatch_stack,
     torch._C._len_torch_function_stack,
     torch._C._is_tracing,
-    "dtype",
-    frozenset(getattr(torch, name, None) for name in _NARROW_INTEGERS),
-    frozenset(
-        dtype
-        for dtype in _core.dtypes
-        if dtype.bits >= 8 and dtype is not _core.bcomplex32 and hasattr(torch, dtype.name)
-    ),
+    torch._C.TensorBase.is_cpu,
+    torch._C.TensorBase.layout,
+    torch._C.TensorBase.dtype,
+    torch.strided,
+    frozenset(getattr(torch, dtype.name) for dtype in _EXCHANGED),
+    _EXCHANGED,
 )
 
 
