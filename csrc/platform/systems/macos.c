@@ -29,12 +29,12 @@ void ps_ask_for_huge_pages(PS_UNUSED void *start, PS_UNUSED size_t n_bytes) {}
 
 /* The efficiency cores count too: a thread that is done with its share helps the slower ones. */
 int ps_cpu_count(void) {
-    const int count = system_setting("hw.logicalcpu");
+    const int count = system_setting("hw.activecpu");
     return PS_MAX(count, 1);
 }
 
 int ps_cpu_quota(PS_UNUSED const char *root) { return INT_MAX; }
-bool ps_is_main_thread(void) { return pthread_main_np() == 1; }
+bool ps_is_main_thread(void) { return pthread_main_np(); }
 int ps_current_cpu(void) { return -1; }
 void ps_thread_leave_cpu(PS_UNUSED int cpu) {}
 
