@@ -12,6 +12,7 @@ enum {
     SHARED_ROWS = 128, /* rows that use a scale, so that preparing it pays off */
     SLAB = 32,
     FAR_BYTES = 1024, /* see copy_to_stage */
+    TRANSPOSED_BYTES = 16,
     CACHE_LINE = 64,
 };
 
@@ -132,8 +133,18 @@ static size_t widened_bytes(const ps_patches *p) {
     return whole_lines((size_t)p->extent[p->row_axis] << p->widen.to->log2_size);
 }
 
+/* Whether the source is a row-major matrix whose rows fall a little short of what the transposing
+ * kernels take at once. */
+static bool has_narrow_rows(const ps_patches *p) {
+    const ptrdiff_t itemsize = p->src->dtype->itemsize, row_bytes = p->size[0] * itemsize;
+    return p->rank == 2 && p->row_axis == 1 && p->extent[0] == p->size[0] && itemsize <= 2 &&
+           p->src_step[0] == itemsize && p->src_step[1] == row_bytes &&
+           row_bytes > TRANSPOSED_BYTES / 2 && row_bytes < TRANSPOSED_BYTES;
+}
+
 size_t ps_patch_bytes(const ps_patches *p) {
-    const size_t stage = is_staged(p) ? p->max_elements << p->src->dtype->log2_size : 0;
+    size_t stage = is_staged(p) ? p->max_elements << p->src->dtype->log2_size : 0;
+    if (has_narrow_rows(p)) stage = (size_t)p->extent[1] * TRANSPOSED_BYTES;
     return whole_lines(sizeof(ps_patch)) + widened_bytes(p) + whole_lines(stage);
 }
 
@@ -186,6 +197,18 @@ static void copy_to_stage(const ps_patch *patch, char *stage) {
     }
 }
 
+/* Every row but the last is taken with the start of the next, which lands past the patch. */
+static void copy_narrow_rows(const ps_patch *patch, char *stage) {
+    const ps_patches *p = patch->patches;
+    const int log2_size = p->src->dtype->log2_size;
+    const ptrdiff_t last = patch->extent[1] - 1;
+    if (last)
+        ps_copy_box(stage, patch->data_step, patch->data, p->src_step,
+                    (ptrdiff_t[]){TRANSPOSED_BYTES >> log2_size, last}, 2, log2_size);
+    ps_copy_box(stage + (last << log2_size), patch->data_step, patch->data + last * p->src_step[1],
+                p->src_step, patch->extent, 1, log2_size);
+}
+
 ps_patch *ps_open_patch(const ps_patches *p, size_t number, char *memory) {
     ps_patch *patch = (ps_patch *)memory;
     const ptrdiff_t next = locate(p, number + 1, patch->first);
@@ -207,7 +230,7 @@ ps_patch *ps_open_patch(const ps_patches *p, size_t number, char *memory) {
         patch->data_step[a] = is_staged(p) ? patch->element_step[a] << log2_size : p->src_step[a];
     if (is_staged(p)) {
         char *stage = patch->widened + widened_bytes(p);
-        copy_to_stage(patch, stage);
+        (has_narrow_rows(p) ? copy_narrow_rows : copy_to_stage)(patch, stage);
         patch->data = stage;
     }
     return patch;

@@ -265,3 +265,12 @@ def test_the_result_keeps_its_own_scales_and_zero_points(library):
     assert q.dequantize().tolist() == [[1, 2], [4, 8]]
     if library == "torch":
         assert scale.resize_(100).shape == zero.resize_(100).shape == (100,)
+
+
+@pytest.mark.parametrize(("source", "width"), [("bfloat16", 5), ("float16", 7), ("int8", 13)])
+@pytest.mark.parametrize("height", [129, 8193, 20_000])
+def test_mx_down_narrow_rows_equals_mx_along_their_transpose(source, width, height):
+    x = ps.astype(np.random.default_rng(0).normal(0, 30, (height, width)), source)
+    down, along = ps.quantize_mx(x, "int8", axis=0), ps.quantize_mx(x.T.copy(), "int8")
+    assert_same(down.data, along.data.numpy().T)
+    assert_same(down.scale, along.scale.numpy().T)
