@@ -104,10 +104,12 @@ static ps_status convert_screened(const ps_tensor *dst, const ps_tensor *src, co
         return ps_walk(dst, src, frame, work_of(c), run_conversion, c);
     if (ps_is_row_major(src) && ps_is_row_major(dst)) {
         job.dst = dst->data, job.src = src->data, job.size = (size_t)src->size;
-        const bool has_twin =
-            ps_should_stream(dst, src, true) && ps_use_streaming_stores(&c->route);
-        /* A route with no streaming twin streams through the walk's buffer. */
-        if (has_twin || !ps_should_stream(dst, src, false)) return convert_flat(&job);
+        if (ps_should_stream(dst, src, PS_STREAM_FROM_BYTES) && ps_use_streaming_stores(&c->route))
+            return convert_flat(&job);
+        /* Without a streaming twin, the walk streams in short pieces. Setting the hardware's
+         * rounding mode for each of them would cost more than that saves. */
+        if (c->route.directed_step >= 0 || !ps_should_stream(dst, src, PS_DETOUR_FROM_BYTES))
+            return convert_flat(&job);
     }
     if (ps_route_is_copy(&c->route) && !screen->from)
         return ps_walk(dst, src, NULL, work_of(c), NULL, NULL);

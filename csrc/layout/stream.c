@@ -4,16 +4,32 @@
 
 #include <stdlib.h>
 
-enum { STREAM_FROM_BYTES = 24 << 20, LINE = 64, BYTES_PER_TURN = 512 };
+enum { LINE = 64, BYTES_PER_TURN = 512, BUFFER_BYTES = 1024, BYTES_AHEAD = 2048 };
 
-/* A job that moves this much is unlikely to find its target in a cache, or to leave it there. But
- * the system clears a fresh page through the cache, and then plain stores are faster. */
-bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, bool eager) {
-    const ptrdiff_t per_element = dst->dtype->itemsize + (eager ? src->dtype->itemsize : 0);
-    if (dst->size < STREAM_FROM_BYTES / per_element || !ps_active.stream) return false;
-    if (!eager && (src->dtype->itemsize > dst->dtype->itemsize || !ps_is_row_major(src)))
-        return false;
-    return ps_is_row_major(dst) && ps_is_resident(dst->data + dst->size / 2 * dst->dtype->itemsize);
+/* A large job is unlikely to find its target in a cache, or to leave it there. But the system
+ * clears a fresh page through the cache, and then plain stores are faster. */
+bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, ptrdiff_t least_bytes) {
+    return dst->size >= least_bytes / (src->dtype->itemsize + dst->dtype->itemsize) &&
+           ps_active.stream && ps_is_row_major(dst) &&
+           ps_is_resident(dst->data + dst->size / 2 * dst->dtype->itemsize);
+}
+
+/* The pieces are short, so that reading and writing overlap. Each ends with a line of the target.
+ */
+void ps_stream_run(ps_run *run, const void *context, char *dst, const char *src, size_t n,
+                   uint64_t index, const int log2_size[2]) {
+    const int from = log2_size[PS_SRC], to = log2_size[PS_DST];
+    const size_t longest = (size_t)BUFFER_BYTES >> PS_MAX(from - 1, to);
+    _Alignas(LINE) char buffer[BUFFER_BYTES];
+    for (size_t done = 0, count; done < n; done += count) {
+        char *out = dst + (done << to);
+        const char *in = src + (done << from);
+        count = PS_MIN(longest - ((uintptr_t)out % LINE >> to), n - done);
+        for (size_t at = 0; at < count << from; at += LINE)
+            PS_PREFETCH((const void *)((uintptr_t)in + at + BYTES_AHEAD));
+        run(context, buffer, in, count, index + done);
+        ps_active.stream(out, buffer, count << to);
+    }
 }
 
 /* The cache lines of a box's source, a row at a time. A row may have gaps of less than a line. */

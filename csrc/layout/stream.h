@@ -4,16 +4,22 @@
 #define PS_STREAM_H
 
 #include "layout/loops.h"
+#include "layout/walk.h"
 
-/* Whether they pay for a job from `src` to `dst`. Then `dst` is row-major.
- *
- * `eager` is for a kernel that streams by itself, and for a job whose accesses are scattered. In
- * any other, the detour through a buffer pays only if writing is most of the work. */
-bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, bool eager);
+/* How many bytes a job must read and write in all before streaming pays. A detour through a buffer
+ * pays later, unless the job's accesses are scattered. */
+enum { PS_STREAM_FROM_BYTES = 20 << 20, PS_DETOUR_FROM_BYTES = 40 << 20 };
+
+/* Whether a job from `src` to `dst` is that large, and suits streaming. Then `dst` is row-major.
+ * Other threads may not see what was streamed until ps_active.finish_streaming. */
+bool ps_should_stream(const ps_tensor *dst, const ps_tensor *src, ptrdiff_t least_bytes);
+
+/* As `run`, but through a small buffer. `log2_size` is as in ps_plan. */
+void ps_stream_run(ps_run *run, const void *context, char *dst, const char *src, size_t n,
+                   uint64_t index, const int log2_size[2]);
 
 /* Copies the box `finished` to its target. The reads of memory would pause meanwhile, so it also
- * prefetches the source of the box `next`. Both sets of loops are used up.
- * Other threads may not see the target until ps_active.finish_streaming. */
+ * prefetches the source of the box `next`. Both sets of loops are used up. */
 void ps_stream_box(ps_loops *finished, ptrdiff_t itemsize, ps_loops *next, ptrdiff_t next_itemsize);
 
 #endif

@@ -9,13 +9,13 @@ typedef struct {
     char *dst, *src;
     ps_run *run;
     const void *context;
-    size_t outbox_bytes; /* 0 unless the target is streamed */
+    size_t outbox_bytes; /* 0 unless tiles are streamed */
     bool prefetches, copies_directly;
     ps_plan plan;
 } walk;
 
-/* The processor does not foresee a transpose's jumps from row to row of a large source. */
-enum { ROWS_AHEAD = 8 };
+/* The processor does not foresee a transpose's jumps between short stretches of a large tensor. */
+enum { SHORT_STRETCH_BYTES = 1024, ROWS_AHEAD = 8 };
 
 /* What a transpose adds to the work per element, whatever its size. */
 enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
@@ -127,6 +127,22 @@ static void stream_tiles(const void *context, size_t begin, size_t end, char *sc
     ps_active.finish_streaming();
 }
 
+/* For a walk that is one unbroken run. */
+static void stream_run(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
+    const walk *w = context;
+    const ps_plan *p = &w->plan;
+    ptrdiff_t offset[PS_INDEX + 1], n;
+    locate(p, begin, end - begin, offset, &n);
+    char *dst = w->dst + offset[PS_DST];
+    const char *src = w->src + offset[PS_SRC];
+    if (w->run)
+        ps_stream_run(w->run, w->context, dst, src, (size_t)n, (uint64_t)offset[PS_INDEX],
+                      p->log2_size);
+    else
+        ps_active.stream(dst, src, (size_t)n << p->log2_size[PS_DST]);
+    ps_active.finish_streaming();
+}
+
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
@@ -150,7 +166,6 @@ static bool gathers_rows(const ps_plan *p) {
 /* Whether a transposing tile reads from several rows, or writes in stretches too short for the
  * processor to see them coming. */
 static bool is_scattered(const ps_plan *p) {
-    enum { SHORT_STRETCH_BYTES = 1024 };
     ptrdiff_t n_bytes = 1 << p->log2_size[PS_DST];
     for (int i = 0; i < p->rank; i++) {
         const int a = p->tile_order[i];
@@ -169,10 +184,15 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.dst = dst ? dst->data : NULL, w.src = src->data, w.run = run, w.context = context;
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
-    w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] && p->is_large;
+    if (dst && p->rank == 1 && !p->stage_bytes[PS_SRC] && !p->stage_bytes[PS_DST] &&
+        ps_should_stream(dst, src, PS_DETOUR_FROM_BYTES))
+        return ps_parallel_for(p->n_tiles, p->tile_elements * work, 0, stream_run, &w);
+
+    w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
+                   p->is_large && p->tile[0] << p->log2_size[PS_SRC] <= SHORT_STRETCH_BYTES;
     /* A plain copy needs a stage only where its rows would evict each other from the cache. */
     w.copies_directly = !run && !(gathers_rows(p) && (p->is_large || p->short_axes));
-    const bool streams = dst && ps_should_stream(dst, src, is_scattered(p));
+    const bool streams = dst && is_scattered(p) && ps_should_stream(dst, src, PS_STREAM_FROM_BYTES);
     w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
     size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {

@@ -191,7 +191,7 @@ def test_packing(name, codes, packed):
     assert_same(ps.Literal(bytes.fromhex(packed), name, x.shape, packed=True), x)
 
 
-@pytest.mark.parametrize("source", ["float64", "bfloat16", "int16", "float32"])
+@pytest.mark.parametrize("source", ["float64", "bfloat16", "int16", "int64", "float32"])
 def test_a_target_larger_than_the_caches(source):
     """Such a target is written with streaming stores, once its pages are in memory."""
     x = np.resize(np.random.default_rng(0).normal(size=4099).astype(source), 7_100_003)
@@ -212,10 +212,12 @@ def test_a_transpose_larger_than_the_caches(source, shape):
     assert memory[0] == memory[-1] == 1
 
 
-def test_stochastic_rounding_of_a_transpose_larger_than_the_caches():
-    x = np.resize(np.random.default_rng(0).normal(size=4099), (1801, 1799)).T
-    cast = partial(ps.astype, dtype="float32", rounding="stochastic", seed=1)
-    assert_same(cast(x, out=np.ones(x.shape, np.float32)), cast(x.copy(order="C")))
+@pytest.mark.parametrize("order", "CF")
+def test_stochastic_rounding_into_a_target_larger_than_the_caches(order):
+    x = np.resize(np.random.default_rng(0).normal(size=4099), (1901, 1899)).copy(order)
+    cast = partial(ps.astype, x, "float32", rounding="stochastic", seed=1)
+    gapped = np.ones((1901, 1900), np.float32)[:, 1:]  # which is never streamed
+    assert_same(cast(out=np.ones(x.shape, np.float32)), cast(out=gapped))
 
 
 @pytest.mark.parametrize("view", [lambda x: x, np.transpose, lambda x: x[::-1, 1::2]])
