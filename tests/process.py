@@ -8,15 +8,18 @@ import sys
 import threading
 
 
+def windows_working_set():
+    """The most bytes that have been resident, and those that are now."""
+    counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS
+    this_process = ctypes.c_void_p(-1)
+    assert ctypes.windll.psapi.GetProcessMemoryInfo(this_process, counters, ctypes.sizeof(counters))
+    return counters[1], counters[2]
+
+
 def peak_memory():
     """The most bytes that have been resident."""
     if sys.platform == "win32":
-        counters = (ctypes.c_size_t * 9)()  # PROCESS_MEMORY_COUNTERS, whose second word is the peak
-        this_process = ctypes.c_void_p(-1)
-        assert ctypes.windll.psapi.GetProcessMemoryInfo(
-            this_process, counters, ctypes.sizeof(counters)
-        )
-        return counters[1]
+        return windows_working_set()[0]
     import resource
 
     unit = 1 if sys.platform == "darwin" else 1024

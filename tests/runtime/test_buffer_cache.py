@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import INSTRUMENTED, run_python
+from support import INSTRUMENTED, WINDOWS, run_python
 
 import pyscalar as ps
 
@@ -39,6 +39,25 @@ def test_a_freed_result_is_reused_and_then_given_back():
         print(held())
     """
     assert run_python(PRELUDE + code).stdout == "1 1 0\n"
+
+
+@pytest.mark.skipif(not WINDOWS, reason="asks Windows for the memory in use")
+def test_on_windows_too_a_freed_result_is_reused_and_then_given_back():
+    code = """
+        import time, numpy as np, pyscalar as ps
+        from process import windows_working_set
+        def held():
+            return round((windows_working_set()[1] - start) / (40 << 20))
+        ones, start = np.broadcast_to(np.uint8(1), (40 << 20,)), windows_working_set()[1]
+        ps.from_literal(ones)
+        print(held(), end=" ")
+        again = ps.from_literal(ones)
+        print(held())
+        del again
+        while held():
+            time.sleep(0.05)
+    """
+    assert run_python(code).stdout == "1 1\n"
 
 
 @linux
