@@ -18,7 +18,7 @@ from .release import PROJECT
 from .running import ROOT, pytest, require, run, together
 
 OLDEST = ["numpy==2.0.0", "ml_dtypes==0.6.0", "protobuf==5.26.0", "safetensors==0.8.0"]
-TEST_TOOLS = ["pytest", "hypothesis", "gfloat"]
+TEST_TOOLS = ["pytest", "hypothesis", "gfloat", "protobuf"]
 # What tools leave in a maintainer's checkout, and no release should hold.
 LITTER = [
     "docs/.ipynb_checkpoints/tutorial-checkpoint.ipynb",
