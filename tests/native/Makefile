@@ -52,8 +52,9 @@ $(BINDING): FLAGS += $(PYTHON_HEADERS)
 ../../build/fuzz/number/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
 
 # SIMDe maps each operation onto AVX2 where it can, and runs four times as fast under Clang.
-../../build/emulated/kernels/isa/avx512.o: CC = $(LAUNCHER) clang
-../../build/emulated/kernels/isa/avx512.o: FLAGS += -mavx2 -mf16c -mfma
+EMULATED := $(addprefix ../../build/emulated/kernels/isa/,avx512.o avx512_vbmi.o)
+$(EMULATED): CC = $(LAUNCHER) clang
+$(EMULATED): FLAGS += -mavx2 -mf16c -mfma
 
 $(OUT)/%.o: ../../csrc/%.c
 	@mkdir -p $(@D)
