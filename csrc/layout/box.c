@@ -71,11 +71,13 @@ void ps_copy_box(char *dst, const ptrdiff_t *dst_step, const char *src, const pt
     if (n_elements >= MIN_FOR_PATTERNS) {
         const ptrdiff_t per_call = transposes ? rows * columns : o.loop[strided].extent;
         const bool is_short = per_call <= PS_MAX_PATTERN;
-        const bool has_squares =
-            transposes && PS_MIN(rows, columns) << log2_size >= 16 && PS_MIN(rows, columns) > 4;
-        if (!has_squares && (transposes ? is_short : strided != along) &&
-            ps_copy_by_shuffles(&o, log2_size))
-            return;
+        const ptrdiff_t thinner = PS_MIN(rows, columns);
+        const bool has_squares = transposes && thinner > 4 && thinner << log2_size >= 16;
+        /* The kernels have loops for up to four columns, and past eight a shuffle needs as
+         * many loads as they do. */
+        const bool is_awkward =
+            transposes ? is_short || (columns > 4 && columns <= 8) : strided != along;
+        if (!has_squares && is_awkward && ps_copy_by_shuffles(&o, log2_size)) return;
         if (!has_squares && is_short && ps_copy_by_list(&o, PS_MIN(per_call, MIN_ROW), log2_size))
             return;
     }

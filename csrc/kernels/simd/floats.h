@@ -300,6 +300,17 @@ PS_INLINE void f64_to_nearest_bf16(char *dst, const char *src, size_t n, const p
     }
 }
 
+/* A group to float32, from a format whose only special code is the last, a NaN. load_byte reads
+ * that as a number above all the others. */
+PS_INLINE void decode_with_nans(char *dst, const char *src, const ps_decoding *d,
+                                const uint32_t *table) {
+    const vec largest = splat(table[0x7e]), nan = splat(table[0x7f]);
+    EACH(k) {
+        const vec x = load_byte(src + k * LANES, d, true), magnitude = magnitude_of(x);
+        vec_store(dst + k * VECTOR_BYTES, x ^ (greater(magnitude, largest) & (magnitude ^ nan)));
+    }
+}
+
 /* Every target here holds every value of a small float, so nothing rounds. */
 PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const char *src, size_t n,
                              const ps_params *params) {
@@ -311,7 +322,10 @@ PS_INLINE void decode_groups(ps_layout to, bool eight_bits, char *dst, const cha
     for (size_t i = 0; i < n; i += GROUP) {
         char *out = dst + i * layout_size(to);
         if (eight_bits && PS_UNLIKELY(any_special_byte(src + i, &d))) {
-            ps_portable.convert[PS_AS_BYTE][to](out, src + i, GROUP, params, NULL);
+            if (to == PS_AS_F32 && d.max_code == 0x7e && d.nan == 0x7f)
+                decode_with_nans(out, src + i, &d, params->table);
+            else
+                ps_portable.convert[PS_AS_BYTE][to](out, src + i, GROUP, params, NULL);
             continue;
         }
         vec x[4];

@@ -42,6 +42,25 @@ PS_INLINE void transpose_bands(char *dst, ptrdiff_t dst_pitch, const char *src, 
     }
 }
 
+/* Splits pixels of three bytes into planes. In three runs of 16 bytes, each place holds a different
+ * channel. So a channel's bytes can be merged where they are, and then put in order. */
+PS_INLINE void separate_channels(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t n) {
+    vec_u8 channel_at, first_places; /* in the first run */
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        channel_at[i] = (uint8_t)(i % 16 % 3), first_places[i] = (uint8_t)(3 * i % 16);
+    for (ptrdiff_t next = 0; next < n; next += VECTOR_BYTES) {
+        const ptrdiff_t i = PS_MIN(next, n - VECTOR_BYTES);
+        vec runs[3];
+        PS_UNROLL for (int k = 0; k < 3; k++) runs[k] = load_pieces(src + 3 * i + 16 * k, 48);
+        PS_UNROLL for (int c = 0; c < 3; c++) {
+            vec x = choose((vec)(channel_at == (uint8_t)((c + 2) % 3)), runs[1], runs[2]);
+            x = choose((vec)(channel_at == (uint8_t)c), runs[0], x);
+            vec_store(dst + c * dst_pitch + i,
+                      lookup_bytes(x, (vec)((first_places + (uint8_t)c) & 15)));
+        }
+    }
+}
+
 /* Where it can, a band makes a whole cache line. Then the line is written while it is in the L1
  * cache, however much the target's rows crowd its sets. */
 PS_INLINE void transpose_any(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
@@ -59,6 +78,8 @@ PS_INLINE void transpose_any(char *dst, ptrdiff_t dst_pitch, const char *src, pt
     } else if (VECTOR_BYTES == 32 && columns * size >= 16 && rows * size >= 16 &&
                rows > MOST_INTERLEAVED) {
         transpose_bands(dst, dst_pitch, src, src_pitch, rows, columns, size, 16);
+    } else if (size == 1 && columns == 3 && src_pitch == 3 && rows >= VECTOR_BYTES) {
+        separate_channels(dst, dst_pitch, src, rows);
     } else {
         inherited.transpose[log2_size](dst, dst_pitch, src, src_pitch, n_rows, n_columns);
     }
