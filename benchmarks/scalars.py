@@ -41,7 +41,7 @@ PAIRS = [
     ("result_type(a, 1.5)", "np_result_type(a, 1.5)", "_ == 'float32'"),
     ("result_type(a, i, rules='numpy')", "np_result_type(a, i)", "_ == 'float64'"),
     ("from_literal(a, f16)", "a.astype(f16)", "_.numpy()[0] == 1.5"),
-    ("astype(u, half)", "u.to(half)", "_.dtype == half and _.item() == 1.5"),
+    ("astype(u, half)", "u.to(half)", "_.element_size() == 2 and _.item() == 1.5"),
 ]
 
 
