@@ -38,12 +38,15 @@
 #define PS_CONVERT_LANES(vector, type) __builtin_convertvector(vector, type)
 
 #define PS_PRAGMA(text) _Pragma(#text)
-#define PS_UNROLL PS_PRAGMA(GCC unroll 16)
 
-/* Clang unrolls what it vectorizes by itself, and this hint would get in its way. */
+/* PS_UNROLL is for loops whose bounds are constant once they are inlined. Given a count, older
+ * Clangs would unroll them before that, and keep their vectors in memory. Clang also unrolls what
+ * it vectorizes by itself, and the second hint would get in its way. */
 #ifdef __clang__
+#define PS_UNROLL PS_PRAGMA(clang loop unroll(full))
 #define PS_UNROLL_VECTORIZED
 #else
+#define PS_UNROLL PS_PRAGMA(GCC unroll 16)
 #define PS_UNROLL_VECTORIZED PS_PRAGMA(GCC unroll 4)
 #endif
 
