@@ -28,7 +28,8 @@ def peak_memory():
 
 def use_the_smallest_stack():
     """For later threads: 32 KiB, or the least above that which the system allows."""
-    for kibibytes in (32, 64, 128, 256):
+    # Later Pythons keep part of the stack as a margin, and protobuf crashes inside it.
+    for kibibytes in (32, 64, 128, 256) if sys.version_info < (3, 14) else (128, 256):
         with contextlib.suppress(ValueError):
             return threading.stack_size(kibibytes << 10)
     raise AssertionError("no small stack is allowed")
