@@ -14,8 +14,8 @@ import numpy as np
 from timing import Call, duration, geometric_mean, interleaved, print_table
 
 import pyscalar as ps
-from pyscalar._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
-from pyscalar._tensors.quantized_layouts import planar_tensor
+from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
+from pyscalar._quant.layouts import planar_tensor
 
 SIDE = 4096
 SHAPE = (SIDE, SIDE)

@@ -10,7 +10,7 @@ import numpy as np
 from timing import Call, duration, geometric_mean, interleaved, machine, print_table
 
 import pyscalar as ps
-from pyscalar._quantize.recipes import RECIPES
+from pyscalar._quant.recipes import RECIPES
 
 SIDE = 4096
 F8 = "float8_e4m3fn"
@@ -76,7 +76,7 @@ def small_calls() -> None:
 def owner_of(name: str, x: np.ndarray) -> Call | None:
     """The specification of MX has no code, so torchao stands in. It lacks int8."""
     sys.path.append(str(Path(__file__).parent.parent / "tests"))
-    import recipe_owners as owners
+    from support import recipe_owners as owners
 
     recipe, weight = RECIPES[name], ps.as_tensor(x).torch()
     return {

@@ -27,8 +27,8 @@ from ._core import (
 from ._files import Checkpoint, load, save
 from ._files.xla.literal import Literal, Snapshot
 from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
-from ._quantize import quantize, quantize_mx, schemes
-from ._tensors.quantized import QuantizedTensor, quantized_tensor
+from ._quant import quantize, quantize_mx, schemes
+from ._quant.tensor import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 from ._training import fake_quantize, round_to
 

@@ -67,11 +67,11 @@ from ._formats import float_format as float_format
 from ._formats import nextafter as nextafter
 from ._formats import spacing as spacing
 from ._formats import tf32 as tf32
-from ._quantize import quantize as quantize
-from ._quantize import quantize_mx as quantize_mx
-from ._quantize import schemes as schemes
-from ._tensors.quantized import QuantizedTensor as QuantizedTensor
-from ._tensors.quantized import quantized_tensor as quantized_tensor
+from ._quant import quantize as quantize
+from ._quant import quantize_mx as quantize_mx
+from ._quant import schemes as schemes
+from ._quant.tensor import QuantizedTensor as QuantizedTensor
+from ._quant.tensor import quantized_tensor as quantized_tensor
 from ._tensors.sparse import SparseTensor as SparseTensor
 from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
 from ._training import fake_quantize as fake_quantize

@@ -14,9 +14,9 @@ import numpy as np
 from . import _core
 from ._core import Tensor
 from ._files.xla.literal import Literal
+from ._quant.tensor import QuantizedTensor, axis_and_block, wrap
 from ._tensors.devices import MetaTensor
 from ._tensors.indirect import on_host
-from ._tensors.quantized import QuantizedTensor, axis_and_block, wrap
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 
 VERSION = 2
@@ -104,14 +104,14 @@ def _quantized(
 
 
 def _planar(layout: str, arguments: Any) -> QuantizedTensor:
-    from ._tensors.quantized_layouts import planar_tensor
+    from ._quant.layouts import planar_tensor
 
     _field(_field(arguments, dict).get("scheme"), str)
     return planar_tensor(layout, **arguments)
 
 
 def _ggml(type_name: str, data: Tensor, shape: tuple[int, ...]) -> QuantizedTensor:
-    from ._tensors.quantized_ggml import ggml_tensor
+    from ._quant.ggml import ggml_tensor
 
     return ggml_tensor(type_name, data, shape)
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._core import Tensor
+from .._quant.tensor import QuantizedTensor
 from .._tensors.devices import DeviceTensor, MetaTensor
 from .._tensors.indirect import on_host
-from .._tensors.quantized import QuantizedTensor
 from .._tensors.sparse import SparseTensor
 
 # The edges of a tensor of high rank are many. Past this many, only its two ends are shown.

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import _core, _quantize
+from .. import _core, _quant
 from .._core import CastOptions, Tensor
-from .._quantize.recipes import RECIPES
+from .._quant.recipes import RECIPES
 from .._tensors.indirect import IndirectTensor, boxes, slices
 from . import folders, saving
 from .checkpoint import Checkpoint, Entry
@@ -67,7 +67,7 @@ def cast_later(name: str, entry: Entry, dtype: _core.dtype, options: CastOptions
 
 def _quantize_later(entry: Entry, scheme: str, options: CastOptions) -> Pending:
     def pieces() -> Iterator[Tensor]:
-        yield _quantize.quantize(entry.read(), scheme, rounding=options.rounding, seed=options.seed)
+        yield _quant.quantize(entry.read(), scheme, rounding=options.rounding, seed=options.seed)
 
     return Pending(entry.shape, "float32" if is_quantized(entry) else entry.kind, pieces, scheme)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _core
 from .._core import CastOptions, FloatFormat, Tensor
+from .._quant.tensor import QuantizedTensor
 from .._tensors.indirect import dense
-from .._tensors.quantized import QuantizedTensor
 
 __all__ = ["FloatFormat", "bits", "float_format", "nextafter", "spacing", "tf32"]
 

@@ -14,7 +14,7 @@ from .._interop import inputs, outputs
 from .._interop.conversion import Cast, Conversion, ElementwiseConversion
 from .._interop.protocols import is_from
 from .._interop.registry import library_of
-from .._quantize import quantize
+from .._quant import quantize
 
 
 @dataclass(frozen=True)

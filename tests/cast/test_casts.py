@@ -5,7 +5,6 @@ import warnings
 from functools import cache
 
 import numpy as np
-import oracle
 import pytest
 from support import (
     FLOATS,
@@ -17,6 +16,7 @@ from support import (
     assert_same,
     assert_same_values,
     need,
+    oracle,
     random_array,
     value_bits,
 )

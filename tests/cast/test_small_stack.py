@@ -7,7 +7,7 @@ from support import plain_build, run_python
 def test_conversions_fit_a_stack_of_32_kib():
     code = """
         import threading, numpy as np, pyscalar as ps
-        from process import use_the_smallest_stack
+        from support.process import use_the_smallest_stack
         noisy = {"rounding": "stochastic", "seed": 1}
         halves, whole = np.full((90, 90), np.inf, ">f2"), np.arange(8100).reshape(90, 90)
         sparse = ps.sparse_coo_tensor(whole.reshape(2, -1) % 9, np.ones(4050), (9, 9))

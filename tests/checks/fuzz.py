@@ -1,11 +1,12 @@
 """The fuzzers, and the inputs that they start from."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 from support import XLA_NAMES, random_array
-from xla_text import FUZZ_SEEDS
+from support.xla_text import FUZZ_SEEDS
 
 import pyscalar as ps
 
@@ -36,12 +37,13 @@ def fuzz(long):
     commands = {
         "text": [text],
         "plan": [plan, "-max_len=96"],
-        "python": [sys.executable, ROOT / "tests/fuzz_python.py"],
+        "python": [sys.executable, "-m", "checks.fuzz_python"],
         "gguf": [gguf],
         "decode": [decode, "-max_len=200"],
         "checkpoints": [
             sys.executable,
-            ROOT / "tests/fuzz_checkpoints.py",
+            "-m",
+            "checks.fuzz_checkpoints",
             "-max_len=120",
             "-len_control=0",
         ],
@@ -61,6 +63,7 @@ def fuzz(long):
                 cwd=BUILD,
                 quiet=True,
                 label=name,
+                PYTHONPATH=os.pathsep.join(map(str, (ROOT, ROOT / "tests"))),
             )
 
     runs = {

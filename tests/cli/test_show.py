@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import need
-from xla_text import HLO
+from support.xla_text import HLO
 
 import pyscalar as ps
 

@@ -3,8 +3,8 @@
 import shutil
 
 import pytest
-from checkpoint_files import STORED_SCHEMES
 from support import need
+from support.checkpoint_files import STORED_SCHEMES
 
 import pyscalar as ps
 

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-import zoo
+from support import zoo
 
 import pyscalar as ps
 from pyscalar.testing import hard_cases

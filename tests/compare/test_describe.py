@@ -2,11 +2,9 @@ import math
 from collections import Counter
 from fractions import Fraction
 
-import judging
 import numpy as np
-import oracle
 import pytest
-from support import NAMES, PARTS, random_array
+from support import NAMES, PARTS, judging, oracle, random_array
 
 import pyscalar as ps
 

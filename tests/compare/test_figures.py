@@ -4,11 +4,9 @@ reached."""
 import json
 import math
 
-import judging
 import numpy as np
-import oracle
 import pytest
-from support import MODES, NAMES, PARTS, need, random_array, run_python
+from support import MODES, NAMES, PARTS, judging, need, oracle, random_array, run_python
 
 import pyscalar as ps
 from pyscalar.testing import assert_close
@@ -250,7 +248,7 @@ def test_on_a_cluster():
 def test_memory_does_not_grow():
     code = """
         import contextlib, numpy as np, pyscalar as ps
-        from process import peak_memory
+        from support.process import peak_memory
         row = np.random.default_rng(0).standard_normal(2048, np.float32)
         expected = np.broadcast_to(row, (2048, 2048))
         rows = [ps.astype(row * 2, name) for name in ("int8", "float16")]

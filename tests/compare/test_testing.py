@@ -4,9 +4,8 @@ from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
-import oracle
 import pytest
-from support import NAMES, value_bits
+from support import NAMES, oracle, value_bits
 
 import pyscalar as ps
 from pyscalar.testing import all_values, assert_close, hard_cases, ulp_distance

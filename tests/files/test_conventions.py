@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from checkpoint_files import pack_rows, spread, write_model, write_shards
 from support import assert_same, random_array
+from support.checkpoint_files import pack_rows, spread, write_model, write_shards
 
 import pyscalar as ps
 

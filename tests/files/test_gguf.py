@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 import pytest
-from checkpoint_files import gguf_bytes, gguf_string
 from support import assert_same, need, random_array
+from support.checkpoint_files import gguf_bytes, gguf_string
 
 import pyscalar as ps
 

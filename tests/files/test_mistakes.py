@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checkpoint_files import write_model
+from support.checkpoint_files import write_model
 
 import pyscalar as ps
 

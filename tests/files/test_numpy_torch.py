@@ -7,8 +7,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from checkpoint_files import from_torch
 from support import NAMES, assert_same, need, random_array
+from support.checkpoint_files import from_torch
 
 import pyscalar as ps
 

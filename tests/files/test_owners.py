@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from checkpoint_files import STORED_SCHEMES, from_torch, write_model
 from support import need
+from support.checkpoint_files import STORED_SCHEMES, from_torch, write_model
 
 import pyscalar as ps
 

@@ -10,7 +10,6 @@ import threading
 
 import numpy as np
 import pytest
-from checkpoint_files import CODES, pack_rows, safetensors_bytes, with_header, write_shards
 from support import (
     WINDOWS,
     assert_same,
@@ -21,6 +20,7 @@ from support import (
     run_python,
     symlink,
 )
+from support.checkpoint_files import CODES, pack_rows, safetensors_bytes, with_header, write_shards
 
 import pyscalar as ps
 

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from checkpoint_files import write_model
 from support import assert_same, need, samples
+from support.checkpoint_files import write_model
 
 import pyscalar as ps
 

@@ -10,7 +10,6 @@ import stat
 
 import numpy as np
 import pytest
-from checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
 from support import (
     NAMES,
     WINDOWS,
@@ -22,6 +21,7 @@ from support import (
     random_array,
     run_python,
 )
+from support.checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
 
 import pyscalar as ps
 from pyscalar._files import saving

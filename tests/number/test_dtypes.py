@@ -2,9 +2,8 @@ import math
 
 import ml_dtypes
 import numpy as np
-import oracle
 import pytest
-from support import INTEGERS, NAMES, PARTS, WIDE_FLOATS, need, run_python
+from support import INTEGERS, NAMES, PARTS, WIDE_FLOATS, need, oracle, run_python
 
 import pyscalar as ps
 

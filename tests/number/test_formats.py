@@ -7,9 +7,7 @@ import pickle
 import random
 
 import numpy as np
-import oracle
 import pytest
-from oracle import Format
 from support import (
     FLOATS,
     MODES,
@@ -17,10 +15,12 @@ from support import (
     assert_same,
     assert_same_values,
     need,
+    oracle,
     plain_build,
     random_array,
     run_python,
 )
+from support.oracle import Format
 
 import pyscalar as ps
 
@@ -345,7 +345,7 @@ def test_bad_formats(widths, options, message):
 def test_a_small_stack_is_enough():
     run_python("""
         import threading, numpy as np, pyscalar as ps
-        from process import use_the_smallest_stack
+        from support.process import use_the_smallest_stack
         x = np.arange(300_000).reshape(500, 600).astype(">i4").T
         options = {"rounding": "stochastic", "seed": 0}
         targets = [("float8_e5m2", "float16"), (ps.tf32, "complex64")]

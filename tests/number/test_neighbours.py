@@ -1,9 +1,17 @@
 """bits, nextafter and spacing."""
 
 import numpy as np
-import oracle
 import pytest
-from support import FLOATS, NAMES, assert_same, assert_same_values, need, random_array, value_bits
+from support import (
+    FLOATS,
+    NAMES,
+    assert_same,
+    assert_same_values,
+    need,
+    oracle,
+    random_array,
+    value_bits,
+)
 
 import pyscalar as ps
 

@@ -2,9 +2,8 @@ import itertools
 import json
 
 import numpy as np
-import oracle
 import pytest
-from support import NAMES, PARTS, need, samples
+from support import NAMES, PARTS, need, oracle, samples
 
 import pyscalar as ps
 

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +14,7 @@ from support import (
     PARTS,
     WIDE_FLOATS,
     assert_same,
+    oracle,
     random_array,
     value_bits,
 )

@@ -2,11 +2,10 @@ import math
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import MODES, assert_same, assert_same_values, need, random_array
+from support import MODES, assert_same, assert_same_values, need, oracle, random_array
 
 import pyscalar as ps
 
@@ -46,7 +45,7 @@ def test_equal_to_torchao(name, rule, source):
     x = rng.standard_normal((300, 64)) * np.logspace(-30, 37, 300)[:, None]
     x[::5], x[7] = rng.integers(-32, 33, (60, 64)) / 4, 0
     x = ps.from_literal(x, source)
-    scale, data = need("recipe_owners").by_torchao(x.torch(), name, rule)
+    scale, data = need("support.recipe_owners").by_torchao(x.torch(), name, rule)
     q = ps.quantize_mx(x, name, scale_rule=rule)
     assert_same(q.scale, ps.as_tensor(scale))
     assert q.data.tobytes(packed="4_" in name) == ps.as_tensor(data).tobytes(packed=True)

@@ -1,12 +1,11 @@
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_same, assert_same_values, need, random_array
-from weights import Weights, spread
+from support import assert_same, assert_same_values, need, oracle, random_array
+from support.weights import Weights, spread
 
 import pyscalar as ps
 

@@ -7,12 +7,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from support import MODES, NAMES, assert_same, assert_same_values, need, plain_build, run_python
-from weights import F32, Weights, packed
+from support.weights import F32, Weights, packed
 
 import pyscalar as ps
-from pyscalar._tensors import quantized_ggml
-from pyscalar._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
-from pyscalar._tensors.quantized_layouts import packed_codes, packed_zero_point, planar_tensor
+from pyscalar._quant import ggml
+from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
+from pyscalar._quant.layouts import packed_codes, packed_zero_point, planar_tensor
 
 PLANAR = [
     ("fp8",),
@@ -146,7 +146,7 @@ def test_raise_names_the_first_misfit_and_writes_nothing(case):
 def test_parts_and_casts_need_no_full_size_temporary():
     code = """
         import numpy as np, pyscalar as ps
-        from process import peak_memory
+        from support.process import peak_memory
         t = ps.quantized_tensor(np.broadcast_to(np.int8(3), (1 << 20, 1 << 20)), 2.0)
         assert ps.item(t, 5, 7) == 6 and t[::1 << 18, ::-1 << 19].tolist() == [[6, 6]] * 4
         t = ps.quantized_tensor(np.broadcast_to(np.int8(3), (1 << 13, 1 << 12)), 2.0)
@@ -292,7 +292,7 @@ def test_bad_ggml_blocks(name, n_bytes, shape, message):
 
 def test_only_grid_types_need_the_gguf_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "gguf", None)
-    quantized_ggml._grid.cache_clear()
+    ggml._grid.cache_clear()
     assert ps.item(ggml_tensor("IQ4_NL", bytes(18), (32,)), 0) == 0
     t = ggml_tensor("IQ2_XS", bytes(74), (256,))
     with pytest.raises(ImportError, match="pip install gguf"):
@@ -303,7 +303,7 @@ def test_only_grid_types_need_the_gguf_package(monkeypatch):
 def test_decoding_on_a_small_stack():
     code = """
         import pickle, sys, threading, pyscalar as ps
-        from process import use_the_smallest_stack
+        from support.process import use_the_smallest_stack
         tensors = pickle.loads(bytes.fromhex(sys.argv[1]))
         tensors.append(ps.quantize_mx([-9] * 99, "float4_e2m1fn"))
 

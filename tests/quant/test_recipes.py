@@ -48,7 +48,7 @@ def test_the_list_of_recipes():
 def assert_as_compressed_tensors(x, scheme):
     need("compressed_tensors")
     theirs, ours = (
-        need("recipe_owners").by_compressed_tensors(x.torch(), scheme),
+        need("support.recipe_owners").by_compressed_tensors(x.torch(), scheme),
         ps.quantize(x, scheme),
     )
     assert (ours.scheme, ours.shape) == (scheme, x.shape)
@@ -118,7 +118,7 @@ def test_equal_to_bitsandbytes(source, shape):
     functional = need("bitsandbytes.functional")
     for x in weights(source, shape):
         (codes, state), ours = (
-            need("recipe_owners").by_bitsandbytes(x.torch()),
+            need("support.recipe_owners").by_bitsandbytes(x.torch()),
             ps.quantize(x, "nf4"),
         )
         assert stored(ours.scale) == stored(state.absmax)
@@ -136,7 +136,10 @@ def test_equal_to_gguf(scheme, source):
     special = np.random.default_rng(0).standard_normal((4, 32))
     special[0, 5], special[1, 6], special[2, 7:9], special[3, 9] = np.inf, -np.inf, np.inf, np.nan
     for x in (*weights(source), ps.from_literal(special, source)):
-        theirs, ours = need("recipe_owners").by_gguf(x.torch(), scheme), ps.quantize(x, scheme)
+        theirs, ours = (
+            need("support.recipe_owners").by_gguf(x.torch(), scheme),
+            ps.quantize(x, scheme),
+        )
         assert (ours.scheme, ours.nbytes) == (scheme, theirs.size)
         values = gguf.dequantize(theirs, gguf.GGMLQuantizationType[scheme])
         np.testing.assert_array_equal(ours.dequantize(), values)
@@ -236,7 +239,7 @@ def test_threads_and_a_small_stack_change_nothing():
     run_python("""
         from concurrent.futures import ThreadPoolExecutor
         import numpy as np, pyscalar as ps
-        from process import use_the_smallest_stack
+        from support.process import use_the_smallest_stack
 
         x = np.random.default_rng(0).standard_normal((640, 512)).astype("float16").T
 
@@ -257,7 +260,7 @@ def test_no_copy_of_the_source_is_made():
     """The source takes 256 MiB if it is made contiguous, and the three results 108 MiB."""
     run_python("""
         import numpy as np, pyscalar as ps
-        from process import peak_memory
+        from support.process import peak_memory
 
         x = np.broadcast_to(np.linspace(-1, 1, 8192, dtype=np.float32), (8192, 8192))
         before = peak_memory()

@@ -45,7 +45,7 @@ def test_a_freed_result_is_reused_and_then_given_back():
 def test_on_windows_too_a_freed_result_is_reused_and_then_given_back():
     code = """
         import time, numpy as np, pyscalar as ps
-        from process import windows_working_set
+        from support.process import windows_working_set
         def held():
             return round((windows_working_set()[1] - start) / (40 << 20))
         ones, start = np.broadcast_to(np.uint8(1), (40 << 20,)), windows_working_set()[1]

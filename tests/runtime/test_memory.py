@@ -10,8 +10,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from calls import FAILING, WATCHED, WORKING
 from support import INSTRUMENTED, run_python
+from support.calls import FAILING, WATCHED, WORKING
 
 import pyscalar as ps
 

@@ -12,7 +12,7 @@ import pyscalar as ps
 
 PRELUDE = """
         import os, signal, threading, time, numpy as np, pyscalar as ps
-        from process import Alarms
+        from support.process import Alarms
         ps.set_num_threads(3)
         x = np.arange(4_000_000) % 100
         def convert():
@@ -112,7 +112,7 @@ def test_ctrl_c_stops_a_conversion_part_way():
 def test_ctrl_c_works_after_an_import_on_another_thread():
     code = """
         import threading, numpy as np
-        from process import Alarms
+        from support.process import Alarms
         (importer := threading.Thread(target=__import__, args=["pyscalar"])).start()
         importer.join()
         import pyscalar as ps

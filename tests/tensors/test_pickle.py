@@ -7,8 +7,8 @@ import pytest
 from support import NAMES, assert_same, random_array
 
 import pyscalar as ps
-from pyscalar._tensors.quantized_ggml import ggml_tensor
-from pyscalar._tensors.quantized_layouts import planar_tensor
+from pyscalar._quant.ggml import ggml_tensor
+from pyscalar._quant.layouts import planar_tensor
 
 WORDS = np.arange(1, 17, dtype=np.int32).reshape(2, 8) * 0x01234567
 EXAMPLES = {

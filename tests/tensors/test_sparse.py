@@ -2,7 +2,6 @@ import math
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +12,7 @@ from support import (
     assert_same,
     assert_same_values,
     need,
+    oracle,
     random_array,
     run_python,
 )
@@ -448,7 +448,7 @@ def test_ctrl_c_stops_one_long_sum(call):
     """The handler runs only where the sum polls, and raises once it has done so many times."""
     code = f"""
         import numpy as np, pyscalar as ps
-        from process import Alarms
+        from support.process import Alarms
         values = np.resize(np.float64([1e300, 1, 1e-300]), 6_000_000)
         t = ps.sparse_coo_tensor(np.zeros((0, values.size), int), values, ())
         calls = []

@@ -8,8 +8,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from support import XLA_NAMES, assert_same, need, random_array, samples
-from wire import field, literal
-from xla_text import HLO, MLIR, attribute
+from support.wire import field, literal
+from support.xla_text import HLO, MLIR, attribute
 
 import pyscalar as ps
 

@@ -5,10 +5,9 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
-from support import FLOATS, NAMES, assert_same, need, random_array, value_bits
-from xla_text import attribute, mlir_type
+from support import FLOATS, NAMES, assert_same, need, oracle, random_array, value_bits
+from support.xla_text import attribute, mlir_type
 
 import pyscalar as ps
 

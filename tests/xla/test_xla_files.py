@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 from support import assert_same, need, run_python, samples
-from wire import field, literal, shape, varint
+from support.wire import field, literal, shape, varint
 
 import pyscalar as ps
 

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from support import XLA_NAMES, assert_same, need, random_array
-from wire import field, literal
+from support.wire import field, literal
 
 import pyscalar as ps
 

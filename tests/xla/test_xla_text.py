@@ -4,7 +4,6 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +14,7 @@ from support import (
     XLA_NAMES,
     assert_same,
     linux_only,
+    oracle,
     plain_build,
     random_array,
     run_python,
@@ -241,7 +241,7 @@ def test_the_rounding_direction_changes_nothing_and_is_kept():
 def test_the_deepest_literal_on_the_smallest_stack():
     code = """
         import io, pickle, threading, pyscalar as ps
-        from process import use_the_smallest_stack
+        from support.process import use_the_smallest_stack
         tie = "1.000000059604644775390625"
         leaf = "f32[" + ",".join("1" * 64) + "] " + "{" * 64 + tie + "}" * 64
         attribute = "dense<" + "[" * 64 + "1e-40" + "]" * 64 + "> : tensor<" + "1x" * 64 + "f32>"

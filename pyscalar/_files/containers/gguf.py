@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from ... import _core
-from ..._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
+from ..._quant.ggml import GGML_TYPES, ggml_tensor
 from ..checkpoint import Checkpoint, Entry
 from ..downloads import check_downloaded
 from .contents import Contents, MissingShardError, count_elements, naming

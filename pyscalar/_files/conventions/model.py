@@ -7,7 +7,7 @@ from typing import Any
 
 from ... import _core
 from ..._core import Tensor
-from ..._tensors.quantized_layouts import planar_tensor
+from ..._quant.layouts import planar_tensor
 from ..checkpoint import Entry
 from ..containers.safetensors import Float4Entry
 

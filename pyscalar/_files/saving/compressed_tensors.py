@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._tensors.quantized import QuantizedTensor
-from ..._tensors.quantized_layouts import Stored, packed_codes, packed_zero_point
+from ..._quant.layouts import Stored, packed_codes, packed_zero_point
+from ..._quant.tensor import QuantizedTensor
 from .. import conventions
 from ..conventions.model import WIDE_FLOATS, module_of
 from ..linear_layers import output_head

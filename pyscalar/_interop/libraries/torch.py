@@ -9,9 +9,9 @@ import torch
 
 from ... import _core
 from ..._core import Tensor
+from ..._quant.tensor import TORCH_STORAGE, quantized_tensor
 from ..._tensors.devices import DeviceTensor, MetaTensor
 from ..._tensors.indirect import on_host
-from ..._tensors.quantized import TORCH_STORAGE, quantized_tensor
 from ..._tensors.sparse import from_axes, sparse_coo_tensor
 from ..conversion import Conversion
 from ..library import Framework

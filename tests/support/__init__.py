@@ -17,7 +17,7 @@ import pytest
 
 import pyscalar as ps
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 INTEGERS = [f"{u}int{bits}" for u in ("", "u") for bits in (1, 2, 4, 8, 16, 32, 64)]
 FLOAT8 = ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e4m3", "e3m4", "e4m3b11fnuz", "e8m0fnu"]
@@ -111,7 +111,7 @@ def assert_same_values(actual, expected, message=""):
 def run_python(code, *arguments, check=True, **environment):
     """Runs code in a new interpreter. A variable set to None is removed.
 
-    The code may import `process`, from this folder.
+    The code may import from `support`.
     """
     paths = [*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT / "tests")]
     defaults = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PYTHONIOENCODING": "utf-8"}

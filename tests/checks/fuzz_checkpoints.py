@@ -14,7 +14,7 @@ from pathlib import Path
 import atheris
 import ml_dtypes
 import numpy as np
-from checkpoint_files import gguf_bytes, gguf_string, safetensors_bytes, write_model
+from support.checkpoint_files import gguf_bytes, gguf_string, safetensors_bytes, write_model
 
 with atheris.instrument_imports(include=["pyscalar"]):
     import pyscalar as ps

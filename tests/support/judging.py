@@ -4,8 +4,8 @@ import math
 from fractions import Fraction
 
 import ml_dtypes
-import oracle
-from support import INTEGERS
+
+from support import INTEGERS, oracle
 
 
 def is_whole(format):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pyscalar._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
-from pyscalar._tensors.quantized_layouts import planar_tensor
+from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
+from pyscalar._quant.layouts import planar_tensor
 
 F32 = np.float32
 E2M1 = np.arange(16, dtype=np.uint8).view("float4_e2m1fn").astype(F32)

@@ -7,7 +7,11 @@ import operator
 from .. import _core
 from .._core import CastOptions, Tensor
 from .._tensors.indirect import Rounding, Seed, dense
-from .._tensors.quantized import (
+from .ggml import GGML_TYPES, ggml_tensor
+from .layouts import planar_tensor
+from .recipes import RECIPES, Block
+from .sources import Grouping, grouping, require_codes
+from .tensor import (
     TORCH_STORAGE,
     Arrays,
     QuantizedTensor,
@@ -16,10 +20,6 @@ from .._tensors.quantized import (
     from_source,
     warn_of_e8m0_bytes,
 )
-from .._tensors.quantized_ggml import GGML_TYPES, ggml_tensor
-from .._tensors.quantized_layouts import planar_tensor
-from .._tensors.quantized_sources import Grouping, grouping, require_codes
-from .recipes import RECIPES, Block
 
 MX_ELEMENTS = (
     "float8_e4m3fn",

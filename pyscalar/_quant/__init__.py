@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .._tensors.indirect import Rounding, Seed
-from .._tensors.quantized import QuantizedTensor
 from .recipes import RECIPES
+from .tensor import QuantizedTensor
 
 __all__ = ["quantize", "quantize_mx", "schemes"]
 

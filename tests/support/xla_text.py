@@ -1,6 +1,7 @@
 """HLO and MLIR text, as inputs for the tests and the fuzzers."""
 
 import numpy as np
+
 from support import PARTS
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from .. import _core
 from .._core import Tensor
-from .indirect import on_host
-from .quantized import QuantizedTensor, from_source
-from .quantized_sources import Slices, Source, reshaped
+from .._tensors.indirect import on_host
+from .sources import Slices, Source, reshaped
+from .tensor import QuantizedTensor, from_source
 
 
 class GgmlType(NamedTuple):

@@ -11,8 +11,8 @@ from typing import Any
 
 from .. import _core
 from .._core import Tensor
-from .indirect import IndirectTensor, dense, on_host
-from .quantized_sources import (
+from .._tensors.indirect import IndirectTensor, dense, on_host
+from .sources import (
     PLAINLY,
     Block,
     Grouping,

@@ -11,7 +11,7 @@ with atheris.instrument_imports(include=["pyscalar"]):
     from pyscalar import _pickle
     from pyscalar._files import loading  # noqa: F401
     from pyscalar._files.xla import snapshots  # noqa: F401
-    from pyscalar._tensors.quantized_layouts import planar_tensor
+    from pyscalar._quant.layouts import planar_tensor
 
 KINDS = [(version, kind) for version, readers in _pickle._READERS.items() for kind in readers]
 NAMES = [dtype.name for dtype in ps.dtypes]

@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._core import Tensor
-from .indirect import on_host
-from .quantized import QuantizedTensor, axis_and_block, block_length, from_source
-from .quantized_sources import (
+from .._tensors.indirect import on_host
+from .sources import (
     PLAINLY,
     Packing,
     Plane,
@@ -28,6 +27,7 @@ from .quantized_sources import (
     reshaped,
     stored_bytes,
 )
+from .tensor import QuantizedTensor, axis_and_block, block_length, from_source
 
 
 class Layout(NamedTuple):

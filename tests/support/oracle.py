@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+
 from support import INTEGERS, PARTS
 
 E8M0 = "float8_e8m0fnu"
