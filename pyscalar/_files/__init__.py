@@ -7,8 +7,9 @@ from typing import Any, BinaryIO
 
 from .. import _core
 from .checkpoint import Checkpoint
+from .xla.literal import Literal, Snapshot
 
-__all__ = ["Checkpoint", "load", "save"]
+__all__ = ["Checkpoint", "Literal", "Snapshot", "load", "save"]
 
 
 def load(
