@@ -75,9 +75,9 @@ static void add_products(const job *j, ps_figures *f, ps_block *b) {
     const ps_tensor *const *inputs = j->judge.inputs;
     const ps_factors a = {b->actual, b->actual_extent, ps_mantissa_bits_of(inputs[0]->dtype)};
     const ps_factors e = {b->expected, b->expected_extent, ps_mantissa_bits_of(inputs[1]->dtype)};
-    ps_total_add_block(&f->sums[PS_ACTUAL_SQUARES], &a, &a, b->padded, b->spare);
-    ps_total_add_block(&f->sums[PS_EXPECTED_SQUARES], &e, &e, b->padded, b->spare);
-    ps_total_add_block(&f->sums[PS_PRODUCTS], &a, &e, b->padded, b->spare);
+    ps_exact_add_block(&f->sums[PS_ACTUAL_SQUARES], &a, &a, b->padded, b->spare);
+    ps_exact_add_block(&f->sums[PS_EXPECTED_SQUARES], &e, &e, b->padded, b->spare);
+    ps_exact_add_block(&f->sums[PS_PRODUCTS], &a, &e, b->padded, b->spare);
 }
 
 static void add_ordinary(const job *j, ps_figures *f, ps_block *b, uint64_t first_index) {
@@ -89,7 +89,7 @@ static void add_ordinary(const job *j, ps_figures *f, ps_block *b, uint64_t firs
     add_products(j, f, b);
     if (!f->exact_products) {
         const ps_factors d = {differences, ps_active.compare.extent(differences, n), 52};
-        ps_total_add_block(&f->sums[PS_ERROR_SQUARES], &d, &d, n, b->spare);
+        ps_exact_add_block(&f->sums[PS_ERROR_SQUARES], &d, &d, n, b->spare);
     }
 
     if (!b->n_mismatches || !would_rank(f, (ps_offender){m.max_ulp_error, first_index})) return;
@@ -112,11 +112,11 @@ static void add_example(ps_figures *f, const ps_example *example) {
     for (int k = 0; k < 2; k++) {
         const double a = p->actual[k], e = p->expected[k], error = d->difference[k];
         if (a == 0 && e == 0) continue;
-        ps_total_add(&f->sums[PS_ACTUAL_SQUARES], a, a, 0);
-        ps_total_add(&f->sums[PS_EXPECTED_SQUARES], e, e, 0);
-        ps_total_add(&f->sums[PS_PRODUCTS], a, e, 0);
+        ps_exact_add_rounded(&f->sums[PS_ACTUAL_SQUARES], a, a, 0);
+        ps_exact_add_rounded(&f->sums[PS_EXPECTED_SQUARES], e, e, 0);
+        ps_exact_add_rounded(&f->sums[PS_PRODUCTS], a, e, 0);
         if (!f->exact_products)
-            ps_total_add(&f->sums[PS_ERROR_SQUARES], error, error, 2 * d->scale);
+            ps_exact_add_rounded(&f->sums[PS_ERROR_SQUARES], error, error, 2 * d->scale);
     }
 }
 
@@ -193,7 +193,7 @@ static void merge(PS_UNUSED const void *context, void *state, const void *other_
     f->nonfinite += other->nonfinite;
     f->bad_atol |= other->bad_atol;
     merge_measures(&f->measures, &other->measures);
-    for (int kind = 0; kind < PS_SUMS; kind++) ps_total_merge(&f->sums[kind], &other->sums[kind]);
+    for (int kind = 0; kind < PS_SUMS; kind++) ps_exact_merge(&f->sums[kind], &other->sums[kind]);
     for (int i = 0; i < other->n_worst; i++) rank(f, other->worst[i]);
 }
 

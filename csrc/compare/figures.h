@@ -4,7 +4,7 @@
 #define PS_FIGURES_H
 
 #include "compare/blocks.h"
-#include "compare/total.h"
+#include "number/exact.h"
 
 enum { PS_WORST = 10 };
 
@@ -29,7 +29,7 @@ typedef struct {
     bool bad_atol;
     ps_measures measures; /* of the finite pairs, but for `became_zero` */
     bool exact_products;  /* float64 holds the product of any two of the values */
-    ps_total sums[PS_SUMS];
+    ps_exact_sum sums[PS_SUMS];
     int n_worst;
     ps_offender worst[PS_WORST]; /* by falling severity, and then by index */
 } ps_figures;

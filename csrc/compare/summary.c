@@ -40,8 +40,8 @@ static void add_value(ps_summary *s, double x) {
     }
     add_range(s, x, x);
     ++*(x == 0 ? &s->zeros : &s->binades[ilogb(x) - PS_LOWEST_EXPONENT]);
-    ps_total_add(&s->sum, x, 1, 0);
-    ps_total_add(&s->squares, x, x, 0);
+    ps_exact_add_rounded(&s->sum, x, 1, 0);
+    ps_exact_add_rounded(&s->squares, x, x, 0);
 }
 
 /* Takes the values that are not ordinary out of a block, and returns how many are left. */
@@ -80,8 +80,8 @@ static void add_block(ps_summary *s, double *values, size_t n, int mantissa_bits
     s->zeros += zeros;
     n = pad(values, n, 0);
     const ps_factors x = {values, extent, mantissa_bits};
-    ps_total_add_block(&s->sum, &x, NULL, n, rest);
-    ps_total_add_block(&s->squares, &x, &x, n, rest);
+    ps_exact_add_block(&s->sum, &x, NULL, n, rest);
+    ps_exact_add_block(&s->squares, &x, &x, n, rest);
 }
 
 /* 64-bit integers are widened with a sticky last bit, which keeps their binades. This adds what
@@ -97,7 +97,7 @@ static void add_low_bits(const ps_tensor *t, ps_summary *s, const char *stored,
         s->high_bits = PS_MAX(s->high_bits, bits ^ sign);
         dropped += (int64_t)(bits - (sign ? (uint64_t)(int64_t)values[i] : (uint64_t)values[i]));
     }
-    ps_total_add(&s->sum, (double)dropped, 1, 0);
+    ps_exact_add_rounded(&s->sum, (double)dropped, 1, 0);
 }
 
 static void visit(const void *context, void *state, const ps_tile *tile, void *scratch) {
@@ -121,8 +121,8 @@ static void merge(PS_UNUSED const void *context, void *state, const void *other_
     const ps_summary *other = other_state;
     s->zeros += other->zeros, s->nans += other->nans, s->infinities += other->infinities;
     for (int i = 0; i < PS_BINADES; i++) s->binades[i] += other->binades[i];
-    ps_total_merge(&s->sum, &other->sum);
-    ps_total_merge(&s->squares, &other->squares);
+    ps_exact_merge(&s->sum, &other->sum);
+    ps_exact_merge(&s->squares, &other->squares);
     add_range(s, other->low, other->high);
     s->low_bits = PS_MIN(s->low_bits, other->low_bits);
     s->high_bits = PS_MAX(s->high_bits, other->high_bits);

@@ -1,61 +1,9 @@
 /* A float sum is first tried in two doubles. The rare one that they cannot hold, or that meets an
- * infinity or a NaN, is done again in an integer that is wide enough for any. */
+ * infinity or a NaN, is done again as a ps_exact_sum. */
 #include "number/sum.h"
 
+#include "number/exact.h"
 #include "runtime/pool.h"
-
-/* A two's complement integer in units of 2^LOWEST, wide enough for 2^63 of any float. */
-enum { LOWEST = -1152, N_WORDS = 36 };
-
-typedef struct {
-    uint64_t words[N_WORDS];
-    ps_real special; /* the sum of the infinities and NaNs, or else of the zeros */
-} accumulator;
-
-static void add_word(uint64_t *words, int at, uint64_t amount, bool negative) {
-    for (; amount && at < N_WORDS; at++) {
-        uint64_t before = words[at];
-        words[at] = negative ? before - amount : before + amount;
-        amount = negative ? words[at] > before : words[at] < before;
-    }
-}
-
-static void add(accumulator *sum, const ps_real *value) {
-    ps_real *special = &sum->special;
-    if (value->category == PS_FINITE) {
-        int place = value->exponent - 63 - LOWEST, shift = place % 64;
-        add_word(sum->words, place / 64, value->significand << shift, value->negative);
-        add_word(sum->words, place / 64 + 1, value->significand >> 1 >> (63 - shift),
-                 value->negative);
-    }
-    if (special->category == PS_NAN || value->category == PS_NAN) {
-        *special = (ps_real){.category = PS_NAN};
-    } else if (value->category == PS_INFINITE) {
-        bool cancels = special->category == PS_INFINITE && special->negative != value->negative;
-        *special = cancels ? (ps_real){.category = PS_NAN} : *value;
-    } else if (special->category == PS_ZERO) {
-        special->negative &= value->category == PS_ZERO && value->negative;
-    }
-}
-
-static ps_real total(accumulator *sum) {
-    if (sum->special.category != PS_ZERO) return sum->special;
-    uint64_t *words = sum->words;
-    bool negative = words[N_WORDS - 1] >> 63;
-    if (negative) {
-        for (int i = 0; i < N_WORDS; i++) words[i] = ~words[i];
-        add_word(words, 0, 1, false);
-    }
-    int top = N_WORDS - 1;
-    while (top && !words[top]) top--;
-    if (!top) return sum->special; /* no float has a bit in the lowest word */
-    ps_real value = ps_real_from(negative, words[top], LOWEST + 64 * top);
-    int shift = ps_leading_zeros(words[top]);
-    value.significand |= words[top - 1] >> 1 >> (63 - shift);
-    value.tail = words[top - 1] << shift;
-    for (int i = 0; i < top - 1; i++) value.tail |= words[i] != 0;
-    return value;
-}
 
 /* The rows to add, as real numbers. */
 typedef struct {
@@ -77,14 +25,14 @@ PS_INLINE ps_status take_steps(terms *t, size_t n) {
 
 static PS_NOINLINE ps_status sum_long(terms *t, size_t column, uint64_t *bits) {
     const int log2_size = t->type->log2_size;
-    accumulator sum = {.special = {.category = PS_ZERO, .negative = true}};
+    ps_exact_sum sum = {0};
     for (size_t i = 0; i < t->n; i++) {
         PS_TRY(take_steps(t, 1));
         const ps_real value =
             ps_decode(t->type, ps_load_bits(term_at(t, i, column, log2_size), log2_size));
-        add(&sum, &value);
+        ps_exact_add(&sum, &value);
     }
-    const ps_real value = total(&sum);
+    const ps_real value = ps_exact_value(&sum);
     ps_encode(t->type, &value, PS_NEAREST_EVEN, false, 0, bits);
     return PS_OK;
 }
@@ -125,7 +73,8 @@ PS_INLINE ps_status sum_floats(terms *t, char *dst, size_t first, size_t count, 
             const double error = ps_rounding_error(high[c], value, new_high);
             const double new_low = low[c] + error;
             lost[c] += __builtin_fabs(ps_rounding_error(low[c], error, new_low));
-            high[c] = new_high, low[c] = new_low;
+            high[c] = new_high;
+            low[c] = new_low;
         }
     }
     for (size_t c = 0; c < count; c++) {

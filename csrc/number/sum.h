@@ -1,4 +1,4 @@
-/* Exact sums. */
+/* Sums of stored elements, rounded once, and the short cuts that spare most a ps_exact_sum. */
 #ifndef PS_SUM_H
 #define PS_SUM_H
 

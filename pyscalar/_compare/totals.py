@@ -3,8 +3,8 @@
 import math
 from decimal import Context, Decimal
 
-# A total counts units of 2**-UNIT_BITS; see csrc/compare/total.h.
-UNIT_BITS = 2240
+# A total counts units of 2**-UNIT_BITS; see csrc/number/exact.h.
+UNIT_BITS = 2304
 _DIGITS = Context(prec=40)
 
 

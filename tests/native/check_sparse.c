@@ -1,8 +1,12 @@
 /* check_sparse ISA: making a sparse matrix dense, against sums in integers. Every stored form is
- * tried at lengths around a vector's and a block's, with its arrays against unreadable pages. */
+ * tried at lengths around a vector's and a block's, with its arrays against unreadable pages.
+ * The exact sum behind it is held to the C library's fma. */
 #include "harness.h"
 
+#include "number/exact.h"
 #include "sparse/sparse.h"
+
+#include <math.h>
 
 enum { MOST = 30000, MOST_CELLS = 200 * 300 };
 static fenced fences[4];
@@ -86,12 +90,43 @@ static void check_forms(ptrdiff_t height, ptrdiff_t width, size_t n) {
                 check_matrix((matrix){{height, width}, n, types[i], log2_index_size, axis});
 }
 
+static double random_double(void) {
+    static const double specials[] = {0.0, -0.0, INFINITY, -INFINITY, NAN, 0x1p-1074, 1};
+    if (!random_below(8)) return specials[random_below(PS_COUNT(specials))];
+    const int exponent = random_below(2) ? (int)random_below(2100) - 1140 : -(int)random_below(99);
+    return ldexp((double)(int64_t)random_bits(), exponent);
+}
+
+static void check_exact_sum(void) {
+    const ps_dtype *type = PS_TYPE(FLOAT64);
+    const double x[] = {random_double(), random_double(), random_double(), 0x1.23456789abcdep1023};
+    ps_real terms[4];
+    for (int i = 0; i < 4; i++) terms[i] = ps_decode(type, ps_load_bits(&x[i], 3));
+    ps_exact_sum sum = {0}, other = {0};
+    ps_exact_add_product(&sum, &terms[0], &terms[1]);
+    ps_exact_add(&other, &terms[2]);
+    const double wanted = fma(x[0], x[1], x[2]);
+    if (wanted != 0) { /* a product far beyond float64 comes and goes */
+        ps_real negated = terms[3];
+        negated.negative = true;
+        ps_exact_add_product(&sum, &terms[3], &negated);
+        ps_exact_add_product(&other, &terms[3], &terms[3]);
+    }
+    ps_exact_merge(&sum, &other);
+    const ps_real value = ps_exact_value(&sum);
+    uint64_t bits;
+    ps_encode(type, &value, PS_NEAREST_EVEN, false, 0, &bits);
+    REQUIRE(isnan(wanted) ? value.category == PS_NAN : bits == ps_load_bits(&wanted, 3),
+            "%a * %a + %a", x[0], x[1], x[2]);
+}
+
 int main(int argc, char **argv) {
     REQUIRE(argc > 1 && use_isa(argv[1]), "no such instruction set here");
     ps_set_num_threads(3);
     for (int i = 0; i < 4; i++) fences[i] = new_fenced(8 * MOST_CELLS);
     for (size_t n = 0; n <= 70; n++) check_forms(3, 4, n), check_forms(13, 11, n);
     for (size_t n = 1023; n <= 1025; n++) check_forms(5, 6, n), check_forms(50, 60, n);
+    for (int i = 0; i < 100000; i++) check_exact_sum();
     check_forms(20, 30, MOST);
     check_forms(200, 300, MOST);
     printf("%s: every sparse sum is exact\n", argv[1]);

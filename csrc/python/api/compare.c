@@ -124,9 +124,10 @@ static PyObject *figures_object(const ps_comparison *c, const ps_figures *f) {
     const ps_measures *m = &f->measures;
     return Py_BuildValue("(KKKKL)(ddd)(y#y#y#y#)iN", f->mismatches, f->nonfinite, m->became_zero,
                          m->inexact, (long long)(m->larger - m->smaller), m->max_abs, m->max_rel,
-                         m->max_ulp_error, BYTES_OF(f->sums[PS_ACTUAL_SQUARES]),
-                         BYTES_OF(f->sums[PS_EXPECTED_SQUARES]), BYTES_OF(f->sums[PS_PRODUCTS]),
-                         BYTES_OF(f->sums[PS_ERROR_SQUARES]), f->exact_products, worst);
+                         m->max_ulp_error, BYTES_OF(f->sums[PS_ACTUAL_SQUARES].words),
+                         BYTES_OF(f->sums[PS_EXPECTED_SQUARES].words),
+                         BYTES_OF(f->sums[PS_PRODUCTS].words),
+                         BYTES_OF(f->sums[PS_ERROR_SQUARES].words), f->exact_products, worst);
 }
 
 static PyObject *strata_object(const ps_sample *sample) {
@@ -163,8 +164,8 @@ static PyObject *summary_object(const ps_dtype *type, const ps_summary *s) {
     } else {
         range = Py_BuildValue("dd", s->low, s->high);
     }
-    return Py_BuildValue("(KKK)Ny#y#y#", s->zeros, s->nans, s->infinities, range, BYTES_OF(s->sum),
-                         BYTES_OF(s->squares), BYTES_OF(s->binades));
+    return Py_BuildValue("(KKK)Ny#y#y#", s->zeros, s->nans, s->infinities, range,
+                         BYTES_OF(s->sum.words), BYTES_OF(s->squares.words), BYTES_OF(s->binades));
 }
 
 /* ---- The passes ---- */
