@@ -16,6 +16,7 @@ from timing import Call, duration, geometric_mean, interleaved, print_table
 import pyscalar as ps
 from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
 from pyscalar._quant.layouts import planar_tensor
+from pyscalar._quant.schemes import SCHEMES as ROWS
 
 SIDE = 4096
 SHAPE = (SIDE, SIDE)
@@ -34,12 +35,18 @@ def _scales(dtype: str, *shape: int) -> np.ndarray:
 
 def _fp8(**options: object) -> ps.QuantizedTensor:
     codes = (_codes("uint8", *SHAPE) & 0xF7).view("float8_e4m3fn")  # never NaN
-    return planar_tensor("plain", codes, scheme="FP8", **options)
+    return planar_tensor("plain", codes, scheme=ROWS["fp8"], **options)
+
+
+def _int8(name: str) -> ps.QuantizedTensor:
+    codes, scale = _codes("int8", *SHAPE), _scales("float32", SIDE)
+    return planar_tensor("plain", codes, scale, scheme=ROWS[name])
 
 
 def _integers(layout: str, bits: int, group: int, reordered: bool = False) -> ps.QuantizedTensor:
     n_groups, n_words = SIDE // group, SIDE * bits // 32
-    options = {"scheme": layout, "bits": bits, "block": group}
+    name = f"int{bits}_group" if layout == "packed" else f"{layout}_int{bits}"
+    options = {"scheme": ROWS[name], "block": group}
     if layout in ("packed", "mlx"):
         codes, scale = _codes("int32", SIDE, n_words), _scales("bfloat16", SIDE, n_groups)
         options["bias"] = -scale if layout == "mlx" else None
@@ -49,16 +56,17 @@ def _integers(layout: str, bits: int, group: int, reordered: bool = False) -> ps
         options["zero_point"] = _codes("int32", n_groups, n_words)
     if reordered:
         options["groups"] = RNG.permutation(SIDE).astype(np.int32) // group
-    return planar_tensor(layout, codes, scale, **options)
+    return planar_tensor("packed" if layout == "mlx" else layout, codes, scale, **options)
 
 
-def _fp4(layout: str, block: int) -> ps.QuantizedTensor:
+def _fp4(layout: str, name: str) -> ps.QuantizedTensor:
+    block = ROWS[name].block
     codes = _codes("uint8", SIDE, SIDE // 2)
     scale = _scales("float8_e8m0fnu" if block == 32 else "float8_e4m3fn", SIDE, SIDE // block)
     if layout == "gpt_oss":
         codes, scale = codes.reshape(1, SIDE, -1, 16), scale[None]
     overall = None if block == 32 else np.float32([77])
-    return planar_tensor(layout, codes, scale, scheme="FP4", block=block, global_scale=overall)
+    return planar_tensor(layout, codes, scale, scheme=ROWS[name], block=block, global_scale=overall)
 
 
 def _nf4(double: bool) -> ps.QuantizedTensor:
@@ -67,7 +75,7 @@ def _nf4(double: bool) -> ps.QuantizedTensor:
     nested = (_scales("float32", n_blocks // 256), _scales("float32", 256), 256, 0.1)
     options = {"table": _scales("float32", 16), "nested": nested if double else None}
     codes = _codes("uint8", SIDE * SIDE // 2)
-    return planar_tensor("bnb4", codes, scale, scheme="nf4", shape=SHAPE, block=64, **options)
+    return planar_tensor("bnb4", codes, scale, scheme=ROWS["nf4"], shape=SHAPE, block=64, **options)
 
 
 def _ggml(name: str) -> ps.QuantizedTensor:
@@ -85,7 +93,7 @@ def _by_compressed_tensors(t: ps.QuantizedTensor) -> Call:
     from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
     from compressed_tensors.quantization import QuantizationArgs, dequantize
 
-    codes, scale = t._source.arguments["codes"].torch(), ps.from_literal(t.scale, "float32").torch()
+    codes, scale = t._storage.parts["codes"].torch(), ps.from_literal(t.scale, "float32").torch()
     overall = None if t.global_scale is None else t.global_scale.torch()
     if t.block is None:
         strategy = {"strategy": "tensor" if t.axis is None else "channel"}
@@ -113,7 +121,7 @@ def _by_transformers(t: ps.QuantizedTensor) -> Call:
     import torch
     from transformers.integrations import finegrained_fp8, mxfp4
 
-    codes, scale = (t._source.arguments[name].torch() for name in ("codes", "scale"))
+    codes, scale = (t._storage.parts[name].torch() for name in ("codes", "scale"))
     if t.dtype == "float4_e2m1fn":
         decode = mxfp4.convert_moe_packed_tensors
         return partial(decode, codes, scale.view(torch.uint8), dtype=torch.float32)
@@ -140,12 +148,12 @@ SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
         lambda: _fp8(scale=_scales("float8_e8m0fnu", SIDE, SIDE // 32), block=32),
         _by_compressed_tensors,
     ),
-    "MXFP4": (partial(_fp4, "fp4", 32), _by_compressed_tensors),
-    "NVFP4, compressed-tensors": (partial(_fp4, "fp4", 16), _by_compressed_tensors),
-    "NVFP4, ModelOpt": (partial(_fp4, "modelopt_fp4", 16), None),
-    "MXFP4, gpt-oss": (partial(_fp4, "gpt_oss", 32), _by_transformers),
+    "MXFP4": (partial(_fp4, "fp4", "mxfp4"), _by_compressed_tensors),
+    "NVFP4, compressed-tensors": (partial(_fp4, "fp4", "nvfp4"), _by_compressed_tensors),
+    "NVFP4, ModelOpt": (partial(_fp4, "fp4", "nvfp4_modelopt"), None),
+    "MXFP4, gpt-oss": (partial(_fp4, "gpt_oss", "mxfp4"), _by_transformers),
     "int8 per channel": (
-        lambda: planar_tensor("plain", _codes("int8", *SHAPE), _scales("float32", SIDE), scheme=""),
+        partial(_int8, "int8_channel"),
         _by_compressed_tensors,
     ),
     "int4 in groups": (partial(_integers, "packed", 4, 128), _by_compressed_tensors),
@@ -156,7 +164,7 @@ SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
     "bitsandbytes 4 bits": (partial(_nf4, False), None),
     "bitsandbytes 4 bits, double": (partial(_nf4, True), None),
     "bitsandbytes int8": (
-        lambda: planar_tensor("bnb8", _codes("int8", *SHAPE), _scales("float32", SIDE), scheme=""),
+        partial(_int8, "bnb_int8"),
         None,
     ),
     **{f"MLX {b} bits": (partial(_integers, "mlx", b, 64), None) for b in (3, 4, 6, 8)},

@@ -10,7 +10,7 @@ import numpy as np
 from timing import Call, duration, geometric_mean, interleaved, machine, print_table
 
 import pyscalar as ps
-from pyscalar._quant.recipes import RECIPES
+from pyscalar._quant.schemes import RECIPES
 
 SIDE = 4096
 F8 = "float8_e4m3fn"
@@ -80,11 +80,14 @@ def owner_of(name: str, x: np.ndarray) -> Call | None:
 
     recipe, weight = RECIPES[name], ps.as_tensor(x).torch()
     return {
-        "OCP": partial(owners.by_torchao, weight, recipe.dtype) if name != "mxint8" else None,
+        "floor": partial(owners.by_torchao, weight, recipe.codes)
+        if recipe.codes != "int"
+        else None,
         "compressed-tensors": partial(owners.by_compressed_tensors, weight, name),
+        "nvfp4": partial(owners.by_compressed_tensors, weight, name),
         "bitsandbytes": partial(owners.by_bitsandbytes, weight),
         "ggml": partial(owners.by_gguf, weight, name),
-    }[recipe.owner]
+    }[recipe.recipe]
 
 
 def best_of_two(call: Call) -> float:

@@ -14,12 +14,13 @@ import numpy as np
 from . import _core
 from ._core import Tensor
 from ._files.xla.literal import Literal
+from ._quant.schemes import find_scheme
 from ._quant.tensor import QuantizedTensor, axis_and_block, wrap
 from ._tensors.devices import MetaTensor
 from ._tensors.indirect import on_host
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 
-VERSION = 2
+VERSION = 3
 
 _Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -41,7 +42,7 @@ def _reduce_tensor(t: Tensor, protocol: int) -> _Reduced:
     if isinstance(t, SparseTensor):
         return _reduced("sparse", t.indices, t.values, t.shape, t.is_coalesced)
     if isinstance(t, QuantizedTensor):
-        return _reduced(*t._source.pickled())
+        return _reduced(*t._storage.pickled())
     if isinstance(t, MetaTensor):
         return _reduced("meta", t.dtype.name, t.shape, t.is_wrapped_number)
     data: object
@@ -100,14 +101,24 @@ def _quantized(
     axis, block = axis_and_block(axis, block, data.ndim)
     if global_scale is not None:
         global_scale = on_host(_field(global_scale, Tensor))
-    return wrap(data, scale, zero_point, axis, block, _field(scheme, str | None), global_scale)
+    row = None if scheme is None else find_scheme(_field(scheme, str))
+    return wrap(data, scale, zero_point, axis, block, row, global_scale)
 
 
 def _planar(layout: str, arguments: Any) -> QuantizedTensor:
     from ._quant.layouts import planar_tensor
 
-    _field(_field(arguments, dict).get("scheme"), str)
-    return planar_tensor(layout, **arguments)
+    scheme = find_scheme(_field(_field(arguments, dict).get("scheme"), str))
+    return planar_tensor(layout, **{**arguments, "scheme": scheme})
+
+
+def _planar_2(layout: str, arguments: Any) -> QuantizedTensor:
+    """Version 2 gave the bits beside the scheme, and had a layout for each formula."""
+    arguments = {name: x for name, x in _field(arguments, dict).items() if name != "bits"}
+    if layout == "modelopt_fp4":
+        arguments["scheme"] = "nvfp4_modelopt"
+    renamed = {"modelopt_fp4": "fp4", "bnb8": "plain", "mlx": "packed"}
+    return _planar(renamed.get(layout, layout), arguments)
 
 
 def _ggml(type_name: str, data: Tensor, shape: tuple[int, ...]) -> QuantizedTensor:
@@ -126,16 +137,19 @@ _VERSION_1: dict[str, Callable[..., Any]] = {
     "tuple literal": Literal._tuple,
     "bare literal": Literal._bare,
 }
-_READERS: dict[int, dict[str, Callable[..., Any]]] = {
-    1: _VERSION_1,
-    2: {
-        **_VERSION_1,
-        "float format": _float_format,
-        "planar": _planar,
-        "ggml": _ggml,
-        "literal outline": Literal._from_outline,
-    },
+_VERSION_2: dict[str, Callable[..., Any]] = {
+    **_VERSION_1,
+    "float format": _float_format,
+    "planar": _planar_2,
+    "ggml": _ggml,
+    "literal outline": Literal._from_outline,
 }
+_VERSION_3: dict[str, Callable[..., Any]] = {
+    **_VERSION_2,
+    "planar": _planar,
+    "transposed": lambda original: _field(original, QuantizedTensor).T,
+}
+_READERS = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_3}
 
 
 def restore(version: int, kind: str, *fields: Any) -> Any:

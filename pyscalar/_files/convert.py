@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import _core, _quant
 from .._core import CastOptions, Tensor
-from .._quant.recipes import RECIPES
+from .._quant.schemes import RECIPES
 from .._tensors.indirect import IndirectTensor, boxes, slices
 from . import folders, saving
 from .checkpoint import Checkpoint, Entry
@@ -152,7 +152,7 @@ class Conversion:
             )
         shapes = {name: entry.shape for name, entry in self._floats(self.checkpoint).items()}
         linear = [name for name in linear_weights(shapes, self._config or {}) if name in names]
-        group = RECIPES[scheme].group
+        group = RECIPES[scheme].block
         ragged = [name for name in linear if isinstance(group, int) and shapes[name][1] % group]
         if not linear:
             raise ValueError("found no weight of a linear layer to quantize")
@@ -192,7 +192,7 @@ class Conversion:
     def _check_space(self) -> None:
         def nbytes(tensor: Entry | Pending) -> int:
             if isinstance(tensor, Pending) and tensor.scheme:
-                return tensor.size * _core.dtype(RECIPES[tensor.scheme].dtype).bits // 8
+                return tensor.size * RECIPES[tensor.scheme].bits // 8
             return tensor.nbytes
 
         out = Path(self.out).absolute()

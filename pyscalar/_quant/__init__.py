@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._tensors.indirect import Rounding, Seed
-from .recipes import RECIPES
+from .schemes import RECIPES
 from .tensor import QuantizedTensor
 
 __all__ = ["quantize", "quantize_mx", "schemes"]

@@ -9,15 +9,15 @@ from .._core import CastOptions, Tensor
 from .._tensors.indirect import Rounding, Seed, dense
 from .ggml import GGML_TYPES, ggml_tensor
 from .layouts import planar_tensor
-from .recipes import RECIPES, Block
-from .sources import Grouping, grouping, require_codes
+from .schemes import RECIPES, SCHEMES, Scheme
+from .storage import Block, Grouping, grouping, require_codes
 from .tensor import (
     TORCH_STORAGE,
     Arrays,
     QuantizedTensor,
     axis_and_block,
     check_parts,
-    from_source,
+    from_storage,
     warn_of_e8m0_bytes,
 )
 
@@ -36,7 +36,6 @@ NF4_VALUES = (
     *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
     *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
 )
-NF4_BLOCK = 64
 
 
 def is_plain_zero(zero_point: object) -> bool:
@@ -101,7 +100,7 @@ def to_dtype(
     if not is_plain_zero(zero_point):
         arrays.check_zero_points()
     _core.quantize_groups(source, rule, groups.lengths, code, codes, scales, zeros, options, divide)
-    return from_source(arrays)
+    return from_storage(arrays)
 
 
 def to_mx(
@@ -121,105 +120,108 @@ def to_mx(
     source = dense(x)
     shape = source.shape
     groups = grouping(shape, *axis_and_block(axis, operator.index(block), len(shape)))
-    name = "mxint8" if element.kind == "i" else None
     options = CastOptions(rounding, "saturate", seed)
-    return _unpacked(source, name, rule, groups, element, _core.float8_e8m0fnu, options)
+    codes, scales = (
+        _core.empty(element, shape),
+        _core.empty(_core.float8_e8m0fnu, groups.scale_shape),
+    )
+    zero = _core.scalar_to_tensor(0)
+    _core.quantize_groups(
+        source, rule, groups.lengths, element, codes, scales, zero, options, False
+    )
+    scheme = SCHEMES["mxint8"] if element.kind == "i" else None
+    return from_storage(
+        Arrays(codes, scales, zero, groups, scheme, scheme and _global_scale(scheme))
+    )
 
 
 def by_recipe(x: object, name: str, rounding: Rounding | None, seed: Seed) -> QuantizedTensor:
     if name not in RECIPES:
         raise ValueError(f"scheme must be one of {', '.join(RECIPES)}, not {name!r}")
-    recipe, source = RECIPES[name], dense(x)
+    scheme, source = RECIPES[name], dense(x)
     options = CastOptions(rounding, "saturate", seed)
-    recipe.check(source.shape, rounding)
-    if recipe.owner == "ggml":
-        return _ggml_blocks(source, name)
-    if recipe.owner == "bitsandbytes":
-        return _nf4_blocks(source, name)
-    code = _core.dtype(recipe.dtype)
-    groups = grouping(source.shape, *recipe.axis_and_block(source.shape))
-    scale_dtype = recipe.scale_dtype(source.dtype)
-    # compressed-tensors packs the rows of floats into bytes, and of integers into 32-bit words.
-    per_word = 2 if code.kind == "f" else 8
-    packs = code.bits == 4 and source.ndim > 1 and source.shape[-1] % per_word == 0
-    encode = _packed if packs else _unpacked
-    return encode(source, name, recipe.rule, groups, code, scale_dtype, options)
+    if scheme.codes not in _OWN_ENCODERS:
+        return _planar(source, scheme, options)
+    if rounding is not None:
+        raise ValueError(f"{scheme.recipe} rounds in its own way, so its recipes take no rounding")
+    return _OWN_ENCODERS[scheme.codes](source, scheme)
 
 
-def _fill(
-    source: Tensor,
-    rule: str,
-    groups: Grouping,
-    code: _core.dtype,
-    codes: Tensor,
-    scales: Tensor,
-    options: CastOptions,
-) -> Tensor | None:
-    """Fills `codes` and `scales`. Returns the number that divides every scale, if there is one."""
-    divisor = _core.empty(_core.float32, (1,)) if rule == "nvfp4" else None
-    zero = _core.scalar_to_tensor(0)
-    _core.quantize_groups(
-        source, rule, groups.lengths, code, codes, scales, zero, options, False, divisor
-    )
-    if code.kind == "i" and rule in MX_RULES:
-        return _core.scalar_fill(_core.empty(_core.float32, (1,)), 2 ** (code.bits - 2))
-    return divisor
+def _require_rank(shape: tuple[int, ...], rank: int) -> None:
+    if len(shape) < rank:
+        raise ValueError(f"this recipe needs a rank of {rank} or more, not the shape {shape}")
 
 
-def _unpacked(
-    source: Tensor,
-    name: str | None,
-    rule: str,
-    groups: Grouping,
-    code: _core.dtype,
-    scale_dtype: _core.dtype,
-    options: CastOptions,
-) -> QuantizedTensor:
-    codes, scales = _core.empty(code, source.shape), _core.empty(scale_dtype, groups.scale_shape)
-    divisor = _fill(source, rule, groups, code, codes, scales, options)
-    return from_source(Arrays(codes, scales, _core.scalar_to_tensor(0), groups, name, divisor))
+def _groups(scheme: Scheme, shape: tuple[int, ...]) -> Grouping:
+    """The rows of a matrix are its channels."""
+    block = scheme.block
+    if block == "tensor":
+        return grouping(shape, None, None)
+    _require_rank(shape, len(block) if isinstance(block, tuple) else 1)
+    if isinstance(block, tuple):
+        return grouping(shape, None, block)
+    if isinstance(block, int):
+        return grouping(shape, len(shape) - 1, block)
+    if len(shape) == 2:
+        return grouping(shape, 0, None)
+    return grouping(shape, len(shape) - 1, max(shape[-1], 1))
 
 
-def _packed(
-    source: Tensor,
-    name: str,
-    rule: str,
-    groups: Grouping,
-    code: _core.dtype,
-    scale_dtype: _core.dtype,
-    options: CastOptions,
-) -> QuantizedTensor:
-    """Codes of 4 bits as compressed-tensors stores them, its integers offset to be unsigned."""
-    layout, code, word = (
+def _global_scale(scheme: Scheme) -> Tensor | None:
+    """The scheme's constant, or else room for the one that its rule finds."""
+    if scheme.global_scale is None:
+        return None
+    return _core.scalar_fill(_core.empty(_core.float32, (1,)), scheme.constant or 1)
+
+
+def _planar(source: Tensor, scheme: Scheme, options: CastOptions) -> QuantizedTensor:
+    shape, code, rule = source.shape, scheme.dtype, scheme.recipe
+    assert rule is not None
+    groups, overall = _groups(scheme, shape), _global_scale(scheme)
+    is_half = source.dtype.kind == "f" and source.dtype.bits == 16
+    scale_dtype = scheme.scales or (source.dtype if is_half else _core.float32)
+    scales, zero = _core.empty(scale_dtype, groups.scale_shape), _core.scalar_to_tensor(0)
+
+    # compressed-tensors packs floats of 4 bits into bytes, and integers, offset, into 32-bit words.
+    layout, field, word = (
         ("fp4", code, _core.uint8) if code.kind == "f" else ("packed", _core.uint4, _core.int32)
     )
-    words = _core.empty(word, (*source.shape[:-1], source.shape[-1] * code.bits // word.bits))
-    scales = _core.empty(scale_dtype, groups.scale_shape)
-    divisor = _fill(source, rule, groups, code, words, scales, options)
+    per_word = word.bits // 4
+    packs = code.bits == 4 and len(shape) > 1 and shape[-1] % per_word == 0
+    packs = packs and isinstance(scheme.block, int)
+    if packs:
+        code, codes = field, _core.empty(word, (*shape[:-1], shape[-1] // per_word))
+    else:
+        codes = _core.empty(code, shape)
+    _core.quantize_groups(
+        source, rule, groups.lengths, code, codes, scales, zero, options, False, overall
+    )
+    if not packs:
+        return from_storage(Arrays(codes, scales, zero, groups, scheme, overall))
     return planar_tensor(
-        layout,
-        words,
-        scales,
-        scheme=name,
-        shape=source.shape,
-        bits=code.bits,
-        block=groups.block,
-        global_scale=divisor,
+        layout, codes, scales, scheme=scheme, shape=shape, block=groups.block, global_scale=overall
     )
 
 
-def _nf4_blocks(source: Tensor, name: str) -> QuantizedTensor:
-    table = _core.from_literal(NF4_VALUES, _core.float32)
+def _by_table(source: Tensor, scheme: Scheme) -> QuantizedTensor:
+    table, block = _core.from_literal(NF4_VALUES, _core.float32), scheme.block
+    assert isinstance(block, int)
     codes = _core.empty(_core.uint8, (-(-source.size // 2),))
-    scales = _core.empty(_core.float32, (-(-source.size // NF4_BLOCK),))
+    scales = _core.empty(_core.float32, (-(-source.size // block),))
     _core.quantize_by_table(source, table, codes, scales)
     return planar_tensor(
-        "bnb4", codes, scales, scheme=name, shape=source.shape, block=NF4_BLOCK, table=table
+        "bnb4", codes, scales, scheme=scheme, shape=source.shape, block=block, table=table
     )
 
 
-def _ggml_blocks(source: Tensor, name: str) -> QuantizedTensor:
-    layout = GGML_TYPES[name]
-    blocks = _core.empty(_core.uint8, (source.size // layout.block * layout.block_bytes,))
-    _core.quantize_ggml(source, name, blocks)
-    return ggml_tensor(name, blocks, source.shape)
+def _ggml_blocks(source: Tensor, scheme: Scheme) -> QuantizedTensor:
+    kind, shape = GGML_TYPES[scheme.name], source.shape
+    _require_rank(shape, 1)
+    if shape[-1] % kind.block:
+        raise ValueError(f"ggml needs rows of whole blocks of {kind.block}, not the shape {shape}")
+    blocks = _core.empty(_core.uint8, (source.size // kind.block * kind.block_bytes,))
+    _core.quantize_ggml(source, kind.name, blocks)
+    return ggml_tensor(kind.name, blocks, shape)
+
+
+_OWN_ENCODERS = {"table": _by_table, "ggml": _ggml_blocks}

@@ -12,8 +12,9 @@ import numpy as np
 from .. import _core
 from .._core import Tensor
 from .._tensors.indirect import on_host
-from .sources import Slices, Source, reshaped
-from .tensor import QuantizedTensor, from_source
+from .schemes import SCHEMES
+from .storage import Slices, Storage, reshaped
+from .tensor import QuantizedTensor, from_storage
 
 
 class GgmlType(NamedTuple):
@@ -41,7 +42,7 @@ def _grid(type_name: str) -> Tensor:
     return _core.as_tensor(np.ascontiguousarray(owner.grid, np.int8))
 
 
-class Blocks(Source):
+class Blocks(Storage):
     def __init__(self, kind: GgmlType, data: Tensor, shape: tuple[int, ...]) -> None:
         if not shape or shape[-1] % kind.block:
             raise ValueError(
@@ -54,10 +55,9 @@ class Blocks(Source):
                 f"but has {data.size * data.dtype.itemsize}"
             )
         self.kind, self.stored = kind, reshaped(data, rows, _core.uint8)
-        self.dtype, self.shape, self.scheme = _core.uint8, shape, kind.name
+        self.dtype, self.shape, self.scheme = _core.uint8, shape, SCHEMES[kind.name]
         self.axis, self.block = len(shape) - 1, kind.block
 
-    @property
     def nbytes(self) -> int:
         return self.stored.size
 
@@ -76,4 +76,4 @@ def ggml_tensor(type_name: str, data: object, shape: Sequence[int]) -> Quantized
     """Views bytes as blocks of one of GGML_TYPES. Raises ValueError unless they fill the shape."""
     if type_name not in GGML_TYPES:
         raise ValueError(f"{type_name!r} is not one of ggml's quantized types")
-    return from_source(Blocks(GGML_TYPES[type_name], on_host(_core.as_tensor(data)), tuple(shape)))
+    return from_storage(Blocks(GGML_TYPES[type_name], on_host(_core.as_tensor(data)), tuple(shape)))

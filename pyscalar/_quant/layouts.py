@@ -17,63 +17,54 @@ from numpy.typing import NDArray
 from .. import _core
 from .._core import Tensor
 from .._tensors.indirect import on_host
-from .sources import (
+from .schemes import E8M0, Formula, Scheme, key_of
+from .storage import (
     PLAINLY,
+    WHOLE,
     Packing,
     Plane,
     Planes,
+    Slices,
+    Storage,
     count_blocks,
+    grouping,
     require_codes,
     reshaped,
     stored_bytes,
 )
-from .tensor import QuantizedTensor, axis_and_block, block_length, from_source
+from .tensor import QuantizedTensor, axis_and_block, block_length, from_storage
 
 
 class Layout(NamedTuple):
-    codes: Packing
-    # What a packed code stands for. A signed one is stored plus half its range.
-    numbers: Literal["unsigned", "signed", "e2m1", "table"] = "unsigned"
-    bits: int | None = None  # unless the caller says
+    codes: Packing  # a packed signed integer is stored plus half its range
     zero_points: Packing = "none"
     in_bytes: bool = False  # whatever their dtype; otherwise packed codes are in 32-bit words
     in_blocks: bool = False  # the stored codes have one more axis, which runs through a block
     transposed: bool = False  # every stored part has its last two axes swapped
     flat: bool = False  # blocks run on from row to row
-    divides: bool = True  # whether a global scale does
-    factor: float | None = None  # multiplies last
-    needs: str | None = None  # a part that must be given
     block_axis: int = -1
 
 
 LAYOUTS = {
     "plain": Layout("none"),
-    "packed": Layout("rows", "signed", zero_points="columns"),
-    "fp4": Layout("rows", "e2m1", 4, in_bytes=True),
-    "modelopt_fp4": Layout("rows", "e2m1", 4, in_bytes=True, divides=False),
-    "gpt_oss": Layout(
-        "columns", "e2m1", 4, in_bytes=True, in_blocks=True, transposed=True, block_axis=-2
-    ),
-    "gptq": Layout("rows", zero_points="less one", transposed=True, needs="zero_point"),
-    "gptq_v2": Layout("rows", zero_points="columns", transposed=True, needs="zero_point"),
-    "awq": Layout(
-        "evens first",
-        bits=4,
-        zero_points="evens first",
-        in_bytes=True,
-        transposed=True,
-        needs="zero_point",
-    ),
-    "bnb4": Layout("rows, high first", "table", 4, in_bytes=True, flat=True, needs="table"),
-    "bnb8": Layout("none", factor=1 / 127),
-    "mlx": Layout("rows", needs="bias"),
+    "packed": Layout("rows", "columns"),
+    "fp4": Layout("rows", in_bytes=True),
+    "gpt_oss": Layout("columns", in_bytes=True, in_blocks=True, transposed=True, block_axis=-2),
+    "gptq": Layout("rows", "less one", transposed=True),
+    "gptq_v2": Layout("rows", "columns", transposed=True),
+    "awq": Layout("evens first", "evens first", in_bytes=True, transposed=True),
+    "bnb4": Layout("rows, high first", in_bytes=True, flat=True),
 }
+
+# The part that a scheme's formula, or its kind of codes, cannot do without.
+_NEEDS = {"minus zero": "zero_point", "plus bias": "bias", "table": "table"}
 
 
 @functools.cache
-def _e2m1_numbers() -> Tensor:
-    codes = _core.as_tensor(np.arange(16, dtype=np.uint8))
-    return _core.from_literal(_core.reinterpret(codes, "float4_e2m1fn"), _core.float32)
+def _numbers(dtype: _core.dtype) -> Tensor:
+    """The value of each code of a small float."""
+    codes = _core.as_tensor(np.arange(1 << dtype.bits, dtype=np.uint8))
+    return _core.from_literal(_core.reinterpret(codes, dtype), _core.float32)
 
 
 def _swap_last_axes(t: Tensor) -> Tensor:
@@ -108,31 +99,35 @@ def _table(name: str, t: Tensor, size: int) -> Tensor:
 def _unpacked(plane: Plane, shape: Sequence[int], dtype: object, less: int, flat: bool) -> Tensor:
     """A packed plane's fields, each less a constant."""
     rank = plane.stored.ndim
-    fields = Planes()
-    fields.shape, fields.flat, fields.blocks = tuple(shape), flat, (fields.outer_block,) * rank
-    fields.codes, fields.scales = Plane(plane.stored, plane.packing, plane.bits), _constant(1, rank)
-    fields.offsets, fields.formula = _constant(less, rank), "minus zero"
+    parts = plane._replace(table=None), _constant(1, rank), _constant(less, rank)
     result = _core.empty(dtype, shape)
-    fields.decode(result, PLAINLY, None)
+    Planes(tuple(shape), (WHOLE,) * rank, *parts, "minus zero", flat=flat).decode(
+        result, PLAINLY, None
+    )
     return result
 
 
-class Stored(Planes):
+class Stored(Storage):
     """The parts of a weight as a checkpoint holds them. `planar_tensor` has the arguments."""
 
-    def __init__(self, layout_name: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, layout_name: str, scheme: Scheme, parts: dict[str, Any]) -> None:
         self.layout_name, self.layout = layout_name, LAYOUTS[layout_name]
-        self.arguments, self.scheme, self.flat = arguments, arguments["scheme"], self.layout.flat
-        if self.layout.needs and self.layout.needs not in arguments:
-            raise ValueError(f"{self.scheme} needs a {self.layout.needs}")
-        given = arguments.get
-        self._take_codes(arguments["codes"], given("bits"), given("shape"), given("table"))
-        self._take_scales(arguments["scale"], given("block"), given("nested"))
-        self._take_offsets(given("zero_point"), given("bias"))
-        if "global_scale" in arguments:
-            self._take_global_scale(arguments["global_scale"])
-        if "groups" in arguments:
-            self._take_groups(arguments["groups"])
+        self.scheme, self.parts, given = scheme, parts, parts.get
+        for need in (_NEEDS.get(scheme.formula), _NEEDS.get(scheme.codes)):
+            if need and need not in parts:
+                raise ValueError(f"{scheme.name} needs a {need}")
+        codes = self._codes(parts["codes"], given("shape"), given("table"))
+        scales, block = self._scales(parts["scale"], given("block"), given("nested"))
+        counts = scales.stored.shape
+        offsets, formula = self._offsets(counts, given("zero_point"), given("bias"))
+        if "groups" in parts:
+            self.groups = self._groups(parts["groups"], counts, block)
+        planes = Planes(self.shape, block, codes, scales, offsets, formula)
+        planes = planes._replace(flat=self.layout.flat, groups=self.groups)
+        self.planes = self._with_outer_scales(planes, given("global_scale"), given("nested"))
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        self.planes.decode(target, options, slices)
 
     def _oriented(self, t: Tensor) -> Tensor:
         return _swap_last_axes(t) if self.layout.transposed else t
@@ -148,22 +143,17 @@ class Stored(Planes):
         has, needs = (tuple(s[:-2] + s[-2:][::-1] if self.layout.transposed else s) for s in shapes)
         unit = " in bytes" if name == "codes" and self.layout.in_bytes else ""
         raise ValueError(
-            f"the {name} have shape {has}{unit}, but {self.scheme} of shape {self.shape} "
+            f"the {name} have shape {has}{unit}, but {self.scheme.name} of shape {self.shape} "
             f"needs {needs}"
         )
 
-    def _take_codes(
-        self, codes: Tensor, bits: int | None, shape: Sequence[int] | None, table: Tensor | None
-    ) -> None:
-        layout = self.layout
+    def _codes(self, codes: Tensor, shape: Sequence[int] | None, table: Tensor | None) -> Plane:
+        """Also sets the dtype and the shape."""
+        layout, bits = self.layout, self.scheme.bits
         if layout.codes == "none":
             require_codes(codes.dtype)
             self.dtype, self.shape = codes.dtype, codes.shape if shape is None else tuple(shape)
-            self.codes = self._require_shape("codes", Plane(codes), self.shape)
-            return
-        bits = layout.bits if bits is None else operator.index(bits)
-        if bits is None or not 1 <= bits <= 8 or layout.bits not in (None, bits):
-            raise ValueError(f"{self.scheme} cannot have codes of {bits} bits")
+            return self._require_shape("codes", Plane(codes), self.shape)
         words = self._oriented(self._words(codes))
         if shape is None:
             lengths, axis = list(words.shape), _packed_axis(layout.codes)
@@ -173,14 +163,12 @@ class Stored(Planes):
         if not layout.flat and len(self.shape) != words.ndim:
             raise ValueError(f"codes of shape {codes.shape} cannot have the shape {self.shape}")
 
-        self.dtype = _core.uint8
-        if layout.numbers == "e2m1":
-            self.dtype, table = _core.dtype("float4_e2m1fn"), _e2m1_numbers()
-        elif layout.numbers != "table" and bits in (1, 2, 4, 8):
-            self.dtype = _core.dtype(f"{'int' if layout.numbers == 'signed' else 'uint'}{bits}")
+        self.dtype = self.scheme.dtype
+        if self.dtype.kind == "f":
+            table = _numbers(self.dtype)
         table = None if table is None else _table("table of codes", table, 1 << bits)
         plane = Plane(words, layout.codes, bits, table)
-        self.codes = self._require_shape("codes", plane, self._plane_shape())
+        return self._require_shape("codes", plane, self._plane_shape())
 
     def _words(self, codes: Tensor) -> Tensor:
         layout = self.layout
@@ -198,22 +186,24 @@ class Stored(Planes):
         return reshaped(codes, (*codes.shape[:last], row_bytes), _core.uint8)
 
     def _plane_shape(self) -> tuple[int, ...]:
-        return (math.prod(self.shape),) if self.flat else self.shape
+        return (math.prod(self.shape),) if self.layout.flat else self.shape
 
-    def _take_scales(self, scale: Tensor, block: Any, nested: Sequence[Any] | None) -> None:
+    def _scales(
+        self, scale: Tensor, block: Any, nested: Sequence[Any] | None
+    ) -> tuple[Plane, tuple[int, ...]]:
+        """The plane, and a block's length along each of its axes. Also sets `axis` and `block`."""
         shape, table = self._plane_shape(), None
         if nested is not None:
             table = _table("table of scales", nested[1], 256)
             if scale.dtype is not _core.uint8:
                 raise ValueError(f"quantized scales must be uint8, not {scale.dtype}")
         elif scale.dtype is _core.uint8:
-            scale = _core.reinterpret(scale, "float8_e8m0fnu")
+            scale = _core.reinterpret(scale, self.scheme.scales or E8M0)
         else:
             _floats("scales", scale)
         scale = self._oriented(scale)
-        if self.flat:
+        if self.layout.flat:
             self.block = block_length(block)
-            self.blocks = (self.block,)
             if self.shape and self.shape[-1] % self.block == 0:
                 self.axis = len(self.shape) - 1
         elif block is None:
@@ -221,15 +211,12 @@ class Stored(Planes):
         else:
             axis = None if isinstance(block, tuple | list) else self.layout.block_axis
             self.axis, self.block = axis_and_block(axis, block, len(shape))
-            self.blocks = self.block_shape()
-        counts = scale.shape if block is None else count_blocks(shape, self.blocks)
-        self.scales = self._require_shape("scales", Plane(scale, table=table), counts)
-        if nested is not None:
-            self.outer_block, self.outer_bias = block_length(nested[2]), float(nested[3])
-            self.outer_divides = False
-            outer = Plane(_floats("nested scales", nested[0]))
-            entries = count_blocks(counts, (self.outer_block,))
-            self.outer_scales = self._require_shape("nested scales", outer, entries)
+        lengths = (block_length(block),) if self.layout.flat else self._block_shape()
+        counts = scale.shape if block is None else count_blocks(shape, lengths)
+        return self._require_shape("scales", Plane(scale, table=table), counts), lengths
+
+    def _block_shape(self) -> tuple[int, ...]:
+        return grouping(self.shape, self.axis, self.block).lengths
 
     def _with_rank(self, name: str, t: Tensor, shape: Sequence[int]) -> Tensor:
         """One entry, or one for each index along some axes of `shape`, with an axis for each."""
@@ -238,7 +225,7 @@ class Stored(Planes):
             t.ndim > len(shape) and t.size != 1
         ):
             raise ValueError(
-                f"the {name} have shape {t.shape}, which does not fit {self.scheme} "
+                f"the {name} have shape {t.shape}, which does not fit {self.scheme.name} "
                 f"of shape {self.shape}"
             )
         return reshaped(t, lengths[: len(shape)])
@@ -250,30 +237,31 @@ class Stored(Planes):
             self.block = tuple(1 if a in varying else max(n, 1) for a, n in enumerate(self.shape))
         elif varying:
             self.axis = varying[0]
-        self.blocks = self.block_shape()
         return scale
 
-    def _take_offsets(self, zero_point: Tensor | None, bias: Tensor | None) -> None:
-        layout, counts, bits = self.layout, self.scales.stored.shape, self.codes.bits
-        half = 1 << bits - 1 if layout.numbers == "signed" else 0
-        if bias is not None:
-            self.bias, self.formula = _floats("biases", bias), "plus bias"
-            self.offsets = self._require_shape("biases", Plane(bias), counts)
-        elif layout.factor is not None:
-            self.offsets, self.formula = _constant(layout.factor, len(counts)), "times factor"
-        elif zero_point is None:
-            if half:
-                self.offsets, self.formula = _constant(half, len(counts)), "minus zero"
-        elif layout.zero_points == "none" or (half and zero_point.dtype is _core.int8):
-            self.offsets, self.formula = self._plain_zero_points(zero_point, half), "minus zero"
-        else:
-            _require_words("zero points", zero_point)
-            plane = Plane(self._oriented(zero_point), layout.zero_points, bits)
-            self.offsets = self._require_shape("zero points", plane, counts)
-            self.formula = "minus zero"
+    def _half_range(self) -> int:
+        """What was added to each code to pack it."""
+        is_offset = self.scheme.codes == "int" and self.layout.codes != "none"
+        return 1 << self.scheme.bits - 1 if is_offset else 0
 
-    def _plain_zero_points(self, zero_point: Tensor, half: int) -> Plane:
-        counts = self.scales.stored.shape
+    def _offsets(
+        self, counts: tuple[int, ...], zero_point: Tensor | None, bias: Tensor | None
+    ) -> tuple[Plane | None, Formula]:
+        scheme, packing, half = self.scheme, self.layout.zero_points, self._half_range()
+        if bias is not None:
+            self.bias = _floats("biases", bias)
+            return self._require_shape("biases", Plane(bias), counts), "plus bias"
+        if scheme.formula == "times factor":
+            return _constant(scheme.constant or 1, len(counts)), scheme.formula
+        if zero_point is None:
+            return (_constant(half, len(counts)), "minus zero") if half else (None, scheme.formula)
+        if packing == "none" or (half and zero_point.dtype is _core.int8):
+            return self._plain_zero_points(counts, zero_point, half), "minus zero"
+        _require_words("zero points", zero_point)
+        plane = Plane(self._oriented(zero_point), packing, scheme.bits)
+        return self._require_shape("zero points", plane, counts), "minus zero"
+
+    def _plain_zero_points(self, counts: tuple[int, ...], zero_point: Tensor, half: int) -> Plane:
         if zero_point.dtype.kind == "c":
             raise ValueError(f"the zero points cannot be {zero_point.dtype}")
         if half:
@@ -284,75 +272,90 @@ class Stored(Planes):
             return Plane(zero_point)
         return self._require_shape("zero points", Plane(zero_point), counts)
 
-    def _take_global_scale(self, global_scale: Tensor) -> None:
+    def _with_outer_scales(
+        self, planes: Planes, global_scale: Tensor | None, nested: Sequence[Any] | None
+    ) -> Planes:
+        counts = planes.scales.stored.shape
+        if nested is not None:
+            block, outer = block_length(nested[2]), Plane(_floats("nested scales", nested[0]))
+            self._require_shape("nested scales", outer, count_blocks(counts, (block,)))
+            return planes._replace(
+                outer_scales=outer,
+                outer_block=block,
+                outer_divides=False,
+                outer_bias=float(nested[3]),
+            )
+        if global_scale is None:
+            return planes
         self.global_scale = _floats("global scales", global_scale)
-        rows = (*self.scales.stored.shape[:-1], 1)
-        self.outer_scales = Plane(self._with_rank("global scales", global_scale, rows))
-        self.outer_divides = self.layout.divides
+        outer = Plane(self._with_rank("global scales", global_scale, (*counts[:-1], 1)))
+        divides = self.scheme.global_scale != "multiplies"
+        return planes._replace(outer_scales=outer, outer_divides=divides)
 
-    def _take_groups(self, groups: Tensor) -> None:
-        if self.flat or not self.shape or groups.shape != self.shape[-1:]:
+    def _groups(
+        self, groups: Tensor, counts: tuple[int, ...], block: tuple[int, ...]
+    ) -> Tensor | None:
+        """None if the blocks are consecutive columns after all."""
+        if self.layout.flat or not self.shape or groups.shape != self.shape[-1:]:
             raise ValueError(
-                f"the group indices have shape {groups.shape}, but {self.scheme} of shape "
+                f"the group indices have shape {groups.shape}, but {self.scheme.name} of shape "
                 f"{self.shape} needs one for each column"
             )
         if groups.dtype.kind not in "iu":
             raise ValueError(f"the group indices must be integers, not {groups.dtype}")
-        indices, n_groups = groups.numpy(), self.scales.stored.shape[-1]
-        if np.array_equal(indices, np.arange(groups.size) // self.blocks[-1]):
-            return
+        indices, n_groups = groups.numpy(), counts[-1]
+        if np.array_equal(indices, np.arange(groups.size) // block[-1]):
+            return None
         for index in (int(indices.min()), int(indices.max())):
             if not 0 <= index < n_groups:
                 raise ValueError(f"the group index {index} is out of range for {n_groups} groups")
-        self.groups = _core.as_tensor(np.ascontiguousarray(indices, np.int32))
+        return _core.as_tensor(np.ascontiguousarray(indices, np.int32))
 
-    @property
     def nbytes(self) -> int:
         names = "codes", "scale", "zero_point", "bias", "groups", "global_scale"
-        nested_scales = self.arguments.get("nested", [None])[0]
-        return stored_bytes(*map(self.arguments.get, names), nested_scales)
+        nested_scales = self.parts.get("nested", [None])[0]
+        return stored_bytes(*map(self.parts.get, names), nested_scales)
 
     def _fields_as_codes(self, plane: Plane, shape: Sequence[int]) -> Tensor:
         if self.dtype.kind == "f":
             return _core.reinterpret(_unpacked(plane, shape, _core.uint8, 0, False), self.dtype)
-        half = 1 << self.codes.bits - 1 if self.dtype.kind == "i" else 0
-        return _unpacked(plane, shape, self.dtype, half, self.flat)
+        half = self._half_range() if self.dtype.kind == "i" else 0
+        return _unpacked(plane, shape, self.dtype, half, self.layout.flat)
 
     def _as_given(self, entries: Tensor) -> Tensor:
         """Scales or zero points in the shape that `quantized_tensor` takes."""
-        if self.flat and self.axis is not None:
-            return reshaped(entries, count_blocks(self.shape, self.block_shape()))
+        if self.layout.flat and self.axis is not None:
+            return reshaped(entries, count_blocks(self.shape, self._block_shape()))
         if self.block is None:
             return reshaped(entries, () if self.axis is None else (entries.size,))
         return entries
 
     def data(self) -> Tensor:
-        if self.codes.packing == "none":
-            return self.codes.stored
-        return self._fields_as_codes(self.codes, self.shape)
+        codes = self.planes.codes
+        return codes.stored if codes.packing == "none" else self._fields_as_codes(codes, self.shape)
 
     def scale(self) -> Tensor:
-        scale, table = self.scales.stored, self.scales.table
-        if table is not None and self.outer_scales is not None:
-            outer = _core.from_literal(self.outer_scales.stored, _core.float32).numpy()
-            products = (
-                table.numpy()[scale.numpy()] * outer[np.arange(scale.size) // self.outer_block]
-            )
-            scale = _core.as_tensor(products + np.float32(self.outer_bias))
+        planes = self.planes
+        scale, table = planes.scales.stored, planes.scales.table
+        if table is not None and planes.outer_scales is not None:
+            outer = _core.from_literal(planes.outer_scales.stored, _core.float32).numpy()
+            each = outer[np.arange(scale.size) // planes.outer_block]
+            products = table.numpy()[scale.numpy()] * each
+            scale = _core.as_tensor(products + np.float32(planes.outer_bias))
         return self._as_given(scale)
 
     def zero_point(self) -> Tensor:
-        if self.offsets is None or self.formula != "minus zero":
-            return super().zero_point()
-        zeros = self.offsets.stored
-        if self.codes.packing != "none":
-            is_packed = self.offsets.packing != "none"
-            shape = self.scales.stored.shape if is_packed else zeros.shape
-            zeros = self._fields_as_codes(self.offsets, shape)
+        offsets = self.planes.offsets
+        if offsets is None or self.planes.formula != "minus zero":
+            return _core.scalar_to_tensor(0)
+        zeros = offsets.stored
+        if self.layout.codes != "none":
+            shape = zeros.shape if offsets.packing == "none" else self.planes.scales.stored.shape
+            zeros = self._fields_as_codes(offsets, shape)
         return reshaped(zeros, ()) if zeros.size == 1 else self._as_given(zeros)
 
     def pickled(self) -> tuple[Any, ...]:
-        return "planar", self.layout_name, self.arguments
+        return "planar", self.layout_name, {**self.parts, "scheme": key_of(self.scheme)}
 
 
 def planar_tensor(
@@ -360,9 +363,8 @@ def planar_tensor(
     codes: object,
     scale: object,
     *,
-    scheme: str,
+    scheme: Scheme,
     shape: Sequence[int] | None = None,
-    bits: int | None = None,
     block: int | Sequence[int] | None = None,
     zero_point: object = None,
     bias: object = None,
@@ -374,7 +376,8 @@ def planar_tensor(
     """Views the stored parts of a weight, in one of LAYOUTS. Raises ValueError unless they fit.
 
     `shape` is needed where the codes are flat or their rows are padded. Without `block`, the
-    scales' shape says which axes they vary along. uint8 scales are e8m0 bytes. `groups` gives each
+    scales' shape says which axes they vary along. uint8 scales are bytes of the
+    scheme's dtype for scales, or else of e8m0. `groups` gives each
     column's block, and `table` the numbers that codes stand for. `nested` decodes scales that are
     quantized themselves: it is their own scales, table, block and bias.
     """
@@ -383,11 +386,11 @@ def planar_tensor(
     parts = {"codes": codes, "scale": scale, "zero_point": zero_point, "bias": bias}
     parts |= {"groups": groups, "global_scale": global_scale, "table": table}
     arguments: dict[str, Any] = {name: _view(x) for name, x in parts.items() if x is not None}
-    facts = {"scheme": scheme, "shape": shape, "bits": bits, "block": block}
+    facts = {"shape": shape, "block": block}
     arguments |= {name: value for name, value in facts.items() if value is not None}
     if nested is not None:
         arguments["nested"] = _view(nested[0]), _view(nested[1]), *nested[2:]
-    return from_source(Stored(layout, arguments))
+    return from_storage(Stored(layout, scheme, arguments))
 
 
 def _view(x: object) -> Tensor:
@@ -413,9 +416,9 @@ def _plus_half(codes: Tensor, dtype: _core.dtype) -> NDArray[Any]:
 
 def packed_codes(t: QuantizedTensor, layout: Literal["packed", "fp4"]) -> Tensor:
     """A tensor's codes as that layout stores them."""
-    source = t._source
-    if isinstance(source, Stored) and source.layout_name == layout:
-        words = source.codes.stored
+    storage = t._storage
+    if isinstance(storage, Stored) and storage.layout_name == layout:
+        words = storage.planes.codes.stored
         return _core.reinterpret(words, _core.int32) if layout == "packed" else words
     if layout == "packed":
         return _packed_rows(_plus_half(t.data, t.dtype), t.dtype.bits, _core.int32)
@@ -424,10 +427,11 @@ def packed_codes(t: QuantizedTensor, layout: Literal["packed", "fp4"]) -> Tensor
 
 def packed_zero_point(t: QuantizedTensor) -> Tensor:
     """A zero point for each block or row, as the layout "packed" stores them."""
-    source = t._source
-    assert isinstance(source, Planes)
-    if source.offsets is not None and source.offsets.packing == "columns":
-        return source.offsets.stored
-    zeros, counts = _plus_half(source.zero_point(), t.dtype), source.scales.stored.shape
+    storage, zero_point = t._storage, t.zero_point
+    offsets = storage.planes.offsets if isinstance(storage, Stored) else None
+    if offsets is not None and offsets.packing == "columns":
+        return offsets.stored
+    assert zero_point is not None
+    zeros, counts = _plus_half(zero_point, t.dtype), grouping(t.shape, t.axis, t.block).counts
     each = np.broadcast_to(zeros.reshape(counts if zeros.size > 1 else ()), counts)
     return _swap_last_axes(_packed_rows(each.swapaxes(-1, -2), t.dtype.bits, _core.int32))

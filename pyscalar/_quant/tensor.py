@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import operator
-import sys
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _core
 from .._core import Tensor
 from .._tensors.indirect import IndirectTensor, dense, on_host
-from .sources import (
+from .schemes import SCHEMES, Scheme, key_of
+from .storage import (
     PLAINLY,
+    WHOLE,
     Block,
     Grouping,
     Plane,
     Planes,
-    Source,
+    Precision,
+    Slices,
+    Storage,
     grouping,
     require_codes,
     reshaped,
@@ -33,8 +35,12 @@ TORCH_STORAGE = {
     "torch.quint2x4": "uint2",
 }
 
-# The recipes that are a kind of code and one power of two for every 32 along a row.
-_MX_SCHEMES = {"float8_e4m3fn": "mxfp8", "float6_e3m2fn": "mxfp6", "float4_e2m1fn": "mxfp4"}
+# The recipes that a user's arrays can be recognized as, by their codes, block and scales.
+_BY_PARTS = {
+    (row.codes, row.block, row.scales, row.global_scale is not None): row
+    for row in SCHEMES.values()
+    if row.recipe and row.scales
+}
 
 
 class QuantizedTensor(IndirectTensor):
@@ -45,7 +51,7 @@ class QuantizedTensor(IndirectTensor):
     schemes a value is `(data - zero_point) * scale`.
     """
 
-    _source: Source
+    _storage: Storage
 
     @property
     def is_quantized(self) -> bool:
@@ -55,12 +61,12 @@ class QuantizedTensor(IndirectTensor):
     @property
     def scheme(self) -> str:
         """The name of the way it is quantized, such as "per_channel", "nvfp4" or "Q4_K"."""
-        return self._source.scheme
+        return self._storage.scheme.name
 
     @property
     def nbytes(self) -> int:
         """The bytes that its codes, scales and other parts take when they are stored packed."""
-        return self._source.nbytes
+        return self._storage.nbytes()
 
     @property
     def data(self) -> Tensor:
@@ -68,42 +74,42 @@ class QuantizedTensor(IndirectTensor):
 
         A ggml type mixes codes with scales, and gives the bytes of each row's blocks.
         """
-        return self._source.data()
+        return self._storage.data()
 
     @property
     def scale(self) -> Tensor | None:
         """One scale, one for each channel, or one for each block. None for a ggml type."""
-        return self._source.scale()
+        return self._storage.scale()
 
     @property
     def zero_point(self) -> Tensor | None:
         """The code that stands for zero: one, or one for each scale. None for a ggml type."""
-        return self._source.zero_point()
+        return self._storage.zero_point()
 
     @property
     def axis(self) -> int | None:
         """The one axis that channels or blocks lie along, counted from 0, or None."""
-        return self._source.axis
+        return self._storage.axis
 
     @property
     def block(self) -> Block:
         """How many elements along `axis` share a scale, the shape of a tile that does, or None."""
-        return self._source.block
+        return self._storage.block
 
     @property
     def global_scale(self) -> Tensor | None:
         """The number that divides every scale (in ModelOpt's NVFP4 it multiplies), or None."""
-        return self._source.global_scale
+        return self._storage.global_scale
 
     @property
     def bias(self) -> Tensor | None:
         """What is added to each block's values after scaling, as in MLX, or None."""
-        return self._source.bias
+        return self._storage.bias
 
     @property
     def groups(self) -> Tensor | None:
         """Which scale each column takes, where blocks are not consecutive columns, or None."""
-        return self._source.groups
+        return self._storage.groups
 
     def dequantize(self, dtype: object = "float32") -> Tensor:
         """The values as a new dense Tensor, rounded from float32 to `dtype`.
@@ -113,29 +119,82 @@ class QuantizedTensor(IndirectTensor):
         return _core.from_literal(self, dtype)
 
     def _write(self, target: Tensor, options: _core.CastOptions) -> None:
-        self._source.decode(target, options, None)
+        self._storage.decode(target, options, None)
 
     def _part(self, ranges: tuple[range, ...]) -> Tensor:
         part = _core.empty(_core.float32, [len(r) for r in ranges])
         starts = [r.start if r else 0 for r in ranges]
         steps = [r.step if len(r) > 1 else 1 for r in ranges]
-        self._source.decode(part, PLAINLY, (starts, steps))
+        self._storage.decode(part, PLAINLY, (starts, steps))
         return part
 
+    def _transposed(self) -> QuantizedTensor:
+        storage = self._storage
+        if isinstance(storage, Transposed):
+            return storage.original
+        return from_storage(Transposed(self)) if self.ndim > 1 else self
 
-def from_source(source: Source) -> QuantizedTensor:
-    t = QuantizedTensor(source.dtype, source.shape, False)
-    t._source = source
+
+def from_storage(storage: Storage) -> QuantizedTensor:
+    t = QuantizedTensor(storage.dtype, storage.shape, False)
+    t._storage = storage
     return t
 
 
-class Arrays(Planes):
+def _reversed_axes(part: Tensor | None) -> Tensor | None:
+    return None if part is None else part.T
+
+
+class Transposed(Storage):
+    """Another quantized tensor with its axes reversed."""
+
+    def __init__(self, original: QuantizedTensor) -> None:
+        self.original, self._inner = original, original._storage
+        self.scheme, self.dtype, self.shape = (
+            self._inner.scheme,
+            original.dtype,
+            original.shape[::-1],
+        )
+        self.axis = None if original.axis is None else original.ndim - 1 - original.axis
+        self.block, self.groups = original.block, original.groups
+        if isinstance(self.block, tuple):
+            self.block = grouping(original.shape, None, self.block).lengths[::-1]
+        self.global_scale = _reversed_axes(original.global_scale)
+        self.bias = _reversed_axes(original.bias)
+
+    def nbytes(self) -> int:
+        return self._inner.nbytes()
+
+    def data(self) -> Tensor:
+        return self._inner.data().T
+
+    def scale(self) -> Tensor | None:
+        return _reversed_axes(self._inner.scale())
+
+    def zero_point(self) -> Tensor | None:
+        return _reversed_axes(self._inner.zero_point())
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        slices = None if slices is None else (slices[0][::-1], slices[1][::-1])
+        if options.rounding != "stochastic" and options.overflow != "raise":
+            self._inner.decode(target.T, options, slices)
+            return
+        # Those two depend on each element's index, which the original counts in another order.
+        values = _core.empty(_core.float32, target.shape[::-1])
+        self._inner.decode(values, PLAINLY, slices)
+        _core.convert(target, values.T, options)
+
+    def pickled(self) -> tuple[Any, ...]:
+        return "transposed", self.original
+
+
+class Arrays(Storage):
     """An array of codes in any layout, with row-major scales that round where torch's do.
 
-    The parts fit together, and may be filled afterwards. Their planes are made at first use.
+    The parts fit together, and may be filled afterwards.
     """
 
-    formula = "minus zero"
+    _planes: Planes | None = None  # made at first use, which a small tensor's `quantize` would feel
 
     def __init__(
         self,
@@ -143,40 +202,43 @@ class Arrays(Planes):
         scale: Tensor,
         zero_point: Tensor,
         groups: Grouping,
-        scheme: str | None = None,
+        scheme: Scheme | None = None,
         global_scale: Tensor | None = None,
     ) -> None:
-        self._data, self._scale, self._zero_point = data, scale, zero_point
+        self._data, self._scale, self._zero_point, self._grouping = data, scale, zero_point, groups
         self.dtype, self.shape, self.global_scale = data.dtype, data.shape, global_scale
         self.axis, self.block = groups.axis, groups.block
-        self.blocks, self._counts = groups.lengths, groups.counts
         self.scheme = scheme or self._usual_scheme()
-        if global_scale is not None:
-            self.outer_scales = Plane(reshaped(global_scale, (1,) * data.ndim))
-        if self.block is None and self.axis is None:
-            self.precision = "single product"
-        elif self.block is None:
-            self.precision = "single parts" if zero_point.dtype.kind == "f" else "double product"
 
-    @cached_property
-    def codes(self) -> Plane:  # type: ignore[override]
-        return Plane(self._data)
-
-    @cached_property
-    def scales(self) -> Plane:  # type: ignore[override]
-        return Plane(reshaped(self._scale, self._counts))
-
-    @cached_property
-    def offsets(self) -> Plane:  # type: ignore[override]
-        shape = (1,) * len(self.shape) if self._zero_point.size == 1 else self._counts
-        return Plane(reshaped(self._zero_point, shape))
-
-    def _usual_scheme(self) -> str:
+    def _usual_scheme(self) -> Scheme:
         if self.block is None:
-            return "per_tensor" if self.axis is None else "per_channel"
-        in_rows_of_32 = self.block == 32 and self.axis == len(self.shape) - 1
-        is_mx = in_rows_of_32 and self._scale.dtype.name == "float8_e8m0fnu"
-        return _MX_SCHEMES.get(self.dtype.name, "per_block") if is_mx else "per_block"
+            return SCHEMES["per_tensor" if self.axis is None else "per_channel"]
+        parts = self.dtype.name, self.block, self._scale.dtype.name, self.global_scale is not None
+        along_rows = self.axis == len(self.shape) - 1
+        return _BY_PARTS[parts] if along_rows and parts in _BY_PARTS else SCHEMES["per_block"]
+
+    def _precision(self) -> Precision:
+        if self.block is not None:
+            return "exact product"
+        if self.axis is None:
+            return "single product"
+        return "single parts" if self._zero_point.dtype.kind == "f" else "double product"
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        if self._planes is None:
+            counts, ones = self._grouping.counts, (1,) * len(self.shape)
+            zeros, outer = self._zero_point, self.global_scale
+            self._planes = Planes(
+                self.shape,
+                self._grouping.lengths,
+                Plane(self._data),
+                Plane(reshaped(self._scale, counts)),
+                Plane(reshaped(zeros, ones if zeros.size == 1 else counts)),
+                "minus zero",
+                self._precision(),
+                outer_scales=None if outer is None else Plane(reshaped(outer, ones)),
+            )
+        self._planes.decode(target, options, slices)
 
     def check_scales(self) -> None:
         """Raises ValueError for a scale that makes no sense. A block's may be anything."""
@@ -184,14 +246,12 @@ class Arrays(Planes):
             _core.check_scales(self._scale)
 
     def check_zero_points(self) -> None:
-        _core.check_zero_points(self._zero_point, self.dtype, self.precision == "single parts")
+        _core.check_zero_points(self._zero_point, self.dtype, self._precision() == "single parts")
 
-    @property
     def nbytes(self) -> int:
         zero = self._zero_point
         stored = None if zero.size == 1 and zero.item() == 0 else zero
-        # Under powers of two, a global scale is a constant of the format.
-        overall = None if self._scale.dtype.name == "float8_e8m0fnu" else self.global_scale
+        overall = None if self.scheme.constant else self.global_scale
         return stored_bytes(self._data, self._scale, stored, overall)
 
     def data(self) -> Tensor:
@@ -204,8 +264,37 @@ class Arrays(Planes):
         return self._zero_point
 
     def pickled(self) -> tuple[Any, ...]:
-        parts = self.data(), self._scale, self._zero_point, self.axis, self.block
-        return "quantized", *parts, self.scheme, self.global_scale
+        parts = self._data, self._scale, self._zero_point, self.axis, self.block
+        return "quantized", *parts, key_of(self.scheme), self.global_scale
+
+
+class ScaledCodes(NamedTuple):
+    """A tensor whose values are its codes times their scales, under at most one global scale."""
+
+    codes: Tensor  # one for each element
+    scales: Tensor  # of the same rank, with one for each block
+    block: tuple[int, ...]  # its length along each axis
+    global_scale: float | None
+    global_divides: bool  # or else it multiplies
+
+
+def scaled_codes(t: QuantizedTensor) -> ScaledCodes | None:
+    """The parts that a matrix unit would be given, or None if the values need more than those."""
+    scheme, scale, zero_point, overall = t._storage.scheme, t.scale, t.zero_point, t.global_scale
+    if scale is None or zero_point is None or scheme.formula != "times scale":
+        return None
+    if scheme.codes == "table" or t.groups is not None or zero_point.numpy().any():
+        return None
+    if overall is not None and overall.size != 1:
+        return None
+    groups = grouping(t.shape, t.axis, t.block)
+    return ScaledCodes(
+        t.data,
+        reshaped(scale, groups.counts),
+        tuple(min(length, max(n, 1)) for length, n in zip(groups.lengths, t.shape, strict=True)),
+        None if overall is None else overall.item(),
+        scheme.global_scale != "multiplies",
+    )
 
 
 def axis_and_block(
@@ -231,7 +320,7 @@ def block_length(block: Any) -> int:
     length: int = operator.index(block)
     if length < 1:
         raise ValueError(f"block must be at least 1, not {block}")
-    return length if length < sys.maxsize else sys.maxsize
+    return min(length, WHOLE)
 
 
 def check_parts(
@@ -259,7 +348,7 @@ def wrap(
     zero_point: Tensor,
     axis: int | None,
     block: Block,
-    scheme: str | None = None,
+    scheme: Scheme | None = None,
     global_scale: Tensor | None = None,
 ) -> QuantizedTensor:
     """Checks the dtypes and shapes of the parts, and reads none of them."""
@@ -267,7 +356,7 @@ def wrap(
     groups = grouping(data.shape, axis, block)
     check_parts(scale, zero_point, data.shape, groups)
     scale, zero_point = _core.row_major(scale), _core.row_major(zero_point)
-    return from_source(Arrays(data, scale, zero_point, groups, scheme, global_scale))
+    return from_storage(Arrays(data, scale, zero_point, groups, scheme, global_scale))
 
 
 def quantized_tensor(
@@ -292,10 +381,10 @@ def quantized_tensor(
     stored = on_host(_core.as_tensor(data))
     scales, zeros = _kept(scale), _kept(zero_point)
     t = wrap(stored, scales, zeros, *axis_and_block(axis, block, stored.ndim))
-    source = t._source
-    assert isinstance(source, Arrays)
-    source.check_scales()
-    source.check_zero_points()
+    arrays = t._storage
+    assert isinstance(arrays, Arrays)
+    arrays.check_scales()
+    arrays.check_zero_points()
     if block is not None:
         warn_of_e8m0_bytes(stored.dtype, scales.dtype, stacklevel=2)
     return t

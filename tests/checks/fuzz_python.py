@@ -12,6 +12,7 @@ with atheris.instrument_imports(include=["pyscalar"]):
     from pyscalar._files import loading  # noqa: F401
     from pyscalar._files.xla import snapshots  # noqa: F401
     from pyscalar._quant.layouts import planar_tensor
+    from pyscalar._quant.schemes import SCHEMES
 
 KINDS = [(version, kind) for version, readers in _pickle._READERS.items() for kind in readers]
 NAMES = [dtype.name for dtype in ps.dtypes]
@@ -22,7 +23,7 @@ WELL_FORMED = [
     for x in (
         ROW,
         *(ps.quantize(ROW, scheme) for scheme in ("nvfp4", "int8_channel", "nf4", "Q4_0")),
-        planar_tensor("packed", WORDS, [1.0], scheme="int4_channel", bits=4, shape=(1, 32)),
+        planar_tensor("packed", WORDS, [1.0], scheme=SCHEMES["int4_channel"], shape=(1, 32)),
         ps.sparse_coo_tensor([[1]], [2], (3,)),
         ps.Literal.from_text("s8[1,2]{0,1} {{1, 2}}"),
         ps.Literal.from_text("(token, (f32[] 1))"),

@@ -7,12 +7,14 @@ import tracemalloc
 import numpy as np
 import pytest
 from support import MODES, NAMES, assert_same, assert_same_values, need, plain_build, run_python
-from support.weights import F32, Weights, packed
+from support.weights import F32, Weights, packed, spread
 
 import pyscalar as ps
 from pyscalar._quant import ggml
 from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
 from pyscalar._quant.layouts import packed_codes, packed_zero_point, planar_tensor
+from pyscalar._quant.schemes import SCHEMES, find_scheme
+from pyscalar._quant.tensor import scaled_codes
 
 PLANAR = [
     ("fp8",),
@@ -21,8 +23,8 @@ PLANAR = [
     *(("compressed", bits) for bits in range(1, 9)),
     ("compressed", 4, 96, True),
     ("compressed", 4, 32, False, True),
-    ("nvfp4", "fp4"),
-    ("nvfp4", "modelopt_fp4"),
+    ("nvfp4", "nvfp4"),
+    ("nvfp4", "nvfp4_modelopt"),
     ("mxfp4", "fp4"),
     ("mxfp4", "gpt_oss"),
     *(("gptq", bits, 32, layout) for bits in (2, 3, 4, 8) for layout in ("gptq", "gptq_v2")),
@@ -159,7 +161,7 @@ def test_parts_and_casts_need_no_full_size_temporary():
 
 def test_opening_copies_nothing():
     codes, scales = np.zeros((512, 4096), np.int32), np.zeros((32, 4096), np.float16)
-    rest = {"zero_point": codes[:32, :512], "bits": 4, "block": 128, "scheme": "it"}
+    rest = {"zero_point": codes[:32, :512], "block": 128, "scheme": SCHEMES["gptq_int4"]}
     tracemalloc.start()
     t = planar_tensor("gptq_v2", codes, scales, **rest)
     assert tracemalloc.get_traced_memory()[1] < 20_000
@@ -173,7 +175,7 @@ def test_the_parts_give_the_values(case):
     t, values = weight(case, (2, 32, 384))
     scale, zero = (ps.from_literal(x, "float32").numpy() for x in (t.scale, t.zero_point))
     if t.global_scale is not None:
-        combine = np.divide if case[1] == "fp4" else np.multiply
+        combine = np.divide if case[1] == "nvfp4" else np.multiply
         scale = combine(scale, t.global_scale.numpy()[:, None, None])
     block = t.block
     if t.groups is not None:
@@ -207,13 +209,13 @@ def test_facts(case, dtype, axis, block, bits_a_value):
 @pytest.mark.parametrize("double", [False, True])
 def test_the_parts_of_a_flat_layout(double):
     t, values = Weights((300, 128)).bnb4(double)
-    numbers = t._source.codes.table.numpy()[t.data.numpy()]
+    numbers = t._storage.planes.codes.table.numpy()[t.data.numpy()]
     assert_same(numbers * t.scale.numpy().repeat(64, -1), values)
 
 
 def test_zero_points_that_are_not_packed():
     codes, zeros = np.int8([[-8, 7, 0, 1], [2, 3, 4, 5]]), np.int8([[-8, 7], [1, -1]])
-    rest = {"scheme": "it", "bits": 4, "shape": (2, 4), "block": 2, "zero_point": zeros}
+    rest = {"scheme": SCHEMES["int4_group"], "shape": (2, 4), "block": 2, "zero_point": zeros}
     t = planar_tensor("packed", packed(codes + 8, 4), np.ones((2, 2), F32), **rest)
     assert t.tolist() == (codes - zeros.repeat(2, 1)).tolist()
     assert (t.data.tolist(), t.zero_point.tolist()) == (codes.tolist(), zeros.tolist())
@@ -224,11 +226,11 @@ def test_packing_again(bits):
     t, _ = Weights((13, 45)).compressed(bits, 16)
     unpacked = ps.quantized_tensor(t.data, t.scale, t.zero_point, block=16)
     for x in (t, unpacked):
-        assert_same(packed_codes(x, "packed"), t._source.arguments["codes"])
-        assert_same(packed_zero_point(x), t._source.arguments["zero_point"])
+        assert_same(packed_codes(x, "packed"), t._storage.parts["codes"])
+        assert_same(packed_zero_point(x), t._storage.parts["zero_point"])
     t, _ = Weights((3, 45)).nvfp4()
     for x in (t, ps.quantized_tensor(t.data, t.scale, block=16)):
-        assert_same(packed_codes(x, "fp4"), t._source.arguments["codes"])
+        assert_same(packed_codes(x, "fp4"), t._storage.parts["codes"])
 
 
 @each_of(PLANAR[::2] + GGML[:1])
@@ -239,10 +241,42 @@ def test_pickles(case):
     assert_same_values(again.dequantize(), values)
 
 
+@each_of([*PLANAR[::3], ("bnb4",), ("mxfp4", "gpt_oss"), GGML[0]])
+def test_a_transpose_stays_quantized(case):
+    t, values = weight(case, (32, 384))
+    view = t.T
+    assert (view.scheme, view.nbytes, view.shape) == (t.scheme, t.nbytes, values.T.shape)
+    assert view.T is t
+    assert_same_values(view.dequantize(), values.T)
+    assert_same_values(view[30:2:-3, 5::2], values.T[30:2:-3, 5::2])
+    assert_same_values(pickle.loads(pickle.dumps(view)).dequantize(), values.T)
+    options = {"rounding": "stochastic", "seed": 1}
+    dense = view.dequantize()
+    assert_same(*(ps.from_literal(x, "float8_e5m2", **options) for x in (view, dense)))
+
+
+@pytest.mark.parametrize("name", ["mxfp4", "mxint8", "nvfp4", "fp8", "fp8_channel", "fp8_block"])
+@pytest.mark.parametrize("shape", [(130, 64), (2, 3, 200)])
+def test_scaled_codes_give_the_values(name, shape):
+    t = ps.quantize(np.random.default_rng(0).standard_normal(shape, F32), name)
+    for view in (t, t.T):
+        parts = scaled_codes(view)
+        scales = spread(parts.scales.numpy(), view.shape, parts.block) / F32(
+            parts.global_scale or 1
+        )
+        assert parts.global_divides
+        assert_same_values(view.dequantize(), parts.codes.numpy().astype(F32) * scales)
+
+
+@each_of([("gptq",), ("compressed",), ("mlx",), ("bnb4",), ("bnb8",), GGML[0]])
+def test_other_schemes_have_no_scaled_codes(case):
+    assert scaled_codes(weight(case, (32, 256))[0]) is None
+
+
 @each_of(PLANAR)
 def test_a_part_of_another_shape_is_refused(case):
-    source = weight(case, (64, 384))[0]._source
-    arguments = {**source.arguments, "shape": source.shape}
+    source = weight(case, (64, 384))[0]._storage
+    arguments = {**source.parts, "scheme": source.scheme, "shape": source.shape}
     for name, part in arguments.items():
         if isinstance(part, ps.Tensor) and part.size > 1:
             x = part.numpy()
@@ -258,8 +292,8 @@ def test_a_part_of_another_shape_is_refused(case):
         ({"groups": np.full(64, -1)}, "group index -1 is out of range"),
         ({"groups": np.zeros(64)}, "must be integers"),
         ({"zero_point": None}, "needs a zero_point"),
-        ({"bits": 9}, "cannot have codes of 9 bits"),
-        ({"bits": None}, "cannot have codes of None bits"),
+        ({"scheme": "gptq_int9"}, "'gptq_int9' is not supported"),
+        ({"scheme": "gptq_intNone"}, "'gptq_intNone' is not supported"),
         ({"block": 0}, "at least 1"),
         ({"block": 2**70}, r"scales have shape \(2, 32\), but .* needs \(1, 32\)"),
         ({"codes": np.zeros((8, 32), F32)}, "32-bit integers, not float32"),
@@ -270,9 +304,10 @@ def test_a_part_of_another_shape_is_refused(case):
     ],
 )
 def test_bad_arguments(change, message):
-    arguments = Weights((32, 64)).gptq()[0]._source.arguments
+    arguments = Weights((32, 64)).gptq()[0]._storage.parts
     with pytest.raises(ValueError, match=message):
-        planar_tensor("gptq", **{**arguments, **change})
+        scheme = find_scheme(change.get("scheme", "gptq_int4"))
+        planar_tensor("gptq", **{**arguments, **change, "scheme": scheme})
 
 
 @pytest.mark.parametrize(

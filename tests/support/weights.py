@@ -4,6 +4,7 @@ import numpy as np
 
 from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
 from pyscalar._quant.layouts import planar_tensor
+from pyscalar._quant.schemes import SCHEMES
 
 F32 = np.float32
 E2M1 = np.arange(16, dtype=np.uint8).view("float4_e2m1fn").astype(F32)
@@ -48,9 +49,11 @@ class Weights:
     def scales(self, dtype, *block):
         return self.rng.uniform(-2, 2, self.counts(*block)).astype(dtype)
 
-    def tensor(self, layout, codes, scale, **rest):
+    def tensor(self, layout, scheme, codes, scale, **rest):
         rest = {k: as_in_a_file(v) if isinstance(v, np.ndarray) else v for k, v in rest.items()}
-        return planar_tensor(layout, as_in_a_file(codes), as_in_a_file(scale), scheme="it", **rest)
+        return planar_tensor(
+            layout, as_in_a_file(codes), as_in_a_file(scale), scheme=SCHEMES[scheme], **rest
+        )
 
     def groups(self, group, reordered):
         in_order = np.arange(self.shape[-1], dtype=np.int32) // group
@@ -59,11 +62,13 @@ class Weights:
     def fp8(self, block=(16, 128)):
         codes, scale = self.fields(8).view("float8_e4m3fn"), self.scales(F32, *block)
         values = codes.astype(F32) * spread(scale, self.shape, block)
-        return self.tensor("plain", codes, scale, block=block), values
+        return self.tensor("plain", "fp8_block", codes, scale, block=block), values
 
     def channels(self, dtype="int8"):
         codes, scale = self.fields(8).view(dtype), self.scales("bfloat16", self.shape[-1])
-        return self.tensor("plain", codes, scale), codes.astype(F32) * scale.astype(F32)
+        return self.tensor(
+            "plain", "int8_channel" if dtype == "int8" else "fp8_channel", codes, scale
+        ), codes.astype(F32) * scale.astype(F32)
 
     def compressed(self, bits=4, group=32, symmetric=False, reordered=False):
         codes, scale = self.fields(bits), self.scales("bfloat16", group)
@@ -71,24 +76,28 @@ class Weights:
         groups = self.groups(group, reordered)
         values = (codes - zeros[..., groups].astype(F32)) * scale[..., groups].astype(F32)
         rest = {"zero_point": None if symmetric else packed(zeros, bits, -2), "groups": groups}
-        rest.update(bits=bits, block=group, shape=self.shape)
-        return self.tensor("packed", packed(codes, bits), scale, **rest), values
+        rest.update(block=group, shape=self.shape)
+        return self.tensor("packed", f"int{bits}_group", packed(codes, bits), scale, **rest), values
 
-    def nvfp4(self, layout="fp4"):
+    def nvfp4(self, scheme="nvfp4"):
         codes, scale = self.fields(4), self.scales("float8_e4m3fn", 16)
         overall = self.rng.uniform(1, 999, self.shape[:-2]).astype(F32)
-        combine = np.divide if layout == "fp4" else np.multiply
+        combine = np.divide if scheme == "nvfp4" else np.multiply
         each = combine(spread(scale, self.shape, [16]), overall[..., None, None])
         rest = {"block": 16, "global_scale": overall, "shape": self.shape}
-        return self.tensor(layout, packed(codes, 4, word="u1"), scale, **rest), E2M1[codes] * each
+        return self.tensor("fp4", scheme, packed(codes, 4, word="u1"), scale, **rest), E2M1[
+            codes
+        ] * each
 
     def mxfp4(self, layout="fp4"):
         codes, scale = self.fields(4), self.fields(5, self.counts(32)) + 110
         values = E2M1[codes] * spread(scale.view("float8_e8m0fnu"), self.shape, [32])
         if layout == "fp4":
-            return self.tensor(layout, packed(codes, 4, word="<u4"), scale, block=32), values
+            return self.tensor(
+                layout, "mxfp4", packed(codes, 4, word="<u4"), scale, block=32
+            ), values
         blocks = packed(codes, 4, word="u1").reshape(*scale.shape, 16)
-        return self.tensor(layout, blocks, scale, block=32), values.swapaxes(-1, -2)
+        return self.tensor(layout, "mxfp4", blocks, scale, block=32), values.swapaxes(-1, -2)
 
     def gptq(self, bits=4, group=32, layout="gptq", reordered=False):
         codes, scale = self.fields(bits), self.scales("float16", group)
@@ -100,8 +109,8 @@ class Weights:
         elif layout == "gptq":
             words = words - packed(np.ones(32 // bits), bits)
         qweight, scales, qzeros = (x.swapaxes(-1, -2) for x in (packed(codes, bits), scale, words))
-        rest = {"zero_point": qzeros, "groups": groups, "bits": bits, "block": group}
-        return self.tensor(layout, qweight, scales, **rest), values
+        rest = {"zero_point": qzeros, "groups": groups, "block": group}
+        return self.tensor(layout, f"gptq_int{bits}", qweight, scales, **rest), values
 
     def awq(self, group=32):
         def stored(fields):
@@ -112,7 +121,7 @@ class Weights:
         zeros = self.fields(4, scale.shape)
         values = (codes - spread(zeros, self.shape, [group])) * spread(scale, self.shape, [group])
         rest = {"zero_point": stored(zeros), "block": group}
-        return self.tensor("awq", stored(codes), scale.swapaxes(-1, -2), **rest), values
+        return self.tensor("awq", "awq_int4", stored(codes), scale.swapaxes(-1, -2), **rest), values
 
     def bnb4(self, double=False):
         codes, table = self.fields(4).ravel(), self.rng.uniform(-1, 1, 16).astype(F32)
@@ -125,18 +134,20 @@ class Weights:
             rest["nested"] = as_in_a_file(outer), as_in_a_file(numbers), 256, 0.3
         values = table[codes] * spread(absmax, codes.shape, [64])
         pairs = np.append(codes, codes[: codes.size % 2]).reshape(-1, 2)
-        t = self.tensor("bnb4", pairs[:, :1] << 4 | pairs[:, 1:], scale, **rest)
+        t = self.tensor("bnb4", "nf4", pairs[:, :1] << 4 | pairs[:, 1:], scale, **rest)
         return t, values.reshape(self.shape)
 
     def bnb8(self):
         codes, scale = self.fields(8).view(np.int8), self.scales(F32, self.shape[-1])
-        return self.tensor("bnb8", codes, scale[..., 0]), codes * scale * F32(1 / 127)
+        return self.tensor("plain", "bnb_int8", codes, scale[..., 0]), codes * scale * F32(1 / 127)
 
     def mlx(self, bits=4, group=64):
         codes, scale, bias = self.fields(bits), *(self.scales("bfloat16", group) for _ in "ab")
         values = codes * spread(scale, self.shape, [group]) + spread(bias, self.shape, [group])
-        rest = {"bias": bias, "bits": bits, "block": group}
-        return self.tensor("mlx", packed(codes, bits, word="<u4"), scale, **rest), values
+        rest = {"bias": bias, "block": group}
+        return self.tensor(
+            "packed", f"mlx_int{bits}", packed(codes, bits, word="<u4"), scale, **rest
+        ), values
 
     def ggml(self, name):
         """Of random bytes. The values are those of the gguf package, which must be there."""

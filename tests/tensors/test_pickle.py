@@ -9,6 +9,7 @@ from support import NAMES, assert_same, random_array
 import pyscalar as ps
 from pyscalar._quant.ggml import ggml_tensor
 from pyscalar._quant.layouts import planar_tensor
+from pyscalar._quant.schemes import SCHEMES
 
 WORDS = np.arange(1, 17, dtype=np.int32).reshape(2, 8) * 0x01234567
 EXAMPLES = {
@@ -35,8 +36,7 @@ EXAMPLES = {
         np.float16(WORDS % 7),
         zero_point=WORDS[:, :1],
         groups=np.arange(16) % 2,
-        scheme="gptq_int4",
-        bits=4,
+        scheme=SCHEMES["gptq_int4"],
         block=8,
     ),
     "ggml": ggml_tensor("Q4_0", bytes(range(50, 68)), (1, 32)),
@@ -104,7 +104,7 @@ def test_a_quantized_field_of_the_wrong_type_is_refused(position):
 
 @pytest.mark.parametrize("damage", [{"scheme": 4}, {"nested": ()}, {"nested": (WORDS, WORDS)}])
 def test_damaged_arguments_of_a_stored_weight_are_refused(damage):
-    t = planar_tensor("packed", WORDS, [1.0], scheme="int4_channel", bits=4)
+    t = planar_tensor("packed", WORDS, [1.0], scheme=SCHEMES["int4_channel"])
     restore, (*head, arguments) = t.__reduce_ex__(4)
     with pytest.raises(ValueError, match=r"damaged|must be floats"):
         restore(*head, arguments | damage)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._quant.schemes import SCHEMES
 from ..json_files import field
 from .gptq import settings_for
 from .model import WIDE_FLOATS, Model, decoding
@@ -27,7 +28,7 @@ def _define(model: Model, module: str, settings: dict[str, Any]) -> None:
         f"{module}.qweight",
         "awq",
         model.claim(f"{module}.scales", *WIDE_FLOATS),
-        scheme="awq_int4",
+        scheme=SCHEMES["awq_int4"],
         block=codes.shape[0] if group_size == -1 and codes.shape else group_size,
         zero_point=model.claim(f"{module}.qzeros", "int32"),
     )

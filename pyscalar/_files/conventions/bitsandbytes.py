@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._quant.schemes import SCHEMES
 from ..json_files import field, is_counts, parse_object
 from .model import WIDE_FLOATS, Model, UndecodedError, decoding
 
@@ -36,7 +37,7 @@ def _define_4bit(model: Model, name: str, quant_type: str) -> None:
         name,
         "bnb4",
         model.claim(f"{name}.absmax", *(["uint8"] if nested else WIDE_FLOATS)),
-        scheme="nf4" if quant_type == "nf4" else "bnb_fp4",
+        scheme=SCHEMES["nf4" if quant_type == "nf4" else "bnb_fp4"],
         shape=tuple(state["shape"]),
         block=field(state, "blocksize", int),
         table=model.claim(f"{name}.quant_map", "float32"),
@@ -50,7 +51,9 @@ def _define_int8(model: Model, prefix: str) -> None:
     order = model.claim_if_stored(f"{name}_format")
     if order and order.read().item() != 0:
         raise ValueError("its weight_format is a GPU's tiled order, and only rows are supported")
-    model.define(name, name, "bnb8", model.claim(f"{prefix}SCB", *WIDE_FLOATS), scheme="bnb_int8")
+    model.define(
+        name, name, "plain", model.claim(f"{prefix}SCB", *WIDE_FLOATS), scheme=SCHEMES["bnb_int8"]
+    )
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from ..._quant.schemes import SCHEMES, find_scheme
 from ..checkpoint import Entry
 from ..json_files import field, is_counts
 from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, decoding, module_of
@@ -77,10 +78,10 @@ def _unpacked_shape(model: Model, name: str) -> tuple[int, ...]:
 def _define_float4(model: Model, name: str, block: object) -> None:
     model.claim(f"{name}_packed", "uint8")
     scale = model.claim(f"{name}_scale", "float8_e4m3fn", *E8M0)
-    options = {"scheme": "mxfp4", "block": block}
+    options: dict[str, Any] = {"scheme": SCHEMES["mxfp4"], "block": block}
     if scale.kind not in E8M0:
         options.update(
-            scheme="nvfp4", global_scale=model.claim(f"{name}_global_scale", *WIDE_FLOATS)
+            scheme=SCHEMES["nvfp4"], global_scale=model.claim(f"{name}_global_scale", *WIDE_FLOATS)
         )
     model.claim_if_stored(f"{name}_shape")
     model.define(name, f"{name}_packed", "fp4", scale, None, **options)
@@ -104,7 +105,7 @@ def _define(model: Model, name: str, group: dict[str, Any]) -> None:
     family = "fp8" if kind == "float" else f"int{bits}"
     scheme = family if strategy == "tensor" else f"{family}_{strategy}"
     options: dict[str, Any] = {
-        "scheme": "mxfp8" if scale.kind in E8M0 else scheme,
+        "scheme": find_scheme("mxfp8" if scale.kind in E8M0 else scheme),
         "block": block,
         "groups": _group_indices(model, name, weights),
     }
@@ -116,7 +117,7 @@ def _define(model: Model, name: str, group: dict[str, Any]) -> None:
     if kind == "int" and f"{name}_packed" in model.stored:
         codes, layout, shape = f"{name}_packed", "packed", _unpacked_shape(model, name)
         model.claim(codes, "int32")
-        options.update(bits=bits, shape=shape)
+        options.update(shape=shape)
     else:
         codes, layout = name, "plain"
         shape = model.claim(name, *(FLOAT8 if kind == "float" else ["int8"])).shape

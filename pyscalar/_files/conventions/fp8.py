@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from ..._quant.schemes import SCHEMES, Scheme
 from ..checkpoint import Entry
 from ..json_files import is_counts
 from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, decoding, module_of
@@ -18,9 +19,9 @@ def _scale_name(model: Model, name: str) -> str | None:
     return next((name for name in names if name in model.stored), None)
 
 
-def scheme_of(scale: Entry, shape: tuple[int, ...]) -> str:
-    """The name for float8 codes of this shape that are not scaled by blocks."""
-    return "fp8" if math.prod(scale.shape) <= math.prod(shape[:-2]) else "fp8_channel"
+def scheme_of(scale: Entry, shape: tuple[int, ...]) -> Scheme:
+    """That of float8 codes of this shape that are not scaled by blocks."""
+    return SCHEMES["fp8" if math.prod(scale.shape) <= math.prod(shape[:-2]) else "fp8_channel"]
 
 
 def _tile(settings: dict[str, Any], shape: tuple[int, ...], scale: Entry) -> tuple[int, ...] | None:
@@ -46,10 +47,10 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
         with decoding(name):
             scale = model.claim(scale_name, *WIDE_FLOATS, *E8M0)
             if codes.kind in _FLOAT4_STORAGE:
-                model.define(name, name, "fp4", scale, scheme="mxfp4", block=32)
+                model.define(name, name, "fp4", scale, scheme=SCHEMES["mxfp4"], block=32)
             elif (tile := _tile(settings, codes.shape, scale)) is None:
                 model.define(name, name, "plain", scale, scheme=scheme_of(scale, codes.shape))
             elif tile == (1, 32) and scale.kind in E8M0:
-                model.define(name, name, "plain", scale, scheme="mxfp8", block=32)
+                model.define(name, name, "plain", scale, scheme=SCHEMES["mxfp8"], block=32)
             else:
-                model.define(name, name, "plain", scale, scheme="fp8_block", block=tile)
+                model.define(name, name, "plain", scale, scheme=SCHEMES["fp8_block"], block=tile)

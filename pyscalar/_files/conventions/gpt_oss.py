@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._quant.schemes import SCHEMES
 from .model import E8M0, Model, decoding
 
 
@@ -10,4 +11,6 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
         with decoding(name):
             model.claim(f"{name}_blocks", "uint8")
             scale = model.claim(f"{name}_scales", *E8M0)
-            model.define(name, f"{name}_blocks", "gpt_oss", scale, scheme="mxfp4", block=32)
+            model.define(
+                name, f"{name}_blocks", "gpt_oss", scale, scheme=SCHEMES["mxfp4"], block=32
+            )

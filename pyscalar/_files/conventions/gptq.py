@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ..._quant.schemes import SCHEMES
 from ..json_files import field
 from .model import WIDE_FLOATS, Model, decoding
 
@@ -39,8 +40,7 @@ def _define(model: Model, module: str, layout: str, settings: dict[str, Any]) ->
         f"{module}.qweight",
         layout,
         model.claim(f"{module}.scales", *WIDE_FLOATS),
-        scheme=f"gptq_int{bits}",
-        bits=bits,
+        scheme=SCHEMES[f"gptq_int{bits}"],
         block=group_size,
         zero_point=model.claim(f"{module}.qzeros", "int32"),
         groups=claim_groups(f"{module}.g_idx", "int32", "int64"),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._quant.schemes import SCHEMES, find_scheme
 from ..json_files import field
 from .model import WIDE_FLOATS, Model, decoding, reshaped
 
@@ -23,19 +24,17 @@ def _define(model: Model, module: str, settings: dict[str, Any]) -> None:
     if mode == "affine":
         scale = model.claim(f"{module}.scales", *WIDE_FLOATS)
         bias = model.claim(f"{module}.biases", *WIDE_FLOATS)
-        scheme = f"mlx_int{bits}"
-        model.define(name, name, "mlx", scale, scheme=scheme, bits=bits, block=block, bias=bias)
+        scheme = find_scheme(f"mlx_int{bits}")
+        model.define(name, name, "packed", scale, scheme=scheme, block=block, bias=bias)
         return
     if bits != _DEFAULTS[mode][0]:
         raise ValueError(f"the MLX mode {mode!r} cannot have {bits} bits")
     scale = model.claim(f"{module}.scales", "uint8")
-    if mode == "nvfp4":
-        scale = reshaped(scale, scale.shape, "float8_e4m3fn")
     if mode == "mxfp8" and codes.shape:
         data = reshaped(codes, (*codes.shape[:-1], 4 * codes.shape[-1]), "float8_e4m3fn")
-        model.define(name, name, "plain", scale, data=data, scheme=mode, block=block)
+        model.define(name, name, "plain", scale, data=data, scheme=SCHEMES[mode], block=block)
     else:
-        model.define(name, name, "fp4", scale, scheme=mode, block=block)
+        model.define(name, name, "fp4", scale, scheme=SCHEMES[mode], block=block)
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:

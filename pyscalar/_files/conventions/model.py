@@ -8,6 +8,7 @@ from typing import Any
 from ... import _core
 from ..._core import Tensor
 from ..._quant.layouts import planar_tensor
+from ..._quant.schemes import Scheme
 from ..checkpoint import Entry
 from ..containers.safetensors import Float4Entry
 
@@ -88,6 +89,8 @@ class Model:
         layout: str,
         scale: Entry,
         data: Entry | None = None,
+        *,
+        scheme: Scheme,
         **parts: Any,
     ) -> None:
         """Adds a weight, from the arguments of `planar_tensor` with entries for tensors.
@@ -100,6 +103,6 @@ class Model:
 
         def read() -> Tensor:
             options = {key: _read(part) for key, part in parts.items()}
-            return planar_tensor(layout, source.read(), scale.read(), **options)
+            return planar_tensor(layout, source.read(), scale.read(), scheme=scheme, **options)
 
         self.weights[codes] = name, Entry.of(read(), read)

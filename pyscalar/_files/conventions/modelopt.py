@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..._quant.schemes import SCHEMES
 from ..json_files import field
 from .fp8 import scheme_of
 from .model import WIDE_FLOATS, Model, decoding, module_of, reshaped
@@ -33,29 +34,29 @@ def _define(model: Model, name: str, settings: dict[str, Any]) -> None:
     options: dict[str, Any]
     if "NVFP4" in algorithm:
         model.claim(name, "uint8")
-        layout, scale = "modelopt_fp4", model.claim(scale_name, "float8_e4m3fn")
+        layout, scale = "fp4", model.claim(scale_name, "float8_e4m3fn")
         options = {
-            "scheme": "nvfp4",
+            "scheme": SCHEMES["nvfp4_modelopt"],
             "block": field(settings, "group_size", int, 16),
             "global_scale": model.claim(f"{name}_scale_2", *WIDE_FLOATS),
         }
     elif "MXFP4" in algorithm:
         model.claim(name, "uint8")
         layout, scale = "fp4", model.claim(scale_name, "uint8")
-        options = {"scheme": "mxfp4", "block": field(settings, "group_size", int, 32)}
+        options = {"scheme": SCHEMES["mxfp4"], "block": field(settings, "group_size", int, 32)}
     elif algorithm == "MXFP8":
         model.claim(name, "float8_e4m3fn")
         layout, scale = "plain", model.claim(scale_name, "uint8")
-        options = {"scheme": "mxfp8", "block": 32}
+        options = {"scheme": SCHEMES["mxfp8"], "block": 32}
     else:
         codes = model.claim(name, "int8" if algorithm == "W8A16" else "float8_e4m3fn")
         layout, scale = "plain", model.claim(scale_name, *WIDE_FLOATS)
         options = {"scheme": scheme_of(scale, codes.shape)}
         if algorithm == "W8A16":
-            options = {"scheme": "int8_channel"}
+            options = {"scheme": SCHEMES["int8_channel"]}
         elif algorithm == "FP8_PB_WO":
             side = field(settings, "group_size", int, 128)
-            options = {"scheme": "fp8_block", "block": (side, side)}
+            options = {"scheme": SCHEMES["fp8_block"], "block": (side, side)}
             if scale.shape[1::2] == (1, 1):
                 scale = reshaped(scale, scale.shape[::2])
     model.define(name, name, layout, scale, **options)
@@ -64,9 +65,9 @@ def _define(model: Model, name: str, settings: dict[str, Any]) -> None:
 def _define_fused_experts(model: Model, name: str) -> None:
     """These are stored as (experts, in, out), so scales that vary within one run another way."""
     codes, scale = model.stored[name], model.claim(f"{name}_weight_scale")
-    if codes.kind != "float8_e4m3fn" or scheme_of(scale, codes.shape) != "fp8":
+    if codes.kind != "float8_e4m3fn" or scheme_of(scale, codes.shape).block != "tensor":
         raise ValueError("ModelOpt's fused experts are supported only as FP8 with a scale each")
-    model.define(name, name, "plain", scale, scheme="fp8")
+    model.define(name, name, "plain", scale, scheme=SCHEMES["fp8"])
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:

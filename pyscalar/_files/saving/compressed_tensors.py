@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._quant.layouts import Stored, packed_codes, packed_zero_point
+from ..._quant.layouts import packed_codes, packed_zero_point
+from ..._quant.schemes import SCHEMES as ROWS
 from ..._quant.tensor import QuantizedTensor
 from .. import conventions
 from ..conventions.model import WIDE_FLOATS, module_of
@@ -48,21 +49,21 @@ class Storage(NamedTuple):
         return {"format": self.format, "weights": weights}
 
 
-_E4M3, _E2M1, _E8M0 = "float8_e4m3fn", "float4_e2m1fn", ("float8_e8m0fnu",)
+_E2M1, _E8M0 = "float4_e2m1fn", ("float8_e8m0fnu",)
 # By scheme. A weight that was read from a checkpoint may have another block, and zero points.
-_STORAGE = {
-    "fp8": Storage("float-quantized", _E4M3, "tensor"),
-    "fp8_channel": Storage("float-quantized", _E4M3, "channel"),
-    "fp8_block": Storage("float-quantized", _E4M3, "block", (128, 128)),
-    "int8_channel": Storage("int-quantized", "int8", "channel"),
-    "int8_group": Storage("pack-quantized", "int8", "group", 128),
-    "int4_channel": Storage("pack-quantized", "int4", "channel"),
-    "int4_group": Storage("pack-quantized", "int4", "group", 128),
-    "nvfp4": Storage("nvfp4-pack-quantized", _E2M1, "tensor_group", 16, (_E4M3,)),
-    "mxfp4": Storage("mxfp4-pack-quantized", _E2M1, "group", 32, _E8M0),
-    "mxfp8": Storage("mxfp8-quantized", _E4M3, "group", 32, _E8M0),
+_FORMATS = {
+    "fp8": "float-quantized",
+    "fp8_channel": "float-quantized",
+    "fp8_block": "float-quantized",
+    "int8_channel": "int-quantized",
+    "int8_group": "pack-quantized",
+    "int4_channel": "pack-quantized",
+    "int4_group": "pack-quantized",
+    "nvfp4": "nvfp4-pack-quantized",
+    "mxfp4": "mxfp4-pack-quantized",
+    "mxfp8": "mxfp8-quantized",
 }
-SCHEMES = tuple(_STORAGE)
+SCHEMES = tuple(_FORMATS)
 
 
 def _refusal(name: str, cause: str) -> ValueError:
@@ -70,11 +71,19 @@ def _refusal(name: str, cause: str) -> ValueError:
 
 
 def _planned(name: str, scheme: str, shape: tuple[int, ...]) -> Storage:
-    if scheme not in _STORAGE:
+    if scheme not in _FORMATS:
         raise _refusal(name, f"it is quantized as {scheme}, not as one of {', '.join(SCHEMES)}")
     if len(shape) != 2 or name.endswith(_PART_SUFFIXES):
         raise _refusal(name, f"compressed-tensors stores weight matrices, and its shape is {shape}")
-    return _STORAGE[scheme]
+    row = ROWS[scheme]
+    if isinstance(row.block, str):
+        strategy, block = {"tensor": "tensor", "row": "channel"}[row.block], None
+    elif isinstance(row.block, tuple):
+        return Storage(_FORMATS[scheme], row.dtype.name, "block", row.block)
+    else:
+        strategy, block = "tensor_group" if row.global_scale else "group", row.block
+    scales = (row.scales,) if row.scales else WIDE_FLOATS
+    return Storage(_FORMATS[scheme], row.dtype.name, strategy, block, scales)
 
 
 def _check_whole_groups(name: str, shape: tuple[int, ...], storage: Storage) -> None:
@@ -98,8 +107,8 @@ def _storage_of(name: str, t: QuantizedTensor) -> Storage:
         raise _refusal(name, f"its {t.scheme} has {t.dtype} codes and {scale.dtype} scales")
     if storage.scales != WIDE_FLOATS and t.block != storage.block:
         raise _refusal(name, f"its {t.scheme} has blocks of {t.block}, not {storage.block}")
-    multiplies = isinstance(t._source, Stored) and not t._source.layout.divides
-    if t.scheme == "nvfp4" and (t.global_scale is None or t.global_scale.size != 1 or multiplies):
+    rule, overall = t._storage.scheme.global_scale, t.global_scale
+    if rule and (rule != "divides" or overall is None or overall.size != 1):
         raise _refusal(
             name, "its scales are not divided by a global one, as compressed-tensors' are"
         )

@@ -4,37 +4,71 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 from .. import _core
 from .._core import Tensor
+from .schemes import Formula, Scheme
 
 Block = int | tuple[int, ...] | None
 Slices = tuple[Sequence[int], Sequence[int]] | None  # each axis's first index, and its step
 
 # csrc/quant/plane.h and csrc/kernels/slots/decode.h say what these mean.
 Packing = Literal["none", "rows", "rows, high first", "columns", "evens first", "less one"]
-Formula = Literal["times scale", "minus zero", "plus bias", "times factor"]
 Precision = Literal["exact product", "single product", "single parts", "double product"]
 
 PLAINLY = _core.CastOptions(None, "default", None)
+WHOLE = sys.maxsize  # the length of a block that takes all of an axis
 
 
-class Source:
+class Plane(NamedTuple):
+    """One array of a scheme, in the tensor's own orientation and rank."""
+
+    stored: Tensor
+    packing: Packing = "none"
+    bits: int = 0
+    table: Tensor | None = None
+
+
+class Planes(NamedTuple):
+    """Codes, scales and offsets in separate arrays. The fields are those of csrc/quant/planar.h."""
+
+    shape: tuple[int, ...]
+    block: tuple[int, ...]
+    codes: Plane
+    scales: Plane
+    offsets: Plane | None = None
+    formula: Formula = "times scale"
+    precision: Precision = "exact product"
+    flat: bool = False
+    groups: Tensor | None = None
+    outer_scales: Plane | None = None
+    outer_block: int = WHOLE
+    outer_divides: bool = True
+    outer_bias: float = -0.0  # which changes nothing, not even a zero
+
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+        _core.decode_planar(
+            (target, options, slices),
+            (self.shape, self.flat, self.block, self.groups),
+            (self.codes, self.scales, self.offsets, self.formula, self.precision),
+            (self.outer_scales, self.outer_block, self.outer_divides, self.outer_bias),
+        )
+
+
+class Storage:
     """QuantizedTensor's members of the same names say what these mean."""
 
+    scheme: Scheme
     dtype: _core.dtype
     shape: tuple[int, ...]
-    scheme: str
     axis: int | None = None
     block: Block = None
     global_scale: Tensor | None = None
     bias: Tensor | None = None
     groups: Tensor | None = None
-    outer_divides = True  # whether `global_scale` divides the scales, or multiplies them
 
-    @property
     def nbytes(self) -> int:
         raise NotImplementedError
 
@@ -56,53 +90,6 @@ class Source:
         raise NotImplementedError
 
 
-class Plane:
-    """One array of a scheme, in the tensor's own orientation and rank."""
-
-    def __init__(
-        self, stored: Tensor, packing: Packing = "none", bits: int = 0, table: Tensor | None = None
-    ) -> None:
-        self.stored, self.packing, self.bits, self.table = stored, packing, bits, table
-
-    def fields(self) -> tuple[Tensor, Packing, int, Tensor | None]:
-        """As the core takes it."""
-        return self.stored, self.packing, self.bits, self.table
-
-
-class Planes(Source):
-    """Codes, scales and offsets in separate arrays. The fields are those of csrc/quant/planar.h."""
-
-    blocks: tuple[int, ...]
-    codes: Plane
-    scales: Plane
-    offsets: Plane | None = None
-    flat = False
-    formula: Formula = "times scale"
-    precision: Precision = "exact product"
-    outer_scales: Plane | None = None
-    outer_block = sys.maxsize
-    outer_bias = -0.0  # which changes nothing, not even a zero
-
-    def zero_point(self) -> Tensor:
-        return _core.scalar_to_tensor(0)
-
-    def block_shape(self) -> tuple[int, ...]:
-        return grouping(self.shape, self.axis, self.block).lengths
-
-    @cached_property
-    def _described(self) -> tuple[Any, Any, Any]:
-        """The geometry, the planes and the outer scales, as the core takes them."""
-        offsets, outer = (p.fields() if p else None for p in (self.offsets, self.outer_scales))
-        return (
-            (self.shape, self.flat, self.blocks, self.groups),
-            (self.codes.fields(), self.scales.fields(), offsets, self.formula, self.precision),
-            (outer, self.outer_block, self.outer_divides, self.outer_bias),
-        )
-
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
-        _core.decode_planar((target, options, slices), *self._described)
-
-
 class Grouping:
     """Which elements of a shape share a scale, according to a checked `axis` and `block`."""
 
@@ -110,7 +97,7 @@ class Grouping:
         self.axis, self.block, axes = axis, block, range(len(shape))
         # Along each axis, how many elements a group has, and how many groups there are.
         if block is None:
-            self.lengths = tuple(1 if a == axis else sys.maxsize for a in axes)
+            self.lengths = tuple(1 if a == axis else WHOLE for a in axes)
             self.counts = tuple(shape[a] if a == axis else 1 for a in axes)
             self.scale_shape: tuple[int, ...] = () if axis is None else (shape[axis],)
             return
