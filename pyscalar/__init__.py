@@ -4,12 +4,11 @@ Start with `load` and `save` for files, `astype` and `from_literal` for conversi
 quantization, and `compare` and `testing.assert_close` for checking results.
 """
 
-from . import _core, _hooks, testing
+from . import _core, _hooks, _methods, testing
 from ._compare import Comparison, Comparisons, Mismatch, Summaries, Summary, compare, describe
 from ._core import (
     Tensor,
     as_tensor,
-    astype,
     config,
     dtype,
     dtypes,
@@ -24,13 +23,12 @@ from ._core import (
     set_num_threads,
     wrapped_scalar_tensor,
 )
-from ._files import Checkpoint, load, save
-from ._files.xla.literal import Literal, Snapshot
+from ._files import Checkpoint, Literal, Snapshot, load, save
 from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
 from ._quant import quantize, quantize_mx, schemes
 from ._quant.tensor import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
-from ._training import fake_quantize, round_to
+from ._training import astype, fake_quantize, round_to
 
 __version__ = "0.2.0"
 
@@ -41,6 +39,7 @@ def _offer_pool(threadpoolctl: object) -> None:
     register(threadpoolctl, __version__)
 
 
+_methods.add_to_tensor()
 _core.set_callbacks(_hooks.callbacks)
 _hooks.after_import("threadpoolctl", _offer_pool)
 

@@ -8,7 +8,6 @@ from ._compare import compare as compare
 from ._compare import describe as describe
 from ._core import Tensor as Tensor
 from ._core import as_tensor as as_tensor
-from ._core import astype as astype
 from ._core import bcomplex32 as bcomplex32
 from ._core import bfloat16 as bfloat16
 from ._core import bool as bool
@@ -57,10 +56,10 @@ from ._core import uint32 as uint32
 from ._core import uint64 as uint64
 from ._core import wrapped_scalar_tensor as wrapped_scalar_tensor
 from ._files import Checkpoint as Checkpoint
+from ._files import Literal as Literal
+from ._files import Snapshot as Snapshot
 from ._files import load as load
 from ._files import save as save
-from ._files.xla.literal import Literal as Literal
-from ._files.xla.literal import Snapshot as Snapshot
 from ._formats import FloatFormat as FloatFormat
 from ._formats import bits as bits
 from ._formats import float_format as float_format
@@ -74,6 +73,7 @@ from ._quant.tensor import QuantizedTensor as QuantizedTensor
 from ._quant.tensor import quantized_tensor as quantized_tensor
 from ._tensors.sparse import SparseTensor as SparseTensor
 from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
+from ._training import astype as astype
 from ._training import fake_quantize as fake_quantize
 from ._training import round_to as round_to
 

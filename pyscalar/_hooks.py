@@ -10,30 +10,17 @@ import warnings
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from . import _training
-
 if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
-    from ._core import Tensor, _Callbacks
-
-
-def _tensor_html(t: Tensor) -> str:
-    from ._display.html import tensor_html  # only a notebook needs it
-
-    return tensor_html(t)
-
-
-def _astype(x: object, dtype: object, rounding: Any, overflow: Any, seed: object) -> Any:
-    return _training.astype(x, dtype, rounding=rounding, overflow=overflow, seed=seed)
+    from ._core import _Callbacks
 
 
 def callbacks() -> _Callbacks:
     """The table of Python functions that the extension calls."""
     from . import _pickle
-    from ._display import text
     from ._interop import inputs, numbers, outputs, registry, seeds
 
     return {
@@ -43,24 +30,22 @@ def callbacks() -> _Callbacks:
         "mark_written": inputs.mark_written,
         "item": inputs.item,
         "promotion_facts": inputs.promotion_facts,
-        "to_array": inputs.to_array,
-        "equals": inputs.equals,
         "from_nested": numbers.from_nested,
         "split_integer": numbers.split_integer,
         "seed_from": seeds.seed_from,
-        "astype": _astype,
         "place": outputs.place,
         "dtype_name": cache(lambda spec: registry.library_named("torch").dtype_name(spec)),
-        "export": outputs.export,
-        "tensor_repr": text.tensor_repr,
-        "tensor_format": text.tensor_format,
-        "tensor_html": _tensor_html,
         "reduce": _pickle.reduce,
     }
 
 
 class _ImportWatcher:
-    """Finds a module as the finders after it do, and acts once that module has run."""
+    """Finds a module as the finders after it do, and acts once that module has run.
+
+    torch.compile and threadpoolctl look for no plug-ins, and must be told of this package before
+    it is first called. Importing them ourselves would take a second, and waiting for that call
+    would let torch.compile trace our NumPy code as if it were torch's.
+    """
 
     def __init__(self) -> None:
         self.actions: dict[str, Callable[[ModuleType], None]] = {}
@@ -100,7 +85,7 @@ def _prepare_torch_compile(module: ModuleType) -> None:
     from ._training import dynamo
 
     try:
-        dynamo.prepare(_training.astype)
+        dynamo.prepare()
     except Exception as error:  # an unforeseen release must not stop torch from loading
         warnings.warn(f"pyscalar cannot work inside torch.compile: {error!r}", stacklevel=1)
 

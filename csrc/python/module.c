@@ -1,35 +1,21 @@
 /* The module pyscalar._core. */
 #define PS_IMPORTS_NUMPY
-#include "python/api/checkpoints.h"
-#include "python/api/compare.h"
-#include "python/api/config.h"
-#include "python/api/conversion.h"
-#include "python/api/formats.h"
-#include "python/api/indexing.h"
-#include "python/api/item.h"
-#include "python/api/lists.h"
-#include "python/api/numbers.h"
-#include "python/api/promotion.h"
-#include "python/api/quantize.h"
-#include "python/api/quantized.h"
-#include "python/api/sparse.h"
-#include "python/api/storage.h"
-#include "python/api/tensor_methods.h"
-#include "python/api/xla.h"
-#include "python/interop/dlpack_import.h"
-#include "python/interop/torch_import.h"
-#include "python/support/callbacks.h"
+#include "python/api/setup.h"
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/numpy_types.h"
 
-static PyMethodDef *const tables[] = {
-    callback_functions,  dlpack_functions,   torch_functions,      checkpoints_functions,
-    compare_functions,   config_functions,   conversion_functions, formats_functions,
-    indexing_functions,  item_functions,     list_functions,       number_functions,
-    promotion_functions, quantize_functions, quantized_functions,  sparse_functions,
-    storage_functions,   xla_functions,
-};
+/* Each file that has functions for Python lists them in a table, NAME_functions. */
+/* clang-format off */
+#define TABLES(X)                                                                                  \
+    X(callback) X(dlpack) X(torch)                                                                 \
+    X(item) X(number) X(promotion) X(conversion) X(list) X(indexing) X(storage) X(config)          \
+    X(formats) X(quantize) X(quantized) X(sparse) X(compare) X(checkpoints) X(xla)
+/* clang-format on */
+#define DECLARE_TABLE(name) extern PyMethodDef name##_functions[];
+#define LIST_TABLE(name) name##_functions,
+TABLES(DECLARE_TABLE)
+static PyMethodDef *const tables[] = {TABLES(LIST_TABLE)};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pyscalar._core", "The C core of pyscalar.",
                                  .m_size = -1};

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._core import CastOptions, Tensor
-from .._tensors.indirect import TensorHolder, dense, on_host
-from .library import Framework
+from .._tensors.indirect import TensorHolder
 from .numbers import flatten, from_nested
-from .protocols import from_protocols, is_from, plain_array
+from .protocols import from_protocols, plain_array
 from .registry import library_of
 
 _PLAIN = (bool, int, float, complex)
@@ -62,7 +61,10 @@ def _declared_size(x: Any) -> int | None:
     return math.prod(shape) if known else None  # type: ignore[arg-type]
 
 
-def item(x: Any) -> Any:
+def item(x: Any, index: tuple[Any, ...]) -> Any:
+    if index:
+        library = library_of(x)
+        return _core.item(library.read_for_indexing(x) if library else as_source(x), index)
     for plain in _PLAIN:
         if isinstance(x, plain):
             return plain(x)  # type: ignore[arg-type]
@@ -87,36 +89,3 @@ def promotion_facts(x: Any, weak_arrays: bool) -> tuple[object, int, bool]:
 def dtype_of(x: Any) -> _core.dtype:
     """The dtype of the values of a tensor-like, which for an array of a library are not read."""
     return _core.dtype(promotion_facts(x, False)[0])
-
-
-def to_array(t: Tensor, dtype: Any, copy: bool | None) -> NDArray[Any]:
-    """Tensor.__array__ with arguments. A cast between two of our dtypes rounds once."""
-    host = on_host(t)
-    if copy is False and host is not t:
-        raise ValueError(f"a Tensor on {t.device} cannot reach NumPy without a copy")
-    if dtype is not None and copy is not False and dtype != t.dtype and dtype in _core.dtypes:
-        host, copy = _core.from_literal(host, dtype), None
-    return np.array(host.numpy(), dtype=dtype, copy=copy)
-
-
-def _widened(x: Any) -> Any:
-    """An array of an ml_dtypes type as one of NumPy's own, with the same values.
-
-    NumPy would otherwise compare float4 with int8, say, by narrowing both to float4.
-    """
-    if x.dtype.isbuiltin != 2 or x.dtype not in _core.dtypes:
-        return x
-    exact = {"i": "int8", "u": "uint8", "f": "float32", "c": "complex64"}
-    wide = _core.astype(np.asarray(x), exact[_core.dtype(x.dtype).kind])
-    return np.ma.array(wide, mask=x.mask) if is_from(x, "numpy.ma", "MaskedArray") else wide
-
-
-def equals(t: Tensor, other: Any, equal: bool) -> Any:
-    values = dense(t).numpy()
-    if isinstance(other, Tensor | TensorHolder) or isinstance(library_of(other), Framework):
-        other = dense(other).numpy()
-    if isinstance(other, np.ndarray | np.generic):
-        other = _widened(other)
-    if not isinstance(other, _PLAIN):
-        values = _widened(values)
-    return values == other if equal else values != other

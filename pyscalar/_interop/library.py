@@ -32,6 +32,10 @@ class Library(ABC):
     def why_not_writable(self, x: Any) -> str | None:
         """Ends the sentence "the target cannot be written in place: it is", if that is so."""
 
+    def read_for_indexing(self, x: Any) -> Tensor | NDArray[Any]:
+        """As `read`, when only a small part of `x` will be used."""
+        return self.read(x, False)
+
     def read_for_writing(self, x: Any) -> Tensor | NDArray[Any]:
         return self.read(x, False)
 
@@ -63,6 +67,10 @@ class Framework(Library):
         """Where `x` is, as Tensor.device gives it."""
 
     @abstractmethod
+    def is_traced(self, x: Any) -> bool:
+        """Whether `x` only stands for values, which the library's own operations can take."""
+
+    @abstractmethod
     def duplicate(self, x: Any) -> Any:
         """A copy of `x` on the same device."""
 
@@ -81,6 +89,10 @@ class Framework(Library):
     @abstractmethod
     def export(self, t: Tensor) -> Any:
         """`t` as an array of this library, sharing memory if possible."""
+
+    def export_beside(self, t: Tensor, x: Any) -> Any:
+        """A CPU Tensor as an array of this library that can meet `x` in an operation."""
+        return self.export(t)
 
     @abstractmethod
     def put(self, t: Tensor, device: Any) -> Any:

@@ -27,10 +27,6 @@ def convert(x: Any, conversion: Conversion) -> Any:
     return result.numpy() if isinstance(x, np.ndarray) else result
 
 
-def export(t: Tensor, library: str) -> Any:
-    return library_named(library).export(t)
-
-
 def place(t: Tensor, device: Any) -> Tensor:
     """Moves a new CPU Tensor to a device. A device given as a string is torch's."""
     framework = framework_of_device(device)

@@ -12,7 +12,7 @@ from .. import _core
 from .._formats import round_values
 from .._tensors.indirect import Overflow, Rounding, Seed
 
-__all__ = ["fake_quantize", "round_to"]
+__all__ = ["astype", "fake_quantize", "round_to"]
 
 _Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -33,6 +33,36 @@ def _call(name: str, x: object, options: dict[str, Any]) -> Any:
     return operations.run(name, x, options)
 
 
+@overload
+def astype(
+    x: _Array,
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
+    seed: Seed = None,
+) -> _Array: ...
+@overload
+def astype(
+    x: _core.Tensor,
+    dtype: object,
+    *,
+    out: None = None,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
+    seed: Seed = None,
+) -> _core.Tensor: ...
+@overload
+def astype(
+    x: object,
+    dtype: object,
+    *,
+    out: object = None,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "default",
+    seed: Seed = None,
+) -> Any: ...
 def astype(
     x: object,
     dtype: object,
@@ -42,11 +72,19 @@ def astype(
     overflow: Overflow = "default",
     seed: Seed = None,
 ) -> Any:
-    """What the extension's astype leaves to Python, and what torch.compile traces in its place."""
-    if out is not None:
-        return _core.from_literal(
-            x, dtype, out=out, rounding=rounding, overflow=overflow, seed=seed
-        )
+    """Convert `x` to `dtype`, rounding once, and hand it back in its library and on its device.
+
+    x: any tensor-like. A Dask array stays lazy. A list, a Python number or an object of a
+        library that pyscalar does not know gives a Tensor.
+    out, rounding, overflow, seed: as in from_literal.
+
+    It works inside torch.compile, make_fx, jax.jit and jax.vmap, but records no gradient:
+    a torch result is detached, and jax.grad raises TypeError. round_to passes gradients
+    through. Raises TypeError if the library of `x` lacks `dtype`.
+    """
+    result = _core.astype(x, dtype, out, rounding, overflow, seed)
+    if result is not None:
+        return result
     options = {"dtype": dtype, "rounding": rounding, "overflow": overflow, "seed": seed}
     return _call("astype", x, options)
 

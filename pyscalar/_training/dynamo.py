@@ -16,7 +16,11 @@ held: dict[int, Any] = {}
 
 
 def hold(address: int) -> int:
-    """`address` is the id of an object that the caller has in hand."""
+    """`address` is the id of an object that the caller has in hand.
+
+    Only ctypes can get from there to the object. A store into `held` by the traced code would be
+    made after the graph has run, which is too late for a generator that the graph draws from.
+    """
     held[address] = ctypes.cast(address, ctypes.py_object).value
     return address
 
@@ -43,12 +47,20 @@ def _traceable_float_format(*bits: int, **options: Any) -> FloatFormat:
     return make_format(*bits, **options)
 
 
-def prepare(traceable_astype: Any) -> None:
+def _traceable_astype(x: object, dtype: object, out: object, *options: Any) -> Any:
+    """The extension's shortcut is never taken, but for a write in place."""
+    if out is None:
+        return None
+    rounding, overflow, seed = options
+    return _core.from_literal(x, dtype, out=out, rounding=rounding, overflow=overflow, seed=seed)
+
+
+def prepare() -> None:
     import torch
     from torch._dynamo import trace_rules
 
     for function, stand_in in [
-        (_core.astype, traceable_astype),
+        (_core.astype, _traceable_astype),
         (_formats.float_format, _traceable_float_format),
     ]:
         torch.compiler.substitute_in_graph(function, skip_signature_check=True)(stand_in)

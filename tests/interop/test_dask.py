@@ -53,3 +53,18 @@ def test_on_worker_processes():
                 da.from_array(X, (8, 4, 30)), name, rounding="stochastic", seed=1
             ).compute()
             assert_same(result, ps.astype(X, name, rounding="stochastic", seed=1))
+
+
+def test_item_computes_one_chunk():
+    computed = []
+
+    def note(chunk):
+        computed.append(chunk.size)
+        return chunk
+
+    values = np.arange(24.0).reshape(4, 6)
+    x = da.from_array(values, 2).map_blocks(note, meta=np.empty((0, 0)))
+    assert (ps.item(x, 3, -2), ps.item(x, 7), computed) == (22, 7, [4, 4])
+    with pytest.raises(IndexError):
+        ps.item(x, 24)
+    assert ps.item(x[x > 20], 1) == 22  # its length is not known

@@ -47,7 +47,8 @@ def test_python_values():
         operator.index,
         hash,
         lambda t: f"{t:.2f}",
-        lambda t: t < 1,
+        lambda t: -t,
+        lambda t: t * t,
         lambda t: t + 1,
     ):
         with pytest.raises(TypeError):
@@ -80,3 +81,25 @@ def test_repr():
         for shape in [(10**6, 10**6), (2,) * 40, (0, 3)]:
             text = repr(ps.as_tensor(np.broadcast_to(np.ones((), name), shape)))
             assert name in text and len(text) < 1000
+
+
+def test_reshape():
+    x = random_array("float8_e5m2", (4, 6))
+    t = ps.as_tensor(x)
+    for shape in [(24,), ((2, -1, 3),), (3, 8), (-1,), ([1, 24],)]:
+        assert_same(t.reshape(*shape), x.reshape(*shape))
+        assert np.shares_memory(t.reshape(*shape).numpy(), x)
+        assert_same(t.T.reshape(*shape), x.T.reshape(*shape))
+    assert not ps.as_tensor(b"ab").reshape(2, 1).numpy().flags.writeable
+    assert ps.scalar_to_tensor(1, "meta").reshape(1, 1).device == "meta"
+    assert ps.quantize([[1, 2]], "int8", 0.5).reshape(2, 1).tolist() == [[1], [2]]
+    assert ps.sparse_coo_tensor([[1]], [5], (2,)).reshape(2, 1).tolist() == [[0], [5]]
+    with pytest.raises(ValueError, match="size 24"):
+        t.reshape(5, -1)
+
+
+def test_astype():
+    t = ps.as_tensor([2 + 2**-7 + 2**-35, 1e39])
+    assert t.astype("bfloat16").tolist() == [2.015625, np.inf]
+    assert t.astype("int8", rounding="toward_positive", overflow="saturate").tolist() == [3, 127]
+    assert ps.quantize([1, 2], "int8", 0.5).astype("float16").tolist() == [1, 2]

@@ -1,4 +1,5 @@
-#include "python/api/config.h"
+/* The settings: threads, the instruction set and the cache. */
+#include "python/api/setup.h"
 
 #include "kernels/kernels.h"
 #include "python/support/arguments.h"

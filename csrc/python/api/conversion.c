@@ -1,4 +1,5 @@
-#include "python/api/conversion.h"
+/* from_literal, astype and as_tensor. */
+#include "python/support/python_api.h"
 
 #include "cast/convert.h"
 #include "cast/entries.h"
@@ -126,24 +127,18 @@ static PyObject *astype_of_torch(PyObject *x, PyObject *dtype, PyObject *const o
     return tensor;
 }
 
-static PyObject *astype_of_other(PyObject *x, PyObject *dtype, PyObject *const options[3]) {
-    PyObject *result = astype_of_torch(x, dtype, options);
-    if (result || PyErr_Occurred()) return result;
-    /* The options go on as they are, since under tracing a seed has no value yet. */
-    return call_back(CALLBACK_astype, "(OOONO)", x, dtype, or_none(options[0]),
-                     options[1] ? Py_NewRef(options[1]) : PyUnicode_FromString("default"),
-                     or_none(options[2]));
-}
-
+/* Gives None for what needs the help of a library's file in Python. */
 static FASTCALL(astype) {
     static const signature s = {
-        "astype", 2, 2, {"x", "dtype", "out", "rounding", "overflow", "seed"}};
+        "astype", 2, 6, {"x", "dtype", "out", "rounding", "overflow", "seed"}};
     PyObject *values[6] = {NULL};
     if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
     PyObject *x = values[0];
     const bool is_array = PyArray_Check(x);
-    if (!is_array && !Py_IS_TYPE(x, &TensorType) && !is_given(values[2]))
-        return astype_of_other(x, values[1], values + 3);
+    if (!is_array && !Py_IS_TYPE(x, tensor_type) && !is_given(values[2])) {
+        PyObject *result = astype_of_torch(x, values[1], values + 3);
+        return result ? result : none_if(!PyErr_Occurred());
+    }
     ps_cast cast;
     const ps_dtype *type;
     if (!parse_cast(values + 3, PS_OVERFLOW_DEFAULT, &cast) || !(type = dtype_from_spec(values[1])))
@@ -225,17 +220,8 @@ PyMethodDef conversion_functions[] = {
         "    generator to draw one from, or a JAX key. None draws a fresh one.\n\n"
         "Raises TypeError for data that is not numbers, ValueError for an `out` that has another\n"
         "shape or cannot be written in place, and OverflowError under overflow='raise'."),
-    FASTCALL_ENTRY(
-        "astype", astype,
-        "astype(x, dtype, *, out=None, rounding=None, overflow='default', seed=None)\n--\n\n"
-        "Convert `x` to `dtype`, rounding once, and hand it back in its library and on its\n"
-        "device.\n\n"
-        "x: any tensor-like. A Dask array stays lazy. A list, a Python number or an object of a\n"
-        "    library that pyscalar does not know gives a Tensor.\n"
-        "out, rounding, overflow, seed: as in from_literal.\n\n"
-        "It works inside torch.compile, make_fx, jax.jit and jax.vmap, but records no gradient:\n"
-        "a torch result is detached, and jax.grad raises TypeError. round_to passes gradients\n"
-        "through. Raises TypeError if the library of `x` lacks `dtype`."),
+    FASTCALL_ENTRY("astype", astype,
+                   "astype of a NumPy array, a Tensor or a plain torch tensor, or else None."),
     FASTCALL_ENTRY("as_tensor", as_tensor,
                    "as_tensor(x)\n--\n\n"
                    "Any tensor-like as a Tensor, sharing its memory wherever that is possible.\n\n"

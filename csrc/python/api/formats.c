@@ -1,4 +1,5 @@
-#include "python/api/formats.h"
+/* Rounding to a float format, and the neighbours of floats. */
+#include "python/support/python_api.h"
 
 #include "cast/round.h"
 #include "number/neighbours.h"

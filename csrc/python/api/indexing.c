@@ -167,23 +167,6 @@ PyObject *tensor_transposed(PyObject *self, PS_UNUSED void *closure) {
     return view_of(t, &view);
 }
 
-/* ---- Iteration ---- */
-
-static PyObject *rows_of(PyObject *self, bool backward) {
-    const ps_tensor *view = &((Tensor *)self)->view;
-    if (!view->ndim) return PyErr_Format(PyExc_TypeError, "iteration over a 0-d Tensor");
-    const Py_ssize_t n = view->shape[0];
-    PyObject *indices = backward ? range_of(n - 1, -1, n) : range_of(0, 1, n);
-    if (!indices) return NULL;
-    return PyObject_CallFunction((PyObject *)&PyMap_Type, "NN",
-                                 PyObject_GetAttrString(self, "__getitem__"), indices);
-}
-
-PyObject *tensor_iterate(PyObject *self) { return rows_of(self, false); }
-PyObject *tensor_reversed(PyObject *self, PS_UNUSED PyObject *unused) {
-    return rows_of(self, true);
-}
-
 /* ---- For the Python side ---- */
 
 FUNCTION(permute) {

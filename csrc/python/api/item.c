@@ -15,6 +15,13 @@ static PyObject *element_object(const ps_dtype *type, const char *element) {
     return scalar_object(&value);
 }
 
+static PyObject *item_through_python(PyObject *object, PyObject *const *index, Py_ssize_t n) {
+    PyObject *indices = PyTuple_New(n);
+    if (!indices) return NULL;
+    for (Py_ssize_t i = 0; i < n; i++) PyTuple_SET_ITEM(indices, i, Py_NewRef(index[i]));
+    return call_back(CALLBACK_item, "(ON)", object, indices);
+}
+
 static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
     operand x;
     ps_scalar value;
@@ -22,15 +29,16 @@ static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
     if (!taken) taken = acquire_from_torch(object, &x);
     if (taken > 0) {
         PyObject *item = NULL;
-        if (succeeded(ps_require_one_element(x.view.size)))
-            item = is_indirect(&x) ? PyObject_CallMethod(object, "_item", NULL)
-                                   : (ps_item(&x.view, &value), scalar_object(&value));
+        if (is_indirect(&x) && x.view.size == 1)
+            item = PyObject_CallMethod(object, "_item", NULL);
+        else if (succeeded(ps_item(&x.view, &value)))
+            item = scalar_object(&value);
         Py_DECREF(x.holder);
         return item;
     }
     if (!taken) taken = read_numpy_scalar(object, &value);
     if (taken) return taken > 0 ? scalar_object(&value) : NULL;
-    return call_back(CALLBACK_item, "(O)", object);
+    return item_through_python(object, NULL, 0);
 }
 
 PyObject *item_of(PyObject *object) {
@@ -43,7 +51,7 @@ PyObject *item_of(PyObject *object) {
             const ps_dtype *type = dtype_from_descr(PyArray_DESCR(array));
             return type ? element_object(type, PyArray_DATA(array)) : NULL;
         }
-    } else if (Py_IS_TYPE(object, &TensorType) && ((Tensor *)object)->view.size == 1) {
+    } else if (Py_IS_TYPE(object, tensor_type) && ((Tensor *)object)->view.size == 1) {
         return element_object(((Tensor *)object)->view.dtype, ((Tensor *)object)->view.data);
     }
     return item_of_any(object);
@@ -85,7 +93,10 @@ PS_NOINLINE PyObject *item_at(PyObject *object, PyObject *const *index, Py_ssize
         n_indices = PyTuple_GET_SIZE(index[0]), index = PySequence_Fast_ITEMS(index[0]);
     if (!n_indices) return item_of(object);
     operand x;
-    if (!acquire_source(object, &x)) return NULL;
+    int taken = acquire_directly(object, &x);
+    if (!taken) taken = acquire_from_torch(object, &x);
+    if (taken < 0) return NULL;
+    if (!taken) return item_through_python(object, index, n_indices);
     ptrdiff_t position[PS_MAX_RANK];
     PyObject *item =
         read_position(&x.view, index, n_indices, position) ? element_at(&x, position) : NULL;

@@ -9,6 +9,4 @@ PyObject *item_of(PyObject *object);
 /* The element at an index, which is as for NumPy's `item`. */
 PyObject *item_at(PyObject *object, PyObject *const *index, Py_ssize_t n_indices);
 
-extern PyMethodDef item_functions[];
-
 #endif

@@ -1,6 +1,6 @@
 /* A list is read in two passes, since its dtype may depend on its last element. The first finds the
  * shape and the leaves, which are numbers and whole arrays. The second converts each leaf. */
-#include "python/api/lists.h"
+#include "python/support/python_api.h"
 
 #include "cast/convert.h"
 #include "cast/route.h"
@@ -31,14 +31,14 @@ typedef struct {
     shape_argument shape;
     bool has_rank; /* the first leaf has ended the shape */
     size_t n_visited;
-} survey;
+} traversal;
 
 static bool ragged(void) {
     PyErr_SetString(PyExc_ValueError, "the list is ragged: its rows differ in length or depth");
     return false;
 }
 
-static bool note_length(survey *s, int axis, ptrdiff_t length) {
+static bool note_length(traversal *s, int axis, ptrdiff_t length) {
     if (s->has_rank) return (axis < s->shape.ndim && s->shape.dims[axis] == length) || ragged();
     if (axis == PS_MAX_RANK)
         return PyErr_Format(PyExc_ValueError, "the list is nested past the limit of %d", axis);
@@ -46,7 +46,8 @@ static bool note_length(survey *s, int axis, ptrdiff_t length) {
     return true;
 }
 
-static bool note_leaf(survey *s, PyObject *leaf, int end_axis, PyObject *kind, PyObject *sample) {
+static bool note_leaf(traversal *s, PyObject *leaf, int end_axis, PyObject *kind,
+                      PyObject *sample) {
     s->has_rank = true;
     if (end_axis != s->shape.ndim) return ragged();
     if (kind != s->last_kind && !PyDict_SetDefault(s->samples, kind, sample)) return false;
@@ -55,7 +56,7 @@ static bool note_leaf(survey *s, PyObject *leaf, int end_axis, PyObject *kind, P
 }
 
 /* NumPy infers a Python integer's dtype from its value. */
-static bool visit_number(survey *s, PyObject *x, int axis) {
+static bool visit_number(traversal *s, PyObject *x, int axis) {
     PyObject *kind = (PyObject *)Py_TYPE(x);
     ps_scalar value;
     if (PyLong_Check(x) && read_scalar(x, &value))
@@ -63,7 +64,7 @@ static bool visit_number(survey *s, PyObject *x, int axis) {
     return note_leaf(s, x, axis, kind, x);
 }
 
-static PS_NOINLINE bool visit_array(survey *s, PyObject *x, int axis) {
+static PS_NOINLINE bool visit_array(traversal *s, PyObject *x, int axis) {
     operand array;
     if (!acquire_source(x, &array)) return false;
     if (is_indirect(&array)) {
@@ -84,7 +85,7 @@ static PS_NOINLINE bool visit_array(survey *s, PyObject *x, int axis) {
     return ok;
 }
 
-static bool visit(survey *s, PyObject *x, int axis) {
+static bool visit(traversal *s, PyObject *x, int axis) {
     if (!succeeded(ps_poll_at(s->n_visited++, 1))) return false;
     if ((PyObject *)Py_TYPE(x) == s->last_kind) return note_leaf(s, x, axis, s->last_kind, x);
     if (!PyList_Check(x) && !PyTuple_Check(x))
@@ -101,7 +102,7 @@ static bool visit(survey *s, PyObject *x, int axis) {
 }
 
 static PyObject *find_leaves(PS_UNUSED PyObject *self, PyObject *nested) {
-    survey s = {.leaves = PyList_New(0), .samples = PyDict_New()};
+    traversal s = {.leaves = PyList_New(0), .samples = PyDict_New()};
     PyObject *result = NULL;
     if (s.leaves && s.samples && visit(&s, nested, 0))
         result = Py_BuildValue("ONN", s.leaves, tuple_of(s.shape.dims, s.shape.ndim),

@@ -166,7 +166,8 @@ PyMethodDef number_functions[] = {
         "OverflowError. `device` is 'cpu', 'meta', or a torch or JAX device."),
     FASTCALL_ENTRY("wrapped_scalar_tensor", wrapped_scalar_tensor,
                    "wrapped_scalar_tensor(value, device='cpu')\n--\n\n"
-                   "As scalar_to_tensor, but result_type treats the Tensor as a Python number."),
+                   "As scalar_to_tensor, but the Tensor counts as a Python number: in\n"
+                   "result_type, and in the arithmetic of NumPy, torch and JAX."),
     FASTCALL_ENTRY(
         "scalar_tensor", scalar_tensor,
         "scalar_tensor(value, dtype=None, device='cpu', *, rounding=None, overflow='raise', "

@@ -12,6 +12,4 @@ bool read_scalar(PyObject *object, ps_scalar *value);
 bool store_number(PyObject *object, const ps_dtype *type, char *dst, const ps_cast *cast,
                   const ps_frame *frame, uint64_t index);
 
-extern PyMethodDef number_functions[];
-
 #endif

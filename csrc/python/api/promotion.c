@@ -1,4 +1,5 @@
-#include "python/api/promotion.h"
+/* result_type. */
+#include "python/api/setup.h"
 
 #include "number/promote.h"
 #include "python/support/arguments.h"
@@ -29,7 +30,7 @@ static bool add(ps_operands *operands, PyObject *object, ps_rules rules) {
         return add_tensor(operands, dtype_from_descr(PyArray_DESCR(array)), PyArray_NDIM(array),
                           false);
     }
-    if (Py_IS_TYPE(object, &TensorType)) {
+    if (Py_IS_TYPE(object, tensor_type)) {
         const ps_tensor *view = &((Tensor *)object)->view;
         return add_tensor(operands, view->dtype, view->ndim, view->wrapped);
     }

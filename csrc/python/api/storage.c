@@ -1,4 +1,5 @@
-#include "python/api/storage.h"
+/* New Tensors, and other views of their bytes. */
+#include "python/support/python_api.h"
 
 #include "layout/pack.h"
 #include "python/support/arguments.h"

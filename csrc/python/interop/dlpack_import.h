@@ -11,6 +11,4 @@ ps_status describe_dlpack(const dl_tensor *t, operand *x);
 /* The same from its address, shape and strides alone, where the rank is known to be valid. */
 ps_status describe_layout(const dl_tensor *t, const ps_dtype *type, operand *x);
 
-extern PyMethodDef dlpack_functions[];
-
 #endif

@@ -3,7 +3,6 @@
 #include "cast/convert.h"
 #include "layout/pack.h"
 #include "python/support/arguments.h"
-#include "python/support/callbacks.h"
 #include "python/support/errors.h"
 #include "python/types/numpy_types.h"
 #include "python/types/scalar_object.h"
@@ -74,14 +73,6 @@ PyObject *tensor_numpy(PyObject *self, PS_UNUSED PyObject *unused) {
     PyObject *array = t ? as_ndarray(t) : NULL;
     Py_XDECREF(t);
     return array;
-}
-
-FASTCALL(tensor_array) {
-    static const signature s = {"__array__", 0, 2, {"dtype", "copy"}};
-    PyObject *values[2] = {NULL};
-    if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
-    if (!is_given(values[0]) && !is_given(values[1])) return tensor_numpy(self, NULL);
-    return call_back(CALLBACK_to_array, "(OOO)", self, or_none(values[0]), or_none(values[1]));
 }
 
 static PyObject *plain_bytes(const ps_tensor *view) {

@@ -7,7 +7,6 @@
 PyObject *as_ndarray(Tensor *t);
 PyObject *tensor_numpy(PyObject *self, PyObject *unused);
 PyObject *tensor_tolist(PyObject *self, PyObject *unused);
-FASTCALL(tensor_array);
 FASTCALL(tensor_tobytes);
 int tensor_get_buffer(PyObject *self, Py_buffer *buffer, int flags);
 /* Raises the BufferError of an indirect tensor. */

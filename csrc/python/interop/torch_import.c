@@ -5,41 +5,36 @@
 #include "python/support/errors.h"
 #include "python/types/dtype_object.h"
 
-/* What _interop/libraries/torch.py hands over, so that no call looks up a name. */
+/* What _interop/libraries/torch.py hands over under these names, and explains. They are kept for
+ * as long as the process lives, so that no call looks up a name. */
+/* clang-format off */
+#define TORCH_PARTS(X)                                                                             \
+    X(tensor_class) X(parameter_class) X(exchange_capsule)                                         \
+    X(is_neg) X(is_conj) X(untyped_storage) X(storage_offset) X(nbytes)                            \
+    X(count_dispatch_modes) X(count_function_modes) X(is_jit_tracing)                              \
+    X(is_cpu) X(layout) X(dtype) X(strided) X(their_dtypes) X(our_dtypes)
+/* clang-format on */
+
 typedef struct {
-    PyTypeObject *tensor_class, *parameter_class;
-    const dl_exchange *exchange;                                   /* NULL if torch has none */
-    PyObject *is_neg, *is_conj, *untyped_storage, *storage_offset; /* methods of a tensor */
-    PyObject *nbytes;                                              /* of a storage */
-    PyObject *count_dispatch_modes, *count_function_modes; /* make_fx traces through either */
-    PyObject *is_jit_tracing;
-    PyObject *is_cpu, *layout, *dtype; /* properties of a tensor */
-    PyObject *strided;
-    PyObject *their_dtypes, *our_dtypes; /* those that the table exchanges as they are */
+#define DECLARE_PART(name) PyObject *name;
+    TORCH_PARTS(DECLARE_PART)
+    const dl_exchange *exchange; /* NULL if torch has none */
 } torch_api;
 
 static _Atomic(const torch_api *) registered;
 
-FUNCTION(register_torch) {
-    torch_api api;
-    PyObject *capsule;
-    if (!PyArg_ParseTuple(args, "O!O!OOOOOOOOOO!O!O!OO!O!", &PyType_Type, &api.tensor_class,
-                          &PyType_Type, &api.parameter_class, &capsule, &api.is_neg, &api.is_conj,
-                          &api.untyped_storage, &api.storage_offset, &api.nbytes,
-                          &api.count_dispatch_modes, &api.count_function_modes, &api.is_jit_tracing,
-                          &PyGetSetDescr_Type, &api.is_cpu, &PyGetSetDescr_Type, &api.layout,
-                          &PyGetSetDescr_Type, &api.dtype, &api.strided, &PyFrozenSet_Type,
-                          &api.their_dtypes, &PyFrozenSet_Type, &api.our_dtypes))
-        return NULL;
+static PyObject *register_torch(PS_UNUSED PyObject *self, PyObject *parts) {
+    static torch_api api;
+    if (atomic_load(&registered)) Py_RETURN_NONE;
+#define READ_PART(name)                                                                            \
+    if (!(api.name = PyObject_GetAttrString(parts, #name))) return NULL;
+    TORCH_PARTS(READ_PART)
     const char *name = "dlpack_exchange_api";
-    const dl_exchange *table =
-        PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
-    api.exchange = table && table->major == DL_MAJOR && table->export_borrowed ? table : NULL;
-    torch_api *kept = PyMem_RawMalloc(sizeof *kept);
-    if (!kept) return PyErr_NoMemory();
-    *kept = api;
-    Py_INCREF(args); /* for as long as the process lives */
-    atomic_store(&registered, kept);
+    if (PyCapsule_IsValid(api.exchange_capsule, name)) {
+        const dl_exchange *table = PyCapsule_GetPointer(api.exchange_capsule, name);
+        if (table->major == DL_MAJOR && table->export_borrowed) api.exchange = table;
+    }
+    atomic_store(&registered, &api);
     Py_RETURN_NONE;
 }
 
@@ -82,7 +77,7 @@ static bool hold_storage(const torch_api *torch, PyObject *tensor, operand *x) {
 /* ---- Described by torch's table ---- */
 
 static PyObject *read_property(PyObject *property, PyObject *tensor) {
-    return PyGetSetDescr_Type.tp_descr_get(property, tensor, NULL);
+    return Py_TYPE(property)->tp_descr_get(property, tensor, NULL);
 }
 
 static bool property_is(PyObject *property, PyObject *tensor, PyObject *wanted) {
@@ -110,8 +105,9 @@ static bool is_lazy_view(const torch_api *torch, PyObject *tensor, const ps_dtyp
 
 int acquire_from_torch(PyObject *object, operand *x) {
     const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
+    const PyObject *class = (PyObject *)Py_TYPE(object);
     if (!torch || !torch->exchange ||
-        !(Py_IS_TYPE(object, torch->tensor_class) || Py_IS_TYPE(object, torch->parameter_class)))
+        (class != torch->tensor_class && class != torch->parameter_class))
         return 0;
     dl_tensor described;
     if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
@@ -158,7 +154,7 @@ FUNCTION(view_torch) {
 }
 
 PyMethodDef torch_functions[] = {
-    {"register_torch", register_torch, METH_VARARGS, "Take the parts of torch that C calls."},
+    {"register_torch", register_torch, METH_O, "Take the parts of torch that C calls."},
     {"view_torch", view_torch, METH_VARARGS,
      "The memory of a torch tensor, given its dtype, address, shape and strides."},
     {0},

@@ -13,6 +13,4 @@ int acquire_from_torch(PyObject *object, operand *x);
  * recording. Otherwise NULL, perhaps with an exception. */
 const dl_exchange *torch_exchange_for(const ps_dtype *type);
 
-extern PyMethodDef torch_functions[];
-
 #endif

@@ -1,5 +1,5 @@
-/* The Python functions that the extension calls. _core.pyi gives their types, and
- * pyscalar._hooks supplies them. */
+/* The calls whose latency matters start in C, and leave the arguments that it does not know to
+ * these Python functions. _core.pyi gives their types, and pyscalar._hooks supplies them. */
 #ifndef PS_PYTHON_SUPPORT_CALLBACKS_H
 #define PS_PYTHON_SUPPORT_CALLBACKS_H
 
@@ -8,9 +8,8 @@
 /* clang-format off */
 #define PS_CALLBACKS(X)                                                                            \
     X(as_source) X(as_lasting_source) X(as_target) X(mark_written)                                 \
-    X(item) X(promotion_facts) X(to_array) X(equals)                                               \
-    X(from_nested) X(split_integer) X(seed_from) X(astype) X(place) X(dtype_name) X(export)        \
-    X(tensor_repr) X(tensor_format) X(tensor_html) X(reduce)
+    X(item) X(promotion_facts) X(from_nested) X(split_integer) X(seed_from) X(place)               \
+    X(dtype_name) X(reduce)
 /* clang-format on */
 
 #define PS_CALLBACK_ID(name) CALLBACK_##name,
@@ -18,7 +17,5 @@ typedef enum { PS_CALLBACKS(PS_CALLBACK_ID) N_CALLBACKS } callback;
 
 /* The arguments are as for Py_BuildValue's "(...)". */
 PyObject *call_back(callback which, const char *format, ...);
-
-extern PyMethodDef callback_functions[];
 
 #endif

@@ -9,6 +9,8 @@
 enum { TRACE_DOMAIN = 0x7073 }; /* tracemalloc's label for tensor data */
 enum { MAX_RELEASE_DEPTH = 16 };
 
+PyTypeObject *tensor_type;
+
 static Tensor *describe(Tensor *t, const ps_dtype *type, int ndim, const ptrdiff_t *shape,
                         ptrdiff_t size) {
     if (!t) return NULL;
@@ -23,7 +25,7 @@ static Tensor *describe(Tensor *t, const ps_dtype *type, int ndim, const ptrdiff
 static Tensor *new_row_major(const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
     ptrdiff_t size = 1;
     if (ndim && !succeeded(ps_count_elements(shape, ndim, type->itemsize, &size))) return NULL;
-    Tensor *t = describe(PyObject_NewVar(Tensor, &TensorType, 2 * ndim), type, ndim, shape, size);
+    Tensor *t = describe(PyObject_NewVar(Tensor, tensor_type, 2 * ndim), type, ndim, shape, size);
     if (t) ps_row_major_strides(shape, ndim, type->itemsize, t->view.strides);
     return t;
 }
@@ -43,10 +45,13 @@ Tensor *new_tensor(const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
     t->view.data = t->small;
     if (data_bytes(t) <= sizeof t->small) return t;
     void *block = ps_alloc_or_fail(data_bytes(t));
-    if (block) return own(t, block), t;
-    Py_DECREF(t);
-    raise_status(PS_MEMORY_ERROR);
-    return NULL;
+    if (!block) {
+        Py_DECREF(t);
+        raise_status(PS_MEMORY_ERROR);
+        return NULL;
+    }
+    own(t, block);
+    return t;
 }
 
 Tensor *adopt_block(void *block, const ps_dtype *type, int ndim, const ptrdiff_t *shape) {
@@ -60,7 +65,7 @@ Tensor *adopt_block(void *block, const ps_dtype *type, int ndim, const ptrdiff_t
 
 Tensor *new_view(const ps_tensor *view, PyObject *owner) {
     const int ndim = view->ndim;
-    Tensor *t = describe(PyObject_NewVar(Tensor, &TensorType, 2 * ndim), view->dtype, ndim,
+    Tensor *t = describe(PyObject_NewVar(Tensor, tensor_type, 2 * ndim), view->dtype, ndim,
                          view->shape, view->size);
     if (!t) return NULL;
     for (int axis = 0; axis < ndim; axis++) t->view.strides[axis] = view->strides[axis];
@@ -122,9 +127,8 @@ int row_major_converter(PyObject *object, void *view) {
     return 0;
 }
 
-/* For the subclasses: Tensor.__new__(cls, dtype, shape, wrapped). */
-static PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kwargs) {
-    if (class == &TensorType)
+PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kwargs) {
+    if (class == tensor_type)
         return PyErr_Format(PyExc_TypeError,
                             "use pyscalar.as_tensor or from_literal to make a Tensor");
     const ps_dtype *type;
@@ -148,13 +152,15 @@ static void release(Tensor *t) {
         PyTraceMalloc_Untrack(TRACE_DOMAIN, (uintptr_t)t->block);
         ps_free(t->block);
     }
-    Py_TYPE(t)->tp_free(t);
+    PyTypeObject *class = Py_TYPE(t);
+    class->tp_free(t);
+    Py_DECREF(class);
 }
 
 /* A loop that views its own last result makes a chain of owners, and freeing a long one by
  * recursion would overflow the stack. Past some depth, views wait in a list for the outermost call.
  */
-static void tensor_dealloc(PyObject *self) {
+void tensor_dealloc(PyObject *self) {
     static _Thread_local int depth;
     static _Thread_local Tensor *waiting;
     Tensor *t = (Tensor *)self;
@@ -172,19 +178,3 @@ static void tensor_dealloc(PyObject *self) {
     while (depth == 1 && (t = waiting)) waiting = t->next_waiting, release(t);
     depth--;
 }
-
-PyTypeObject TensorType = {
-    .ob_base = PyVarObject_HEAD_INIT(NULL, 0).tp_name = "pyscalar.Tensor",
-    .tp_doc =
-        "Elements of one dtype with a shape. Make one with as_tensor, from_literal or "
-        "frombuffer.\n\n"
-        "Integers, slices, ... and None index it as in NumPy, and give views; one element is a\n"
-        "0-d Tensor. A sparse or quantized tensor gives the dense values of that part. It has\n"
-        "no arithmetic: hand it to NumPy, torch or JAX, which share its memory.",
-    .tp_basicsize = offsetof(Tensor, dims),
-    .tp_itemsize = sizeof(ptrdiff_t),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .tp_weaklistoffset = offsetof(Tensor, weak_references),
-    .tp_new = tensor_new,
-    .tp_dealloc = tensor_dealloc,
-};

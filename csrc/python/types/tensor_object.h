@@ -1,4 +1,4 @@
-/* Making and freeing Tensors. api/tensor_methods.c gives the type its methods. */
+/* Making and freeing Tensors. api/tensor_type.c makes their type. */
 #ifndef PS_PYTHON_TYPES_TENSOR_OBJECT_H
 #define PS_PYTHON_TYPES_TENSOR_OBJECT_H
 
@@ -19,8 +19,12 @@ typedef struct Tensor {
     ptrdiff_t dims[];
 } Tensor;
 
-extern PyTypeObject TensorType;
-PS_INLINE bool is_tensor(PyObject *object) { return PyObject_TypeCheck(object, &TensorType); }
+extern PyTypeObject *tensor_type;
+PS_INLINE bool is_tensor(PyObject *object) { return PyObject_TypeCheck(object, tensor_type); }
+
+/* For the subclasses: Tensor.__new__(cls, dtype, shape, wrapped). */
+PyObject *tensor_new(PyTypeObject *class, PyObject *args, PyObject *kwargs);
+void tensor_dealloc(PyObject *self);
 
 /* An "O&" converter to the ps_tensor pointer of a Tensor that has data. */
 int view_converter(PyObject *object, void *view);

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from ..._tensors.indirect import dense
+from ..._tensors.indirect import IndirectTensor, dense, slices
 from ..conversion import Conversion, ElementwiseConversion
 from ..library import Library
 from ..protocols import from_protocols, is_from
@@ -41,12 +41,28 @@ def _convert_chunk(conversion: Conversion, chunk: object, block_info: Any = None
     return conversion.apply_to_chunk(dense(chunk), shape, [start for start, _ in location]).numpy()
 
 
+class _Uncomputed(IndirectTensor):
+    """A Dask array that computes only the chunks which an index reaches."""
+
+    _array: Any
+
+    def _part(self, ranges: tuple[range, ...]) -> _core.Tensor:
+        return dense(self._array[slices(ranges)])
+
+
 class Dask(Library):
     def owns(self, x: object) -> bool:
         return is_from(x, "dask.array", "Array")
 
     def read(self, x: Any, lasting: bool) -> _core.Tensor | NDArray[Any]:
         return from_protocols(x)
+
+    def read_for_indexing(self, x: Any) -> _core.Tensor | NDArray[Any]:
+        if any(map(math.isnan, x.shape)):
+            return self.read(x, False)
+        t = _Uncomputed(x.dtype, x.shape, False)
+        t._array = x
+        return t
 
     def why_not_writable(self, x: Any) -> str:
         return "a lazy Dask array"

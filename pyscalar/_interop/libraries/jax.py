@@ -82,8 +82,11 @@ class Jax(Framework):
     def to_host(self, x: Any) -> Tensor:
         return _core.as_tensor(np.asarray(x))
 
+    def is_traced(self, x: Any) -> bool:
+        return isinstance(x, jax.core.Tracer)
+
     def refuse_if_traced(self, x: Any) -> None:
-        if isinstance(x, jax.core.Tracer):
+        if self.is_traced(x):
             raise TypeError(
                 "a JAX tracer has no values yet; only astype, round_to and fake_quantize work "
                 "under jit, grad and vmap"

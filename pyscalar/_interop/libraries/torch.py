@@ -37,25 +37,31 @@ _POSITIONS = {
     torch.sparse_bsc: _COLUMNS,
 }
 
-_core.register_torch(
-    torch.Tensor,
-    torch.nn.Parameter,
-    getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
-    torch.Tensor.is_neg,
-    torch.Tensor.is_conj,
-    torch.Tensor.untyped_storage,
-    torch.Tensor.storage_offset,
-    torch.UntypedStorage.nbytes,
-    torch._C._len_torch_dispatch_stack,
-    torch._C._len_torch_function_stack,
-    torch._C._is_tracing,
-    torch._C.TensorBase.is_cpu,
-    torch._C.TensorBase.layout,
-    torch._C.TensorBase.dtype,
-    torch.strided,
-    frozenset(getattr(torch, dtype.name) for dtype in _EXCHANGED),
-    _EXCHANGED,
-)
+
+class _PartsForC:
+    """What the extension needs to read a plain tensor with no help from Python."""
+
+    tensor_class = torch.Tensor
+    parameter_class = torch.nn.Parameter
+    exchange_capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    is_neg = torch.Tensor.is_neg
+    is_conj = torch.Tensor.is_conj
+    untyped_storage = torch.Tensor.untyped_storage
+    storage_offset = torch.Tensor.storage_offset
+    nbytes = torch.UntypedStorage.nbytes
+    # make_fx traces through either kind of mode.
+    count_dispatch_modes = torch._C._len_torch_dispatch_stack
+    count_function_modes = torch._C._len_torch_function_stack
+    is_jit_tracing = torch._C._is_tracing
+    is_cpu = torch._C.TensorBase.is_cpu
+    layout = torch._C.TensorBase.layout
+    dtype = torch._C.TensorBase.dtype
+    strided = torch.strided
+    our_dtypes = _EXCHANGED
+    their_dtypes = frozenset(getattr(torch, dtype.name) for dtype in _EXCHANGED)
+
+
+_core.register_torch(_PartsForC)
 
 
 def torch_dtype(dtype: _core.dtype) -> Any:
@@ -261,6 +267,9 @@ class Torch(Framework):
     def to_host(self, x: Any) -> Tensor:
         return _from_strided(x, False)
 
+    def is_traced(self, x: Any) -> bool:
+        return is_tracing() or x.is_meta or _is_transformed(x)
+
     def refuse_if_traced(self, x: Any) -> None:
         if is_tracing():
             raise TypeError(
@@ -311,6 +320,9 @@ class Torch(Framework):
         if isinstance(t._origin, torch.Tensor) and not t._readonly:
             return t._origin.detach().resolve_conj().resolve_neg()
         return self._placed(t, torch.device("meta" if isinstance(t, MetaTensor) else "cpu"))
+
+    def export_beside(self, t: Tensor, x: Any) -> Any:
+        return self._placed(t, x.device)
 
     def _placed(self, t: Tensor, device: Any) -> Any:
         dtype, shape = torch_dtype(t.dtype), torch_shape(t.shape, t.dtype)

@@ -1,18 +1,18 @@
-#include "python/api/tensor_methods.h"
-
+/* The Tensor type, with the members that reach its memory or whose latency matters. The package
+ * adds the others, which is why this is a heap type. */
 #include "python/api/indexing.h"
 #include "python/api/item.h"
 #include "python/interop/dlpack_export.h"
 #include "python/interop/exports.h"
+#include "python/api/setup.h"
 #include "python/support/arguments.h"
-#include "python/support/callbacks.h"
 #include "python/types/dtype_object.h"
 #include "python/types/numpy_types.h"
 #include "python/types/tensor_object.h"
 
-static ps_tensor *view_of(PyObject *self) { return &((Tensor *)self)->view; }
+#include <structmember.h>
 
-/* ---- Python values ---- */
+static ps_tensor *view_of(PyObject *self) { return &((Tensor *)self)->view; }
 
 static PyObject *convert_item(PyObject *self, PyTypeObject *class) {
     PyObject *item = item_of(self);
@@ -26,9 +26,6 @@ static PyObject *tensor_item(PyObject *self, PyObject *const *index, Py_ssize_t 
 
 static PyObject *tensor_int(PyObject *self) { return convert_item(self, &PyLong_Type); }
 static PyObject *tensor_float(PyObject *self) { return convert_item(self, &PyFloat_Type); }
-static PyObject *tensor_complex(PyObject *self, PS_UNUSED PyObject *unused) {
-    return convert_item(self, &PyComplex_Type);
-}
 
 /* Only 0-d, as in NumPy: bytearray() would otherwise take a one-element tensor for a length. */
 static PyObject *tensor_index(PyObject *self) {
@@ -53,55 +50,6 @@ static Py_ssize_t tensor_length(PyObject *self) {
     return -1;
 }
 
-static PyObject *tensor_bytes(PyObject *self, PS_UNUSED PyObject *unused) {
-    return tensor_tobytes(self, NULL, 0, NULL);
-}
-
-/* ---- What Python modules do ---- */
-
-static PyObject *tensor_repr(PyObject *self) {
-    return call_back(CALLBACK_tensor_repr, "(O)", self);
-}
-
-static PyObject *tensor_compare(PyObject *self, PyObject *other, int op) {
-    if (op != Py_EQ && op != Py_NE) Py_RETURN_NOTIMPLEMENTED;
-    return call_back(CALLBACK_equals, "(OOi)", self, other, op == Py_EQ);
-}
-
-/* As in NumPy: whether any element equals `value`. */
-static int tensor_contains(PyObject *self, PyObject *value) {
-    PyObject *equal = PyArray_EnsureAnyArray(PyObject_RichCompare(self, value, Py_EQ));
-    PyObject *any = equal ? PyObject_CallMethod(equal, "any", NULL) : NULL;
-    const int found = any ? PyObject_IsTrue(any) : -1;
-    Py_XDECREF(equal);
-    Py_XDECREF(any);
-    return found;
-}
-
-static PyObject *tensor_format(PyObject *self, PyObject *spec) {
-    return call_back(CALLBACK_tensor_format, "(OO)", self, spec);
-}
-
-static PyObject *tensor_html(PyObject *self, PS_UNUSED PyObject *unused) {
-    return call_back(CALLBACK_tensor_html, "(O)", self);
-}
-
-static PyObject *tensor_reduce(PyObject *self, PyObject *protocol) {
-    return call_back(CALLBACK_reduce, "(OO)", self, protocol);
-}
-
-static PyObject *tensor_torch(PyObject *self, PS_UNUSED PyObject *unused) {
-    return call_back(CALLBACK_export, "(Os)", self, "torch");
-}
-
-static PyObject *tensor_jax(PyObject *self, PS_UNUSED PyObject *unused) {
-    return call_back(CALLBACK_export, "(Os)", self, "jax");
-}
-
-static PyObject *tensor_dlpack_device(PS_UNUSED PyObject *self, PS_UNUSED PyObject *unused) {
-    return Py_BuildValue("ii", 1, 0);
-}
-
 static PyMethodDef tensor_methods[] = {
     {"item", (PyCFunction)(void (*)(void))tensor_item, METH_FASTCALL,
      "item($self, /, *index)\n--\n\n"
@@ -112,31 +60,13 @@ static PyMethodDef tensor_methods[] = {
      "numpy($self, /)\n--\n\n"
      "A NumPy array over the same memory, with an ml_dtypes type where NumPy has none.\n\n"
      "Data on another device is copied. A sparse or quantized tensor raises TypeError."},
-    {"torch", tensor_torch, METH_NOARGS,
-     "torch($self, /)\n--\n\n"
-     "A torch tensor, over the same memory unless that is read-only or has strides that\n"
-     "torch cannot take. Raises TypeError where torch lacks the dtype."},
-    {"jax", tensor_jax, METH_NOARGS,
-     "jax($self, /)\n--\n\n"
-     "A JAX array of the same dtype, over the same memory if JAX allows.\n\n"
-     "Raises TypeError where JAX lacks the dtype."},
     FASTCALL_ENTRY("tobytes", tensor_tobytes,
                    "tobytes($self, /, packed=False)\n--\n\n"
                    "The bytes in row-major order, which frombuffer reads back.\n\n"
                    "packed: whether to pack sub-byte elements, the first in the lowest bits."),
-    FASTCALL_ENTRY("__array__", tensor_array,
-                   "__array__($self, /, dtype=None, copy=None)\n--\n\nNumPy's array protocol."),
     FASTCALL_ENTRY("__dlpack__", tensor_dlpack,
                    "__dlpack__($self, /, *, stream=None, max_version=None, dl_device=None, "
                    "copy=None)\n--\n\nA DLPack capsule."),
-    {"__dlpack_device__", tensor_dlpack_device, METH_NOARGS, "DLPack's device type and number."},
-    {"__reversed__", tensor_reversed, METH_NOARGS, NULL},
-    {"__bytes__", tensor_bytes, METH_NOARGS, NULL},
-    {"__complex__", tensor_complex, METH_NOARGS, NULL},
-    {"__format__", tensor_format, METH_O, NULL},
-    {"__reduce_ex__", tensor_reduce, METH_O, NULL},
-    {"_repr_html_", tensor_html, METH_NOARGS,
-     "The notebook display: a scalar's bits, or a heat map."},
     {0},
 };
 
@@ -175,26 +105,39 @@ static PyGetSetDef tensor_getters[] = {
     {0},
 };
 
+static PyMemberDef tensor_members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Tensor, weak_references), READONLY, NULL},
+    {0},
+};
+
+/* With no Py_sq_item, a Tensor is not a sequence to C code. NumPy and torch would otherwise read
+ * one element by element where they now use its memory, or take it for a tuple of indices. */
+static PyType_Slot tensor_slots[] = {
+    {Py_tp_doc,
+     "Elements of one dtype with a shape. Make one with as_tensor, from_literal or frombuffer.\n\n"
+     "Integers, slices, ... and None index it as in NumPy, and give views; one element is a\n"
+     "0-d Tensor. A sparse or quantized tensor gives the dense values of that part.\n\n"
+     "Its six comparisons are exact. It has no arithmetic of its own: beside an array of NumPy,\n"
+     "torch or JAX it counts as an array of that library, or as a Python number if it is wrapped."},
+    {Py_tp_new, tensor_new},
+    {Py_tp_dealloc, tensor_dealloc},
+    {Py_tp_hash, PyObject_HashNotImplemented},
+    {Py_tp_methods, tensor_methods},
+    {Py_tp_getset, tensor_getters},
+    {Py_tp_members, tensor_members},
+    {Py_nb_bool, tensor_bool},
+    {Py_nb_int, tensor_int},
+    {Py_nb_float, tensor_float},
+    {Py_nb_index, tensor_index},
+    {Py_mp_length, tensor_length},
+    {Py_mp_subscript, tensor_subscript},
+    {Py_bf_getbuffer, tensor_get_buffer},
+    {0},
+};
+
 bool add_tensor_type(PyObject *module) {
-    static PyNumberMethods as_number = {.nb_bool = tensor_bool,
-                                        .nb_int = tensor_int,
-                                        .nb_float = tensor_float,
-                                        .nb_index = tensor_index};
-    /* With no sq_item, a Tensor is not a sequence to C code. NumPy and torch would otherwise read
-     * one element by element where they now use its memory, or take it for a tuple of indices. */
-    static PySequenceMethods as_sequence = {.sq_contains = tensor_contains};
-    static PyMappingMethods as_mapping = {.mp_length = tensor_length,
-                                          .mp_subscript = tensor_subscript};
-    static PyBufferProcs as_buffer = {.bf_getbuffer = tensor_get_buffer};
-    TensorType.tp_repr = tensor_repr;
-    TensorType.tp_hash = PyObject_HashNotImplemented;
-    TensorType.tp_richcompare = tensor_compare;
-    TensorType.tp_as_number = &as_number;
-    TensorType.tp_iter = tensor_iterate;
-    TensorType.tp_as_sequence = &as_sequence;
-    TensorType.tp_as_mapping = &as_mapping;
-    TensorType.tp_as_buffer = &as_buffer;
-    TensorType.tp_methods = tensor_methods;
-    TensorType.tp_getset = tensor_getters;
-    return PyModule_AddType(module, &TensorType) == 0;
+    PyType_Spec spec = {"pyscalar.Tensor", offsetof(Tensor, dims), sizeof(ptrdiff_t),
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, tensor_slots};
+    tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
+    return tensor_type && PyModule_AddType(module, tensor_type) == 0;
 }
