@@ -331,7 +331,7 @@ def from_literal(
     overflow: Overflow = "default",
     seed: Any = None,
 ) -> _T: ...
-def astype(
+def try_astype(
     x: object,
     dtype: object,
     out: object = None,

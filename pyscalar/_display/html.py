@@ -106,7 +106,9 @@ def _sample(t: Tensor) -> NDArray[np.float64]:
             position.insert(0, at)
         rows.append(t[(*position, columns)].numpy())
     is_complex = t.dtype.kind == "c"
-    wide: NDArray[Any] = _core.astype(np.stack(rows), "complex128" if is_complex else "float64")
+    wide: NDArray[Any] = _core.from_literal(
+        np.stack(rows), "complex128" if is_complex else "float64"
+    ).numpy()
     return np.abs(wide) if is_complex else wide
 
 
@@ -125,7 +127,9 @@ def _count_specials(t: Tensor) -> tuple[int, int] | None:
         piece = distinct[slices(box)]
         values = piece.numpy()
         if piece.dtype._part.bits < 32:
-            values = _core.astype(values, "complex64" if piece.dtype.kind == "c" else "float32")
+            values = _core.from_literal(
+                values, "complex64" if piece.dtype.kind == "c" else "float32"
+            ).numpy()
         if not np.isfinite(values).all():
             nans += int(np.isnan(values).sum())
             infinities += int((np.isinf(values) & ~np.isnan(values)).sum())

@@ -10,7 +10,7 @@ from .. import _core
 from .._core import Tensor
 from .._quant.tensor import QuantizedTensor
 from .._tensors.devices import DeviceTensor, MetaTensor
-from .._tensors.indirect import on_host
+from .._tensors.indirect import NUMPY_DTYPES, on_host
 from .._tensors.sparse import SparseTensor
 
 # The edges of a tensor of high rank are many. Past this many, only its two ends are shown.
@@ -33,7 +33,7 @@ def number_text(value: Any) -> str:
     """The shortest text that gives a NumPy scalar back, or a narrower float back in float32."""
     dtype = _core.dtype(value.dtype)
     if dtype.kind in "fc" and dtype._part.bits <= 32:
-        return str(_core.astype(value, "float32" if dtype.kind == "f" else "complex64"))
+        return str(_core.from_literal(value, NUMPY_DTYPES[dtype.kind]).numpy()[()])
     return str(_core.item(value))
 
 
@@ -54,7 +54,7 @@ def _array_text(array: NDArray[Any], **options: Any) -> str:
         options["formatter"] = {"all": number_text}
     elif (dtype := _core.dtype(array.dtype)).dtype.isbuiltin != 1:
         # NumPy applies its options only to its own dtypes.
-        array = _core.astype(array, {"f": "float32", "c": "complex64"}.get(dtype.kind, "int8"))
+        array = _core.from_literal(array, NUMPY_DTYPES[dtype.kind]).numpy()
     return np.array2string(array, separator=", ", **options)
 
 

@@ -10,14 +10,13 @@ import numpy as np
 
 from .. import _core
 from .._core import Tensor
-from .._tensors.indirect import TensorHolder, dense
+from .._tensors.indirect import NUMPY_DTYPES, TensorHolder, dense
 from .library import Framework
 from .protocols import is_from
 from .registry import library_of
 
 # The comparison that gives the same answer with its operands swapped.
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_NUMPYS_OWN = {"i": "int8", "u": "uint8", "f": "float32", "c": "complex64"}
 
 
 def _with_mask_of(x: Any, values: Any) -> Any:
@@ -36,7 +35,8 @@ def _in_numpy(x: Any) -> Any:
         return x.view(np.uint8)
     if x.dtype.isbuiltin != 2 or x.dtype not in _core.dtypes:
         return x
-    return _with_mask_of(x, _core.astype(np.asarray(x), _NUMPYS_OWN[_core.dtype(x.dtype).kind]))
+    wide = _core.from_literal(np.asarray(x), NUMPY_DTYPES[_core.dtype(x.dtype).kind])
+    return _with_mask_of(x, wide.numpy())
 
 
 def _kind(x: Any) -> str:

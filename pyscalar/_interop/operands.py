@@ -102,10 +102,13 @@ def numpy_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options
     comparison = _COMPARISONS.get(ufunc.__name__)
     if comparison and method in ("__call__", "outer") and any(map(_is_array, inputs)):
         inputs = exact_operands(comparison, *inputs)
-    is_power = ufunc is np.power and method == "__call__" and not options
-    if is_power and type(inputs[0]) is np.ndarray and not _is_array(inputs[1]):
-        # `array ** t` comes here, and for some numbers `**` takes another ufunc, such as sqrt.
-        return inputs[0] ** inputs[1]
+    if ufunc is np.power and method == "__call__" and type(inputs[0]) is np.ndarray:
+        # `**` and `**=` come here, and for some numbers they take another ufunc, such as sqrt.
+        base, exponent = _replaced(inputs, Tensor.numpy)
+        if not options:
+            return base**exponent
+        if len(options) == 1 and options.get("out", [None])[0] is base:
+            return operator.ipow(base, exponent)
     inputs, options = _replaced((inputs, options), Tensor.numpy)
     return getattr(ufunc, method)(*inputs, **options)
 

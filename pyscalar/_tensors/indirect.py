@@ -28,6 +28,8 @@ Rounding = Literal[
 ]
 Overflow = Literal["default", "saturate", "raise"]
 Seed = Any  # an integer, a NumPy or torch generator, a JAX key, or None
+# By kind, the dtype of NumPy's own that holds every value of the ml_dtypes types.
+NUMPY_DTYPES = {"i": "int8", "u": "uint8", "f": "float32", "c": "complex64"}
 
 
 def boxes(shape: Sequence[int], limit: int) -> Iterator[tuple[range, ...]]:

@@ -82,7 +82,7 @@ def astype(
     a torch result is detached, and jax.grad raises TypeError. round_to passes gradients
     through. Raises TypeError if the library of `x` lacks `dtype`.
     """
-    result = _core.astype(x, dtype, out, rounding, overflow, seed)
+    result = _core.try_astype(x, dtype, out, rounding, overflow, seed)
     if result is not None:
         return result
     options = {"dtype": dtype, "rounding": rounding, "overflow": overflow, "seed": seed}

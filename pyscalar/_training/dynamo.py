@@ -60,7 +60,7 @@ def prepare() -> None:
     from torch._dynamo import trace_rules
 
     for function, stand_in in [
-        (_core.astype, _traceable_astype),
+        (_core.try_astype, _traceable_astype),
         (_formats.float_format, _traceable_float_format),
     ]:
         torch.compiler.substitute_in_graph(function, skip_signature_check=True)(stand_in)

@@ -1,5 +1,6 @@
 """The operations on JAX tracers: the compiled program calls back to the host for them."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -125,6 +126,16 @@ def _call_back(name: str, dtype: Any, fixed: dict[str, Any], x: Any, arrays: dic
         return _from_words(_varying_as(inputs["x"], words), dtype)
 
 
+def _sharded_as(sharding: Any, function: Any) -> Any:
+    """A callback runs on one device, so the compiler is left to gather and scatter its data."""
+
+    def sharded(*arguments: Any) -> Any:
+        with jax.sharding.use_abstract_mesh(sharding.mesh):
+            return jax.sharding.auto_axes(function, out_sharding=sharding)(*arguments)
+
+    return jax.jit(sharded)
+
+
 def call(name: str, x: Any, options: dict[str, Any]) -> Any:
     if not isinstance(x, jax.Array):
         x = _core.from_literal(x).jax()
@@ -133,7 +144,10 @@ def call(name: str, x: Any, options: dict[str, Any]) -> Any:
     if dtype.name in ("int1", "uint1"):
         raise TypeError(f"JAX cannot compile a program that makes {dtype}")
     arrays, fixed = _split(options)
-    convert = jax.custom_jvp(lambda x, arrays: _call_back(name, dtype.dtype, fixed, x, arrays))
+    call_back = partial(_call_back, name, dtype.dtype, fixed)
+    if sharding := adapter.explicit_sharding(x):
+        call_back = _sharded_as(sharding, call_back)
+    convert = jax.custom_jvp(lambda x, arrays: call_back(x, arrays))
 
     @convert.defjvp  # type: ignore[untyped-decorator]
     def straight_through(primals: Any, tangents: Any) -> Any:

@@ -1,5 +1,6 @@
 """jit, vmap and grad."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -143,3 +144,23 @@ def test_a_tensor_is_a_constant_inside_jit():
         lambda: ps.astype(X[0, :2] * 0, "int8") + t.jax(),
     ):
         assert jax.jit(lambda x: x + constant())(1.0).tolist() == [2.5, 3.5]  # noqa: B023
+
+
+@pytest.mark.skipif(not hasattr(jax, "set_mesh"), reason="explicit axes were still experimental")
+@pytest.mark.parametrize("is_current", [False, True])
+def test_an_array_sharded_along_explicit_axes(is_current):
+    mesh = jax.make_mesh((2,), ("rows",), axis_types=(jax.sharding.AxisType.Explicit,))
+    values = np.arange(2040, 2064, dtype=np.float32).reshape(4, 6)
+    x = jax.device_put(values, jax.NamedSharding(mesh, jax.sharding.PartitionSpec("rows")))
+    rounded = values.astype(np.float16).astype(np.float32)
+
+    def loss(x):
+        return (ps.round_to(x, "float16") * jax.lax.stop_gradient(x)).sum()
+
+    with jax.set_mesh(mesh) if is_current else contextlib.nullcontext():
+        assert ps.item(x, 3, 1) == 2059
+        assert ps.as_tensor(x)[1:, ::-2].tolist() == values[1:, ::-2].tolist()
+        assert ps.compare(x, rounded).mismatches == (values != rounded).sum()
+        assert_same(jax.vmap(lambda row: ps.round_to(row, "float16"))(x), rounded)
+        # Outside its mesh, JAX differentiates such an array only under jit.
+        assert_same((jax.grad(loss) if is_current else jax.jit(jax.grad(loss)))(x), values)

@@ -128,7 +128,7 @@ static PyObject *astype_of_torch(PyObject *x, PyObject *dtype, PyObject *const o
 }
 
 /* Gives None for what needs the help of a library's file in Python. */
-static FASTCALL(astype) {
+static FASTCALL(try_astype) {
     static const signature s = {
         "astype", 2, 6, {"x", "dtype", "out", "rounding", "overflow", "seed"}};
     PyObject *values[6] = {NULL};
@@ -220,7 +220,7 @@ PyMethodDef conversion_functions[] = {
         "    generator to draw one from, or a JAX key. None draws a fresh one.\n\n"
         "Raises TypeError for data that is not numbers, ValueError for an `out` that has another\n"
         "shape or cannot be written in place, and OverflowError under overflow='raise'."),
-    FASTCALL_ENTRY("astype", astype,
+    FASTCALL_ENTRY("try_astype", try_astype,
                    "astype of a NumPy array, a Tensor or a plain torch tensor, or else None."),
     FASTCALL_ENTRY("as_tensor", as_tensor,
                    "as_tensor(x)\n--\n\n"

@@ -95,7 +95,7 @@ static PyGetSetDef tensor_getters[] = {
     {"dtype", get_dtype, .doc = "The element type."},
     {"device", get_device, .doc = "Where the data is, as a string."},
     {"T", tensor_transposed,
-     .doc = "A view with the axes reversed. A sparse or quantized tensor gives its dense values."},
+     .doc = "A view with the axes reversed. A sparse tensor gives its dense values."},
     {"is_wrapped_number", get_wrapped, .doc = "Whether promotion treats it as a Python number."},
     {"is_sparse", get_no, .doc = "Whether it stores only some entries."},
     {"is_quantized", get_no, .doc = "Whether its data is scaled."},

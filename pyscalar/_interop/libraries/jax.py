@@ -35,6 +35,16 @@ def require_dtype(dtype: _core.dtype) -> None:
         raise TypeError(f"JAX {jax.__version__} has no arrays of dtype {dtype}")
 
 
+def explicit_sharding(x: Any) -> Any:
+    """The sharding of `x` if that is part of its type, and otherwise None."""
+    sharding = jax.typeof(x).sharding
+    return sharding if jax.sharding.AxisType.Explicit in sharding.mesh.axis_types else None
+
+
+def replicated(sharding: Any) -> Any:
+    return jax.sharding.NamedSharding(sharding.mesh, jax.sharding.PartitionSpec())
+
+
 def is_key(seed: Any) -> bool:
     """Whether `seed` is a typed key, or the pair of integers that jax.random.PRNGKey gives."""
     return isinstance(seed, jax.Array) and (
@@ -73,6 +83,8 @@ class Jax(Framework):
 
     def select(self, x: Any, ranges: tuple[range, ...], shape: tuple[int, ...]) -> Any:
         with _eagerly():
+            if explicit_sharding(x):  # a part seldom divides evenly among the devices
+                return x.at[slices(ranges)].get(out_sharding=replicated(x.sharding)).reshape(shape)
             return x[slices(ranges)].reshape(shape)
 
     def transpose(self, x: Any) -> Any:
