@@ -45,7 +45,7 @@ def _kind(x: Any) -> str:
         return "l"
     if not isinstance(x, np.ndarray | np.generic):
         return "O"
-    if x.dtype.kind in "fc" and np.finfo(x.dtype).nmant > 52:
+    if x.dtype.char in "gG" and np.finfo(np.longdouble).nmant > 52:
         return "g"
     return "l" if x.dtype.kind in "iu" and x.dtype.itemsize == 8 else x.dtype.kind
 

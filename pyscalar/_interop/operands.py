@@ -108,7 +108,7 @@ def numpy_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **options
         if not options:
             return base**exponent
         if len(options) == 1 and options.get("out", [None])[0] is base:
-            return operator.ipow(base, exponent)
+            return _operator("ipow")(base, exponent)
     inputs, options = _replaced((inputs, options), Tensor.numpy)
     return getattr(ufunc, method)(*inputs, **options)
 
@@ -132,7 +132,7 @@ def torch_function(
     if isinstance(options.get("out"), Tensor) or (in_place and any(map(_is_array, arguments[:1]))):
         raise TypeError("torch cannot write to a Tensor; give it the Tensor's torch()")
     # torch.equal is no elementwise comparison.
-    comparison = _COMPARISONS.get(name, name.strip("_")) if name != "equal" else None
+    comparison = _COMPARISONS.get(name, name.strip("_")) if name != "equal" else ""
     is_exact = comparison in _COMPARISONS.values() and not in_place and not options
     if is_exact and any(map(_is_array, arguments)):
         result = compare(comparison, *arguments)
