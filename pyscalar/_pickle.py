@@ -13,7 +13,7 @@ import numpy as np
 
 from . import _core
 from ._core import Tensor
-from ._files.xla.literal import Literal
+from ._files import Literal
 from ._quant.schemes import find_scheme
 from ._quant.tensor import QuantizedTensor, axis_and_block, wrap
 from ._tensors.devices import MetaTensor
