@@ -52,14 +52,19 @@ static verdict read_decimal(const ps_dtype *type, ps_spelling spelling, bool neg
             continue;
         }
         if (!ps_is_digit(*c)) return MALFORMED;
-        any = true, exponent -= after_point;
-        if (n == PS_MAX_DIGITS)
-            dropped |= *c != '0', exponent++;
-        else if (n || *c != '0')
+        any = true;
+        exponent -= after_point;
+        if (n == PS_MAX_DIGITS) {
+            dropped |= *c != '0';
+            exponent++;
+        } else if (n || *c != '0')
             digits[n++] = *c;
     }
     if (!any) return MALFORMED;
-    if (dropped) digits[n++] = '1', exponent--;
+    if (dropped) {
+        digits[n++] = '1';
+        exponent--;
+    }
     if (c < end) {
         bool minus = ++c < end && *c == '-', huge;
         uint64_t written;
@@ -70,7 +75,10 @@ static verdict read_decimal(const ps_dtype *type, ps_spelling spelling, bool neg
         exponent += minus ? -(int64_t)written : (int64_t)written;
     }
     /* MLIR reads 0.0 as the smallest value of a type that has no zero. */
-    if (!n && !negative && spelling != PS_SPELLING_HLO) return *bits = 0, READ;
+    if (!n && !negative && spelling != PS_SPELLING_HLO) {
+        *bits = 0;
+        return READ;
+    }
     exponent = PS_MIN(PS_MAX(exponent, -MAX_EXPONENT), MAX_EXPONENT);
     return ps_parse_decimal(type, negative, digits, n, (int)exponent, bits) ? READ : OUT_OF_RANGE;
 }

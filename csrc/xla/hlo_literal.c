@@ -14,7 +14,10 @@
 static int take_layout(ps_scanner *s, ptrdiff_t *order) {
     int n = 0;
     if (!ps_take(s, '{')) return -1;
-    while (n <= PS_MAX_RANK && ps_take_count(s, &order[n])) n++, ps_take(s, ',');
+    while (n <= PS_MAX_RANK && ps_take_count(s, &order[n])) {
+        n++;
+        ps_take(s, ',');
+    }
     if (!ps_take(s, ':')) return ps_take(s, '}') ? n : -1;
     for (size_t depth = 1; s->at < s->end;) {
         char c = *s->at++;
@@ -176,7 +179,8 @@ ps_status ps_parse_hlo_constant(ps_scanner *s, ps_literal **result) {
     ps_scanner inside = *s;
     if (!ps_take(&inside, '(') || !why_left_out(inside))
         return parse_values_in_parentheses(s, *result);
-    ps_free_literal(*result), *result = NULL;
+    ps_free_literal(*result);
+    *result = NULL;
     return ps_skip_group(s);
 }
 
@@ -191,7 +195,8 @@ ps_status ps_parse_hlo_literal(ps_scanner *s, ps_literal **result) {
             while (s->at < s->end && *s->at != '\n' && *s->at != '\r') s->at++;
     } else {
         ps_free_literal(*result);
-        *result = NULL, *s = start;
+        *result = NULL;
+        *s = start;
         PS_TRY(parse_tree(s, result, true, 0));
     }
     return ps_peek(s) < 0 ? PS_OK : ps_expected(s, "the end of the literal");

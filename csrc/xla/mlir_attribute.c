@@ -21,7 +21,8 @@ static ps_status skip_to_closing_angle(ps_scanner *s) {
         s->at = c;
         if (ps_touches(s, '>') && !is_arrow && !depth--) return PS_OK;
         depth += ps_touches(s, '<');
-        const bool is_comment = ps_touches(s, '/') && (ps_skip_blanks(s), s->at != c);
+        if (ps_touches(s, '/')) ps_skip_blanks(s);
+        const bool is_comment = s->at != c;
         if (c == s->end) return ps_expected(s, "'>'");
         if (!is_comment) PS_TRY(ps_skip_token(s));
     }
@@ -76,7 +77,8 @@ static ps_status parse_dimension(ps_scanner *s, ptrdiff_t *dimension) {
     bool huge;
     if (!ps_read_unsigned(digits, 10, &value, &huge) || huge || value > PTRDIFF_MAX)
         return ps_expected(s, "a dimension from 0 to 2**63 - 1");
-    s->at += digits.length, *dimension = (ptrdiff_t)value;
+    s->at += digits.length;
+    *dimension = (ptrdiff_t)value;
     return ps_expect(s, 'x');
 }
 
@@ -114,7 +116,8 @@ static ps_status write_out_splat(ps_literal *array, ptrdiff_t size) {
     if (!data) return PS_MEMORY_ERROR;
     for (size_t at = 0; at < n_bytes; at += itemsize) memcpy(data + at, array->data, itemsize);
     ps_free(array->data);
-    array->data = data, array->splat = false;
+    array->data = data;
+    array->splat = false;
     return PS_OK;
 }
 

@@ -224,8 +224,10 @@ ps_status ps_resolve_resources(const ps_scanner *s, ps_blob *blobs, ps_constant 
         ps_blob *blob = find_blob(sorted, n, constant->resource);
         if (blob)
             status = use_blob(s, blob, constant, index);
-        else
-            ps_free_literal(constant->value), constant->value = NULL;
+        else {
+            ps_free_literal(constant->value);
+            constant->value = NULL;
+        }
     }
     ps_free(sorted);
     return status;

@@ -169,7 +169,8 @@ static ps_status visit_token(finder *f) {
     } else {
         PS_TRY(visit_name(f, name, c == '"'));
     }
-    f->previous = name, f->result = result;
+    f->previous = name;
+    f->result = result;
     return ps_poll_scanner(s);
 }
 
@@ -224,7 +225,10 @@ ps_status ps_parse_mlir_literal(ps_scanner *s, bool is_operation, ps_literal **r
     ps_constant *first = NULL;
     ps_status status = find_constants(s, is_operation ? visit_all : visit_lone_attribute, &first);
     if (!status) status = require_one_value(s, first);
-    if (!status) *result = first->value, first->value = NULL;
+    if (!status) {
+        *result = first->value;
+        first->value = NULL;
+    }
     ps_free_constants(first);
     return status;
 }

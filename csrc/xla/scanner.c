@@ -17,9 +17,10 @@ static bool starts(const ps_scanner *s, const char *text) {
 ps_status ps_syntax_error(const ps_scanner *s, const char *format, ...) {
     size_t line = 1, column = 1;
     for (const char *c = s->begin; c < s->at; c++) {
-        if (*c == '\n' || (*c == '\r' && (c + 1 == s->end || c[1] != '\n')))
-            line++, column = 1;
-        else
+        if (*c == '\n' || (*c == '\r' && (c + 1 == s->end || c[1] != '\n'))) {
+            line++;
+            column = 1;
+        } else
             column += (*c & 0xc0) != 0x80;
     }
     char cause[400];
@@ -91,7 +92,8 @@ bool ps_take_count(ps_scanner *s, ptrdiff_t *count) {
     uint64_t value;
     bool huge;
     if (!ps_read_unsigned(digits, 10, &value, &huge) || huge || value > PTRDIFF_MAX) return false;
-    s->at += digits.length, *count = (ptrdiff_t)value;
+    s->at += digits.length;
+    *count = (ptrdiff_t)value;
     return true;
 }
 

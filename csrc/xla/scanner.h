@@ -43,7 +43,8 @@ PS_INLINE bool ps_spells(ps_span span, const char *word) {
 
 /* Reads a span of digits in base 10 or 16. A number past 64 bits sets `*huge`. */
 PS_INLINE bool ps_read_unsigned(ps_span digits, unsigned base, uint64_t *value, bool *huge) {
-    *value = 0, *huge = false;
+    *value = 0;
+    *huge = false;
     for (size_t i = 0; i < digits.length; i++) {
         const int c = ps_lower(digits.at[i]);
         if (!ps_is_digit(c) && (base != 16 || c < 'a' || c > 'f')) return false;

@@ -37,7 +37,10 @@ ps_status ps_parse_literal(const char *text, size_t length, ps_literal **result)
     const ps_float_state saved = ps_float_enter();
     const ps_status status = parse_literal(&s, result);
     ps_float_leave(saved);
-    if (status) ps_free_literal(*result), *result = NULL;
+    if (status) {
+        ps_free_literal(*result);
+        *result = NULL;
+    }
     return status;
 }
 
@@ -48,6 +51,9 @@ ps_status ps_parse_module(const char *text, size_t length, ps_constant **first) 
     const ps_status status = kind_of(s) == PS_HLO_MODULE ? ps_parse_hlo_module(&s, first)
                                                          : ps_parse_mlir_module(&s, first);
     ps_float_leave(saved);
-    if (status) ps_free_constants(*first), *first = NULL;
+    if (status) {
+        ps_free_constants(*first);
+        *first = NULL;
+    }
     return status;
 }

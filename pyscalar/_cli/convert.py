@@ -11,7 +11,7 @@ from .arguments import add_input_options, dtype
 from .inputs import choose, open_tensors
 from .output import Result, note, progress_bar
 
-SUMMARY = "write a file again in another dtype, or quantized"
+SUMMARY = "write a file again in another format or dtype, or quantized"
 DESCRIPTION = """\
 Write a file's tensors again, in another dtype or quantized. Tensors that are not chosen are copied
 as they are. From one model folder to another, the other files are copied too and config.json is
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "out", metavar="OUT", help="a .safetensors, .npz or .npy file, or else a model's folder"
     )
-    target = parser.add_mutually_exclusive_group(required=True)
+    target = parser.add_mutually_exclusive_group()
     target.add_argument(
         "--dtype", type=dtype, metavar="D", help="convert the float and quantized tensors to this"
     )
@@ -45,9 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overflow",
         choices=overflows,
-        default="default",
         metavar="O",
-        help="for a value that --dtype cannot hold: default (infinity or NaN), saturate or raise",
+        help="for a value that --dtype cannot hold: raise (unless another is given), saturate, "
+        "or default (the dtype's infinity or NaN)",
     )
     parser.add_argument("--seed", type=int, metavar="N", help="for stochastic rounding")
     parser.add_argument(
@@ -59,13 +59,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Result:
     if args.scheme is not None and args.overflow == "raise":
         raise ValueError("--overflow raise is for --dtype; a scheme always saturates")
-    options = CastOptions(args.rounding, args.overflow, args.seed)
+    options = CastOptions(
+        args.rounding, args.overflow or ("default" if args.scheme else "raise"), args.seed
+    )
     checkpoint = open_tensors(args.source, args)
     conversion = Conversion(checkpoint, Path(args.source), args.out)
     names = choose(checkpoint, args)
-    if args.scheme is None:
+    if args.dtype is not None:
         conversion.cast(names, args.dtype, options)
-    else:
+    elif args.scheme is not None:
         conversion.quantize(names, args.scheme, options)
     for text in conversion.notes:
         note(text)

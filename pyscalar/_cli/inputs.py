@@ -1,59 +1,48 @@
 """Opens any file as named tensors, and chooses among them."""
 
 import argparse
-import functools
 import math
 import os
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .. import _core
 from .._core import Tensor
-from .._files import Checkpoint, load
-from .._files.xla.literal import Literal, Snapshot
-from .._files.xla.modules import elision_note
+from .._files import Checkpoint, Literal, Snapshot, load, loading
+from .._files.contents import Contents, Request
+from .._files.formats import registry
+from .._files.formats.xla.modules import elision_note
 from .output import note
-
-_NUMPY_SUFFIXES = (".npy", ".npz")
-_CHECKPOINT_SUFFIXES = (".safetensors", ".gguf", ".pt", ".pth")
-_DUMP_SUFFIXES = (".bin", ".raw", ".dat")
 
 
 class LoneArray(Checkpoint):
     """A file of one array, which has no name there and is given one here."""
 
 
-def literals_in(
+def _literals_in(
     x: Literal | Snapshot | None, name: str = "literal"
 ) -> Iterator[tuple[str, Literal]]:
     """The arrays and tokens, under names such as literal.0 and arguments.1."""
     if isinstance(x, Snapshot):
-        yield from literals_in(Literal._tuple(x.arguments), "arguments")
-        yield from literals_in(x.result, "result")
+        yield from _literals_in(Literal._tuple(x.arguments), "arguments")
+        yield from _literals_in(x.result, "result")
     elif x is not None and x.elements is not None:
         for i, element in enumerate(x.elements):
-            yield from literals_in(element, f"{name}.{i}")
+            yield from _literals_in(element, f"{name}.{i}")
     elif x is not None:
         yield name, x
 
 
-def as_checkpoint(loaded: Checkpoint | Tensor | Literal | Snapshot) -> Checkpoint:
+def _as_checkpoint(loaded: Checkpoint | Tensor | Literal | Snapshot) -> Checkpoint:
     if isinstance(loaded, Checkpoint):
         return loaded
     if isinstance(loaded, Tensor):
         return LoneArray({"array": loaded})
-    arrays = {name: x._array() for name, x in literals_in(loaded) if x.dtype}
+    arrays = {name: x._array() for name, x in _literals_in(loaded) if x.dtype}
     return LoneArray(arrays) if isinstance(loaded, Literal) and loaded.dtype else Checkpoint(arrays)
-
-
-def load_path(path: str, **options: Any) -> Any:
-    return load(sys.stdin.buffer if path == "-" else path, **options)
 
 
 def _dump_sizes(dtype: _core.dtype, count: int) -> tuple[int, int]:
@@ -61,59 +50,45 @@ def _dump_sizes(dtype: _core.dtype, count: int) -> tuple[int, int]:
     return count * dtype.itemsize, -(-count * dtype.bits // 8)
 
 
-def _read_dump(path: str, dtype: _core.dtype, shape: tuple[int, ...] | None) -> Tensor:
+def _read_dump(contents: Contents, dtype: _core.dtype, shape: tuple[int, ...] | None) -> Tensor:
     """Sub-byte elements may have a byte each or be packed, and the file's size tells which."""
     if dtype.bits < 8 and shape is None:
         raise ValueError(f"a raw dump of {dtype} needs --shape, to tell whether it is packed")
-    data: Any
-    if os.path.isfile(path) and os.path.getsize(path):
-        data = np.memmap(path, np.uint8, "r")
-    else:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-    count = len(data) // dtype.itemsize if shape is None else math.prod(shape)
-    needed, if_packed = _dump_sizes(dtype, count)
-    if len(data) not in (needed, if_packed):
+    size = contents.size
+    needed, if_packed = _dump_sizes(
+        dtype, size // dtype.itemsize if shape is None else math.prod(shape)
+    )
+    if size not in (needed, if_packed):
         what = "whole elements" if shape is None else f"the {needed:,} of shape {shape}"
-        raise ValueError(f"the file has {len(data):,} bytes, which are not {what} in {dtype}")
-    return _core.frombuffer(data, dtype, shape, packed=len(data) < needed)
-
-
-def _is_surely_dump(path: str, args: argparse.Namespace) -> bool:
-    """Finding by its content that a large file has no format can cost a copy of it."""
-    if not os.path.isfile(path):
-        return True
-    if Path(path).suffix.lower() not in _DUMP_SUFFIXES or args.shape is None:
-        return False
-    return os.path.getsize(path) in _dump_sizes(args.raw_dtype, math.prod(args.shape))
+        raise ValueError(f"the file has {size:,} bytes, which are not {what} in {dtype}")
+    return _core.frombuffer(contents.take(0, size), dtype, shape, packed=size < needed)
 
 
 def _read(path: str, args: argparse.Namespace, may_have_format: bool) -> Any:
-    load_file = functools.partial(load_path, path, index=args.index, raw=args.raw)
-    suffix = Path(path).suffix.lower()
-    if args.raw_dtype is None or suffix in _CHECKPOINT_SUFFIXES or os.path.isdir(path):
-        return load_file()
-    if suffix in _NUMPY_SUFFIXES:
-        with suppress(ValueError):
-            return load_file()
-        return load_file(dtype=args.raw_dtype)  # it has void arrays
-    if may_have_format and not _is_surely_dump(path, args):
-        with suppress(ValueError, ImportError, MemoryError):
-            return load_file()
-    return _read_dump(path, args.raw_dtype, args.shape)
+    file = sys.stdin.buffer if path == "-" else path
+    form, dtype = registry.by_suffix(path), args.raw_dtype
+    if dtype is None or os.path.isdir(path) or (form and "dtype" not in form.options):
+        return load(file, index=args.index, raw=args.raw)
+    contents = loading.contents_of(file, Request(args.index, args.raw, dtype if form else None))
+    fits = args.shape is not None and contents.size in _dump_sizes(dtype, math.prod(args.shape))
+    if form or (may_have_format and not fits and registry.by_content(contents)):
+        return loading.read(contents)
+    return _read_dump(contents, dtype, args.shape)
 
 
 def open_tensors(path: str, args: argparse.Namespace, may_have_format: bool = False) -> Checkpoint:
     """With --raw-dtype, a file whose suffix names no format is a raw dump.
 
-    If it `may_have_format`, as one of the two files of a diff may, its content decides.
+    If it `may_have_format`, as either file of a diff may, its content decides, unless it has just
+    the size that --shape gives.
     """
     if args.shape is not None and args.raw_dtype is None:
         raise ValueError("--shape describes a raw dump, and needs --raw-dtype")
     try:
-        checkpoint = as_checkpoint(_read(path, args, may_have_format))
+        checkpoint = _as_checkpoint(_read(path, args, may_have_format))
     except ValueError as error:
         cause = str(error).removeprefix(f"{Path(path).name!r}: ")
-        if Path(path).suffix.lower() in _DUMP_SUFFIXES and args.raw_dtype is None:
+        if "no format" in cause:
             cause += "; if it is a raw dump, give --raw-dtype and --shape"
         raise ValueError(f"{path}: {cause}") from None
     if left_out := elision_note(checkpoint):

@@ -1,7 +1,6 @@
 """The pyscalar command: picks a subcommand, and turns how it ends into an exit status."""
 
 import difflib
-import os
 import signal
 import sys
 import threading
@@ -11,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .. import __version__
-from . import convert, diff, plain, show
+from . import convert, diff, show
 from .arguments import Parser
 from .output import Result, describe_error, note, print_lines
 
@@ -29,8 +28,7 @@ examples:
   pyscalar diff kernel.npy reference.npy --ulps 1          find where two results differ
   pyscalar convert Qwen3-8B-FP8/ plain/ --dtype bfloat16   turn FP8 into bfloat16
 
-"pyscalar COMMAND --help" lists a command's options. With no command,
-"pyscalar FILE [--dtype D] [--index N] [-o OUT]" prints or saves every array in a file."""
+"pyscalar COMMAND --help" lists a command's options."""
 
 
 def _overview() -> Parser:
@@ -87,14 +85,12 @@ def _run(argv: list[str]) -> int:
     if argv[0] == "--version":
         print(f"pyscalar {__version__}")
         return 0
-    # A file may have a command's name, and is meant if no other file follows.
-    if argv[0] in COMMANDS and not (os.path.isfile(argv[0]) and plain.takes(argv)):
+    if argv[0] in COMMANDS:
         return _run_command(argv[0], argv[1:])
     close = difflib.get_close_matches(argv[0], COMMANDS, n=1)
-    if close and not plain.takes(argv) and not os.path.exists(argv[0]):
-        note(f"there is no command {argv[0]!r}; did you mean {close[0]!r}?")
-        return ERROR
-    return plain.main(argv)
+    hint = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(COMMANDS)}"
+    note(f"there is no command {argv[0]!r}; {hint}")
+    return ERROR
 
 
 def main(argv: list[str] | None = None) -> int:

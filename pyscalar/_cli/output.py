@@ -5,9 +5,10 @@ import io
 import json
 import math
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from .._display.table import printable
 
@@ -69,32 +70,16 @@ def as_json(report: Mapping[str, object]) -> str:
     return json.dumps(_for_json(report), indent=2)
 
 
-def _terminal_size() -> os.terminal_size | None:
-    """None if standard error is no terminal. On Windows, isatty is true of NUL as well."""
-    if sys.stderr and sys.stderr.isatty():
-        with suppress(OSError):
-            return os.get_terminal_size(sys.stderr.fileno())
-    return None
-
-
 @contextmanager
 def progress_bar(title: str, n_elements: int) -> Iterator[Callable[[int], object]]:
     """Gives a function to call with the number of elements newly done."""
-    size = _terminal_size()
-    if not n_elements or size is None:
+    if not n_elements or not sys.stderr or not sys.stderr.isatty():
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    # Some terminals report no size, and tqdm then draws nothing.
-    columns, rows = size
-    with tqdm(
-        desc=title,
-        total=n_elements,
-        unit=" elements",
-        unit_scale=True,
-        leave=False,
-        ncols=(columns or 80) - 1,
-        nrows=rows or 24,
-    ) as bar:
+    # Asked for its size, a terminal may say 0, and tqdm would then draw nothing.
+    columns, rows = shutil.get_terminal_size()
+    options = {"unit": " elements", "unit_scale": True, "ncols": columns - 1, "nrows": rows}
+    with tqdm(desc=title, total=n_elements, leave=False, **options) as bar:
         yield bar.update

@@ -11,7 +11,6 @@ from .._display.table import printable, text_table
 from .._display.text import values_text
 from .._files import Checkpoint, listing
 from .._files.checkpoint import Entry
-from .._files.convert import is_quantized
 from .._tensors.indirect import dense
 from .arguments import add_input_options
 from .inputs import LoneArray, choose, elided, open_tensors
@@ -52,20 +51,19 @@ def _require(checkpoint: Checkpoint, name: str, file: str) -> None:
 
 def _summaries(entries: Mapping[str, Entry]) -> dict[str, Any]:
     summaries = {}
-    with progress_bar("reading", sum(math.prod(e.shape) for e in entries.values())) as advance:
+    with progress_bar("reading", sum(e.size for e in entries.values())) as advance:
         for name, entry in entries.items():
             summaries[name] = describe(entry.read())
-            advance(math.prod(entry.shape))
+            advance(entry.size)
     return summaries
 
 
 def _facts(entry: Entry, summary: Any, with_values: bool) -> dict[str, object]:
-    size = math.prod(entry.shape)
     facts: dict[str, object] = {
         "shape": entry.shape,
-        "dtype": entry.read().dtype.name if is_quantized(entry) else entry.kind,
-        "scheme": entry.kind if is_quantized(entry) else None,
-        "size": size,
+        "dtype": entry.dtype.name,
+        "scheme": entry.scheme,
+        "size": entry.size,
         "nbytes": entry.nbytes,
     }
     if summary is not None:

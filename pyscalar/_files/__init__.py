@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from .. import _core
 from .checkpoint import Checkpoint
-from .xla.literal import Literal, Snapshot
+from .formats.xla.literal import Literal, Snapshot
 
 __all__ = ["Checkpoint", "Literal", "Snapshot", "load", "save"]
 
@@ -22,7 +22,7 @@ def load(
     """Open a checkpoint, an array or a file of XLA's, from a path or a binary file object.
 
     The content decides the format. safetensors (a file, a shard index or a model's folder), GGUF,
-    .npz and torch's files give a `Checkpoint`, and .npy a `Tensor`. Files are mapped, not read.
+    .npz and torch's files give a `Checkpoint`, and .npy a `Tensor`. A tensor is read when taken.
     XLA's files give a `Literal`, a `Snapshot`, or a `Checkpoint` of a module's constants.
 
     A quantized weight is one entry, a `QuantizedTensor`; `raw=True` lists the stored tensors

@@ -2,40 +2,69 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from .. import _core
 from .._core import Tensor, as_tensor
+from .._tensors.indirect import boxes, dense, slices
+
+# Is called with the number of elements that are newly done.
+Progress = Callable[[int], object]
+
+PIECE_BYTES = 16 << 20
 
 
-class Entry:
-    """A tensor that is described now and made on each use, so that a checkpoint holds no data.
+class Entry(NamedTuple):
+    """A tensor that is described now and made on each use, so that a checkpoint holds no data."""
 
-    `kind` is the name of its dtype or scheme, and `nbytes` its size as stored. `copies` says
-    that reading it allocates its elements, rather than viewing them.
-    """
-
-    __slots__ = ("copies", "kind", "nbytes", "read", "shape")
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        kind: str,
-        nbytes: int,
-        read: Callable[[], Tensor],
-        copies: bool = False,
-    ) -> None:
-        self.shape = shape
-        self.kind = kind
-        self.nbytes = nbytes
-        self.read = read
-        self.copies = copies
+    shape: tuple[int, ...]
+    # Of a quantized tensor, that of its codes.
+    dtype: _core.dtype
+    read: Callable[[], Tensor]
+    # As stored, with any scales.
+    nbytes: int
+    scheme: str | None = None
+    # Raises ValueError if the file behind the tensor has been overwritten.
+    check: Callable[[], None] = lambda: None
+    # The bytes of a float4 tensor, which `read` unpacks, for a quantized weight to use in place.
+    packed: Entry | None = None
+    # Makes the elements in row-major pieces, where that takes less memory than `read`.
+    stream: Callable[[], Iterator[Tensor]] | None = None
+    # A small tensor that is quantized in the same way, where `read` has to do the quantizing.
+    like: Tensor | None = None
 
     @classmethod
     def of(cls, t: Tensor, read: Callable[[], Tensor] | None = None) -> Entry:
         """Describes `t`, and holds on to it unless `read` can make it again."""
         nbytes = getattr(t, "nbytes", t.size * t.dtype.itemsize)
-        return cls(t.shape, getattr(t, "scheme", t.dtype.name), nbytes, read or (lambda: t))
+        return cls(t.shape, t.dtype, read or (lambda: t), nbytes, getattr(t, "scheme", None))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def kind(self) -> str:
+        """What a listing calls it: the name of its scheme, or else of its dtype."""
+        return self.scheme or self.dtype.name
+
+    def _pieces(self) -> Iterator[Tensor]:
+        t = self.read()
+        if t.device != "cpu":
+            t = dense(t)
+        for box in boxes(t.shape, PIECE_BYTES // t.dtype.itemsize):
+            yield dense(t[slices(box)])
+
+    def chunks(self, progress: Progress) -> Iterator[Any]:
+        """Arrays of the elements' bytes, row-major and little-endian, with nothing packed."""
+        for piece in (self.stream or self._pieces)():
+            array = piece.numpy()
+            if not (array.flags.c_contiguous and array.dtype.isnative):
+                array = _core.from_literal(piece).numpy()
+            yield array.reshape(-1).view("u1")
+            progress(piece.size)
 
 
 class Checkpoint(Mapping[str, Tensor]):
@@ -76,6 +105,8 @@ class Checkpoint(Mapping[str, Tensor]):
             self._latest = {}
             t = self._entries[name].read()
             self._latest = {name: t}
+        else:
+            self._entries[name].check()
         return t
 
     def __contains__(self, name: object) -> bool:

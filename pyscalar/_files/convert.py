@@ -4,31 +4,31 @@
 """
 
 import errno
-import math
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .. import _core, _quant
 from .._core import CastOptions, Tensor
 from .._quant.schemes import RECIPES
 from .._tensors.indirect import IndirectTensor, boxes, slices
 from . import folders, saving
-from .checkpoint import Checkpoint, Entry
+from .checkpoint import Checkpoint, Entry, Progress
+from .conventions import compressed_tensors, settings
 from .json_files import read_json
 from .linear_layers import linear_weights
 from .listing import size_text
-from .saving import Pending, compressed_tensors
-from .saving.pending import Progress
+from .saving.folder import Extras
 
-SCHEMES = tuple(name for name in RECIPES if name in compressed_tensors.SCHEMES)
+SCHEMES = tuple(name for name, row in RECIPES.items() if row in compressed_tensors.WRITTEN)
 
 PIECE_SIZE = 1 << 21  # elements
 
-_DTYPES = {dtype.name: dtype for dtype in _core.dtypes}
 _WIDER = {
-    dtype.name: _core.int8 if dtype.kind == "i" else _core.uint8
+    dtype: _core.int8 if dtype.kind == "i" else _core.uint8
     for dtype in _core.dtypes
     if dtype.kind in "iu" and dtype.bits < 8
 }
@@ -36,40 +36,42 @@ _MODEL_DTYPES = ("float16", "bfloat16", "float32", "float64")
 _DTYPE_KEYS = ("dtype", "torch_dtype")  # of config.json, since and before transformers 4.56
 
 
-def is_quantized(entry: Entry) -> bool:
-    return entry.kind not in _DTYPES
-
-
 def _holds_floats(entry: Entry) -> bool:
-    return is_quantized(entry) or _DTYPES[entry.kind].kind == "f"
+    return entry.scheme is not None or entry.dtype.kind == "f"
 
 
-def _size(tensor: Entry | Pending) -> int:
-    return math.prod(tensor.shape)
+def _size(entries: Iterable[Entry]) -> int:
+    return sum(entry.size for entry in entries)
 
 
-def cast_later(name: str, entry: Entry, dtype: _core.dtype, options: CastOptions) -> Pending:
+def _cast(name: str, entry: Entry, dtype: _core.dtype, options: CastOptions) -> Entry:
     """The bits of `from_literal` on the whole tensor, a piece at a time."""
 
-    def pieces() -> Iterator[Tensor]:
+    def pieces(size: int = 0) -> Iterator[Tensor]:
         t = entry.read()
-        for box in boxes(t.shape, PIECE_SIZE):
+        for box in boxes(t.shape, size or PIECE_SIZE):
             part = t._part(box) if isinstance(t, IndirectTensor) else t[slices(box)]
             piece = _core.empty(dtype, part.shape)
             try:
                 _core.convert(piece, part, options, t.shape, tuple(r.start for r in box))
             except OverflowError as error:
-                raise OverflowError(f"in {name!r}: {error}") from None
+                hint = "--overflow saturate gives the nearest value instead"
+                raise OverflowError(f"in {name!r}: {error}; {hint}") from None
             yield piece
 
-    return Pending(entry.shape, dtype, pieces)
+    nbytes = entry.size * dtype.bits // 8
+    return Entry(entry.shape, dtype, lambda: next(pieces(entry.size)), nbytes, stream=pieces)
 
 
-def _quantize_later(entry: Entry, scheme: str, options: CastOptions) -> Pending:
-    def pieces() -> Iterator[Tensor]:
-        yield _quant.quantize(entry.read(), scheme, rounding=options.rounding, seed=options.seed)
+def _quantized(entry: Entry, scheme: str, options: CastOptions) -> Entry:
+    def read() -> Tensor:
+        return _quant.quantize(entry.read(), scheme, rounding=options.rounding, seed=options.seed)
 
-    return Pending(entry.shape, "float32" if is_quantized(entry) else entry.kind, pieces, scheme)
+    sample = np.ones((2, 128), np.float32 if entry.scheme else entry.dtype.dtype)
+    like = _quant.quantize(sample, scheme)
+    return Entry(
+        entry.shape, like.dtype, read, entry.size * like.dtype.bits // 8, scheme, like=like
+    )
 
 
 def _model_folder(source: Path) -> Path | None:
@@ -95,8 +97,9 @@ class Conversion:
             raise ValueError("the file holds no tensors to convert")
         self.checkpoint, self.out = checkpoint, out
         self.notes: list[str] = []  # what the user should be told of the plan
-        self.tensors: dict[str, Entry | Pending] = dict(self.checkpoint._entries)
-        self._suffix = saving.suffix_of(self.out)
+        self.tensors: dict[str, Entry] = dict(self.checkpoint._entries)
+        form = saving.format_of(self.out)
+        self._suffix = form and form.suffixes[0]
         self._folder = None if self._suffix else _model_folder(source)
         config = self._folder and self._folder / "config.json"
         self._config = read_json(config) if config and config.is_file() else None
@@ -105,9 +108,13 @@ class Conversion:
     def _widen_small_integers(self) -> None:
         """XLA's files have integers of less than a byte, which no output format holds."""
         entries = self.checkpoint._entries
-        small = {name: entry for name, entry in entries.items() if entry.kind in _WIDER}
+        small = {
+            name: entry
+            for name, entry in entries.items()
+            if not entry.scheme and entry.dtype in _WIDER
+        }
         for name, entry in small.items():
-            self.tensors[name] = cast_later(name, entry, _WIDER[entry.kind], CastOptions())
+            self.tensors[name] = _cast(name, entry, _WIDER[entry.dtype], CastOptions())
         if small:
             kinds = ", ".join(sorted({entry.kind for entry in small.values()}))
             self.notes.append(f"no output format holds {kinds}, so those tensors get 8 bits")
@@ -115,7 +122,7 @@ class Conversion:
     @property
     def size(self) -> int:
         """The elements that `write` reports to its `progress`."""
-        return sum(map(_size, self.tensors.values()))
+        return _size(self.tensors.values())
 
     def _floats(self, names: Collection[str]) -> dict[str, Entry]:
         entries = self.checkpoint._entries
@@ -127,11 +134,11 @@ class Conversion:
         if not chosen:
             self.notes.append("there is no float or quantized tensor to convert")
         for name, entry in chosen.items():
-            if entry.kind != dtype.name or options.overflow == "saturate":
-                self.tensors[name] = cast_later(name, entry, dtype, options)
+            if entry.scheme or entry.dtype is not dtype or options.overflow == "saturate":
+                self.tensors[name] = _cast(name, entry, dtype, options)
         # transformers casts every weight to the dtype in config.json, so that follows the majority.
-        all_floats = sum(map(_size, self._floats(self.checkpoint).values()))
-        is_majority = 2 * sum(map(_size, chosen.values())) > all_floats
+        all_floats = _size(self._floats(self.checkpoint).values())
+        is_majority = 2 * _size(chosen.values()) > all_floats
         if self._config is not None and is_majority and dtype.name in _MODEL_DTYPES:
             if not self._config.keys() & _DTYPE_KEYS:
                 self._config["dtype"] = dtype.name
@@ -168,16 +175,19 @@ class Conversion:
         quantized = set(linear) - set(ragged)
         for name, entry in self._floats(names).items():
             if name in quantized:
-                self.tensors[name] = _quantize_later(entry, scheme, options)
-            elif is_quantized(entry):
-                self.tensors[name] = cast_later(name, entry, self._model_dtype(), CastOptions())
+                self.tensors[name] = _quantized(entry, scheme, options)
+            elif entry.scheme:
+                self.tensors[name] = _cast(
+                    name, entry, self._model_dtype(), CastOptions(None, "raise")
+                )
 
     def _other_files(self) -> dict[str, Path]:
         """An earlier output inside the model's folder is none of the model's files."""
         if self._folder is None:
             return {}
         folder, out = self._folder.resolve(), Path(self.out).resolve()
-        files = saving.side_files(self._folder)
+        files = folders.side_files(self._folder)
+        files = {name: path for name, path in files.items() if name not in settings.SIDE_FILES}
         if not out.is_relative_to(folder):
             return files
         return {n: path for n, path in files.items() if not (folder / n).is_relative_to(out)}
@@ -190,19 +200,14 @@ class Conversion:
         return {key: text for key, text in metadata.items() if self._suffix or key != "format"}
 
     def _check_space(self) -> None:
-        def nbytes(tensor: Entry | Pending) -> int:
-            if isinstance(tensor, Pending) and tensor.scheme:
-                return tensor.size * RECIPES[tensor.scheme].bits // 8
-            return tensor.nbytes
-
         out = Path(self.out).absolute()
         disk = shutil.disk_usage(next(path for path in (out, *out.parents) if path.exists()))
-        needed = sum(map(nbytes, self.tensors.values()))
+        needed = sum(entry.nbytes for entry in self.tensors.values())
         if disk.total and needed > disk.free:  # some network file systems report no size
             sizes = f"{size_text(needed)}, but its disk has {size_text(disk.free)} free"
             raise OSError(errno.ENOSPC, f"the output needs {sizes}")
 
-    def write(self, max_shard_size: str | None = None, progress: Progress | None = None) -> None:
+    def write(self, max_shard_size: str | None, progress: Progress) -> None:
         """Raises ValueError, before anything is written, for what the output cannot hold."""
         self._check_space()
         saving.write(
@@ -210,7 +215,6 @@ class Conversion:
             self.tensors,
             metadata=self._metadata(),
             max_shard_size=max_shard_size,
-            config=self._config,
-            files=self._other_files(),
+            extras=Extras(self._config, self._other_files()),
             progress=progress,
         )

@@ -1,11 +1,20 @@
 """Finds the files that hold a model's weights, among all else in its folder."""
 
 import os
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from .containers.contents import MissingShardError
-from .containers.shards import numbered_siblings
+from .contents import MissingShardError
+from .json_files import read_json
+from .shards import check_inside, numbered_siblings
 
+CONFIG = "config.json"
+# The key of config.json that names the weights' file or index, for transformers as for `load`.
+POINTER = "transformers_weights"
+# How the second names begin that a model's new files have while they replace its old ones.
+INTERIM_PREFIX = "pyscalar-interim-"
 # How the names begin of the hidden folders in which `save` makes its output.
 STAGE_PREFIX = ".pyscalar-partial-"
 
@@ -23,11 +32,12 @@ _PATTERNS = (
     "*.pth",
     "*.npz",
 )
-
-
-def is_placeholder(path: Path) -> bool:
-    """Whether this is the link that a killed save left for a file which the model does not have."""
-    return path.is_symlink() and not path.exists() and os.readlink(path).startswith(STAGE_PREFIX)
+# The model's weights in any format, and the folders in which hubs and trainers keep more copies.
+_WEIGHTS = re.compile(
+    r"(?i)[^/]*\.(safetensors|gguf|index\.json)"
+    r"|([^/]*(model|consolidated)[^/]*|(original|onnx|checkpoint-\d+)/.*)"
+    r"\.(safetensors|bin|pt|pth|npz|h5|msgpack|onnx|onnx_data|ot)(\.index\.json)?"
+)
 
 
 def snapshot(folder: Path) -> Path:
@@ -41,13 +51,34 @@ def snapshot(folder: Path) -> Path:
     return next(iter(revisions.values())) if len(revisions) == 1 else folder
 
 
+def named_weights(folder: Path) -> str:
+    """The file that config.json names, or "". A bad config.json is reported where it is needed."""
+    with suppress(ValueError):
+        if isinstance(name := read_json(folder / CONFIG).get(POINTER), str):
+            check_inside(name)
+            return name
+    return ""
+
+
+def current(path: Path) -> Path:
+    """The file itself, unless it stands for a model that a save has begun to replace."""
+    if path.name in _PATTERNS[:2] and (name := named_weights(path.parent)).startswith(
+        INTERIM_PREFIX
+    ):
+        return path.with_name(name)
+    return path
+
+
 def weight_files(folder: Path) -> list[Path]:
     """One file, which may lead to others, or the safetensors shards of a model with no index."""
+    if name := named_weights(folder):
+        return [folder / name]
     # Hidden files include the ._model.safetensors that macOS leaves on other systems' disks.
     files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-    files = [path for path in files if not is_placeholder(path)]
+    files = [path for path in files if not path.name.startswith(INTERIM_PREFIX)]
     for pattern in _PATTERNS:
-        found = [path for path in files if path.match(pattern) and not path.is_dir()]
+        found = [path for path in files if fnmatchcase(path.name.lower(), pattern)]
+        found = [path for path in found if not path.is_dir()]
         if not found:
             continue
         siblings = numbered_siblings(found[0])
@@ -65,3 +96,21 @@ def weight_files(folder: Path) -> list[Path]:
     raise MissingShardError(
         f"{str(folder)!r} holds no weights: no .safetensors, .gguf, .bin, .pt, .pth or .npz file"
     )
+
+
+def side_files(folder: Path) -> dict[str, Path]:
+    """All but the weights and config.json: the tokenizer, for one."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(files)):
+            name = path.relative_to(folder).as_posix()
+            is_finders = path.name == ".DS_Store" or path.name.startswith("._")  # on macOS
+            if (
+                name != CONFIG
+                and not _WEIGHTS.fullmatch(name)
+                and not is_finders
+                and path.is_file()
+            ):
+                found[name] = path
+    return found

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, TypeGuard, TypeVar
 
-from .downloads import check_downloaded
+from .contents import check_downloaded
 
 _T = TypeVar("_T")
 
@@ -30,12 +30,16 @@ def parse_object(text: bytes | str, what: str) -> dict[str, Any]:
     return parsed
 
 
-def read_json(path: Path, what: str | None = None) -> dict[str, Any]:
-    what = what or path.name
+def read_json(path: Path) -> dict[str, Any]:
+    """An absent file holds nothing."""
+    if path.is_symlink() and not path.exists():
+        raise ValueError(f"{path.name} is a link to nothing; is the download complete?")
+    if not path.is_file():
+        return {}
     if path.stat().st_size > MAX_HEADER_BYTES:
-        raise ValueError(f"{what} is over the limit of 100 MB")
-    check_downloaded(data := path.read_bytes(), what)
-    return parse_object(data, what)
+        raise ValueError(f"{path.name} is over the limit of 100 MB")
+    check_downloaded(data := path.read_bytes(), path.name)
+    return parse_object(data, path.name)
 
 
 def field(settings: dict[str, Any], key: str, kind: type[_T], default: _T | None = None) -> _T:

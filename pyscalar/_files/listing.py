@@ -13,9 +13,12 @@ MAX_ROWS = 1000
 
 
 class Described(Protocol):
-    shape: tuple[int, ...]
-    kind: str
-    nbytes: int
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def nbytes(self) -> int: ...
 
 
 def size_text(nbytes: int) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import WINDOWS, assert_same, need
+from support.checkpoint_files import write_model
 
 import pyscalar as ps
 from pyscalar._files import convert
@@ -26,7 +27,6 @@ CONFIG = {"name": "é", "torch_dtype": "bfloat16", "text_config": {"dtype": "bfl
 
 @pytest.fixture
 def model(pyscalar):
-    need("safetensors")
     ps.save("model", TENSORS, max_shard_size=30_000, metadata={"note": "kept"})
     Path("model/config.json").write_text("\ufeff" + json.dumps(CONFIG), "utf-8")
     Path("tokens").write_text("tokens")
@@ -93,7 +93,8 @@ def test_from_one_scheme_to_another(pyscalar, model):
 
 
 @pytest.mark.parametrize(
-    "options", [{"rounding": "stochastic", "seed": 5}, {"overflow": "saturate"}]
+    "options",
+    [{"rounding": "stochastic", "seed": 5, "overflow": "default"}, {"overflow": "saturate"}],
 )
 def test_pieces_give_the_bits_of_the_whole(pyscalar, monkeypatch, options):
     monkeypatch.setattr(convert, "PIECE_SIZE", 16)
@@ -127,7 +128,9 @@ def test_in_place_and_inside_the_source(pyscalar, model):
         ("model new.npy --dtype float32", "one array"),
         ("model new.gguf --dtype float32", "cannot be written"),
         ("model old --dtype f16", "unknown dtype"),
-        ("model old", "--dtype --scheme is required"),
+        ("large.npy old.npz --dtype float16", "in 'array'.* 70000.0 .*--overflow saturate"),
+        ("large.npy old --dtype float8_e4m3fn", "in 'array'.* 70000.0 .*--overflow saturate"),
+        ("large.npy old --dtype int8", "in 'array'.* 70000.0 .*--overflow saturate"),
         ("model old --dtype float32 --scheme fp8", "not allowed with"),
         ("model old --scheme fp9", "no scheme 'fp9'"),
         ("model old --scheme Q4_0", "a model folder cannot hold 'Q4_0'"),
@@ -182,3 +185,55 @@ def test_integers_of_less_than_a_byte_get_a_byte(pyscalar):
     with np.load("out.npz") as out:
         assert (out["f/a"].dtype, out["f/a"].tolist()) == (np.int8, [-8, 7])
         assert (out["f/b"].dtype, out["f/b"].tolist()) == (np.uint8, 3)
+
+
+def test_a_quantized_weight_is_never_taken_for_its_codes(pyscalar):
+    stored = {"a.weight": np.arange(6, dtype="i1")[None], "a.weight_scale": np.float32([0.5])}
+    group = {"targets": ["Linear"], "weights": {"num_bits": 8, "strategy": "tensor"}}
+    write_model(Path("model"), stored, {"config_groups": {"g": group}, "format": "int-quantized"})
+    for dtype in ("bfloat16", "float32"):
+        assert pyscalar(f"convert model x.safetensors --dtype {dtype}").status == 0
+        assert ps.load("x.safetensors")["a.weight"].tolist() == [[0, 0.5, 1, 1.5, 2, 2.5]]
+    assert "quantized as int8" in pyscalar("convert model x.npz").err
+
+
+TUPLE = "(bf16[2,2]{0,1} {{1, 2}, {3, 4}}, token, (f4e2m1fn[2] {1, 2}))"
+
+
+def test_literals_to_numpy_files(pyscalar):
+    Path("a").write_text("s16[2] {1, 2}")
+    Path("b").write_text(TUPLE)
+    assert pyscalar("convert a a.npy") == pyscalar("convert b b.npz --dtype float32") == (0, "", "")
+    assert_same(np.load("a.npy"), np.int16([1, 2]))
+    with np.load("b.npz") as saved:
+        assert list(saved) == ["literal.0", "literal.2.0"]
+        assert_same(saved["literal.0"], np.float32([[1, 2], [3, 4]]))
+
+
+def test_literals_to_safetensors(pyscalar):
+    Path("in").write_text(TUPLE)
+    assert pyscalar("convert in a.safetensors") == (0, "", "")
+    saved = dict(need("safetensors").deserialize(Path("a.safetensors").read_bytes()))
+    data = bytes.fromhex("803f004040408040")
+    assert saved["literal.0"] == {"dtype": "BF16", "shape": [2, 2], "data": data}
+    assert saved["literal.2.0"] == {"dtype": "F4", "shape": [2], "data": b"\x42"}
+
+
+@pytest.mark.parametrize(
+    ("text", "out", "message"),
+    [
+        ("bf16[] 1", "old.npy", "--dtype float32"),
+        ("f4e2m1fn[1] {1}", "old.safetensors", "--dtype float32"),
+        ("c128[] (1, 2)", "old.safetensors", "--dtype complex64"),
+        ("(f32[] 1, f32[] 2)", "old.npy", "use .npz"),
+        ("token", "old.npy", "no tensors"),
+        ("f32[] x", "old.npy", "line 1"),
+        ("f32[] 1", "missing/a.npy", "no folder"),
+    ],
+)
+def test_a_literal_that_is_refused_writes_nothing(pyscalar, text, out, message):
+    for name in ("old.npy", "old.safetensors", "in"):
+        Path(name).write_text(text)
+    before = files_under(".")
+    status, _, err = pyscalar(f"convert in {out}")
+    assert status == 2 and message in err and files_under(".") == before

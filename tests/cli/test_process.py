@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def test_help_has_examples_that_parse(pyscalar, command):
     ("arguments", "message"),
     [
         ("show", "required: FILE"),
+        ("junk.bin", "no command 'junk.bin'; choose from show, diff, convert"),
         ("dif a b", "did you mean 'diff'"),
         ("show junk.bin --raw-dtype int4", "needs --shape"),
         ("show missing", "missing: No such file or directory"),
@@ -66,7 +68,7 @@ def test_a_closed_pipe_keeps_the_status_and_says_nothing(pyscalar):
     np.save("b.npy", [2.0])
     reader, writer = os.pipe()
     os.close(reader)
-    for arguments, status in [("show a.npy", 0), ("diff a.npy b.npy", 1), ("a.npy", 0)]:
+    for arguments, status in [("show a.npy", 0), ("diff a.npy b.npy", 1)]:
         done = subprocess.run([*COMMAND, *arguments.split()], stdout=writer, stderr=subprocess.PIPE)
         assert (done.returncode, done.stderr) == (status, b"")
     os.close(writer)
@@ -81,11 +83,9 @@ def test_closed_standard_error_changes_nothing_else(pyscalar, monkeypatch):
 
 
 @pytest.mark.filterwarnings("default")
-@pytest.mark.parametrize("output", ["", "-o b.npy"])
-def test_a_warning_is_one_line(pyscalar, output):
-    np.save("a.npy", [1j])
-    status, _, err = pyscalar(f"a.npy --dtype float32 {output}")
-    assert status == 0 and re.fullmatch("pyscalar: .*imaginary part\n", err)
+def test_a_warning_is_one_line(pyscalar, monkeypatch):
+    monkeypatch.setattr(main.show, "run", lambda _: warnings.warn("mind", stacklevel=1) or (0, []))
+    assert pyscalar("show a.npy") == (0, "", "pyscalar: mind\n")
 
 
 @linux_only
@@ -167,19 +167,18 @@ def test_a_signal_or_a_kill_leaves_the_old_output(pyscalar, number):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux leaves maps out of RLIMIT_DATA")
 @plain_build
 def test_a_tensor_larger_than_memory(pyscalar):
-    need("safetensors")
     code = """
-        import re, resource, safetensors
+        import re, resource
         from pyscalar._cli.main import main
         used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
         resource.setrlimit(resource.RLIMIT_DATA, (used + (120 << 20), resource.RLIM_INFINITY))
         assert main("convert a.npy b.safetensors --dtype bfloat16".split()) == 0
         assert main("diff b.safetensors a.npy".split()) == 0
         assert main("diff c.bin a.npy --raw-dtype float16".split()) == 1
-        assert main("diff c.bin a.npy --raw-dtype float16 --shape 70000000".split()) == 1
+        assert main("diff c.bin a.npy --raw-dtype float16 --shape 140000000".split()) == 1
     """
-    np.lib.format.open_memmap("a.npy", "w+", "f2", (70_000_000,))[-1] = 3
-    np.memmap("c.bin", "f2", "w+", shape=70_000_000)[-1] = 4
+    np.lib.format.open_memmap("a.npy", "w+", "f2", (140_000_000,))[-1] = 3
+    np.memmap("c.bin", "f2", "w+", shape=140_000_000)[-1] = 4
     run_python(code, PYSCALAR_NUM_THREADS="1")
     assert ps.item(ps.load("b.safetensors")["array"], -1) == 3
     os.remove("b.safetensors")
@@ -187,7 +186,6 @@ def test_a_tensor_larger_than_memory(pyscalar):
 
 def test_the_manuals_examples(pyscalar):
     """Runs the page's Python to make its files, and then each command, whose output must match."""
-    need("safetensors")
     page = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
     for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(code, {})

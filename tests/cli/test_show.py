@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import need
 from support.xla_text import HLO
 
 import pyscalar as ps
@@ -11,7 +10,6 @@ import pyscalar as ps
 
 @pytest.fixture
 def model(pyscalar):
-    need("safetensors")
     weight = ps.quantize(np.float32([[0.5, -63.75], [6, -255]]), "int8_channel")
     norm = np.array([0, np.nan, -np.inf, 4], "bfloat16")
     ps.save("model", {"a.weight": weight, "a.norm": norm, "steps": np.arange(1000)})
@@ -23,7 +21,7 @@ def test_lists_in_aligned_columns(pyscalar, model):
     assert (status, err, header.split()) == (0, "", ["name", "shape", "type", "size"])
     assert sorted(rows) == [
         "a.norm    (4,)     bfloat16          8 B",
-        "a.weight  (2, 2)   int8_channel     12 B",
+        "a.weight  (2, 2)   int8_channel     16 B",
         "steps     (1000,)  int64         7.8 KiB",
     ]
     assert totals == "3 tensors, 1,008 elements, 7.8 KiB"
@@ -60,7 +58,7 @@ def test_json_is_strict(pyscalar, model):
         "dtype": "int8",
         "scheme": "int8_channel",
         "size": 4,
-        "nbytes": 12,
+        "nbytes": 16,
     }
     (norm,) = report("a.norm --stats")["tensors"].values()
     assert norm["values"] == [0, "nan", "-inf", 4]
@@ -128,7 +126,6 @@ def test_names_never_reach_the_terminal_raw(pyscalar):
         pyscalar("show a.npz", name + "x"),
         pyscalar("diff a.npz b.npz"),
         pyscalar("convert b.npz c.npz --dtype float16 --overflow raise"),
-        pyscalar("a.npz"),
     ]:
         said = done.out + done.err
         assert r"a\x1b[2J\n\u202eb" in said and said.replace("\n", "").isprintable()

@@ -119,7 +119,7 @@ def test_a_config_saved_on_windows(tmp_path, encoding):
         ({"quant_method": "modelopt", "quant_algo": "W4A16_AWQ"}, "'W4A16_AWQ'"),
         ({"quant_method": "compressed-tensors", "format": "marlin-24"}, "'marlin-24'"),
         ({"sparsity_config": {"format": "sparse-24-bitmask"}}, "'sparse-24-bitmask'"),
-        ({"quant_method": "compressed-tensors", "ignore": ["re:("]}, "unterminated"),
+        ({"quant_method": "compressed-tensors", "ignore": ["re:("]}, "pattern .* is invalid"),
     ],
 )
 def test_codes_never_pass_for_values(tmp_path, settings, cause):

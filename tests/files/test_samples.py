@@ -30,13 +30,18 @@ def test_samples_of_compressed_tensors_are_saved_as_they_were(tmp_path):
     saved = [s for s in each_sample() if s.name.startswith(("ct_", "fp8_channel", "fp8_tensor"))]
     assert saved
     for sample in saved:
+        if sample.name == "ct_int4_actorder":
+            with pytest.raises(ValueError, match="reordered"):
+                ps.save(tmp_path / sample.name, ps.load(sample / "model"))
+            continue
         ps.save(tmp_path / sample.name, ps.load(sample / "model"))
         ours, theirs = (
             ps.load(path, raw=True) for path in (tmp_path / sample.name, sample / "model")
         )
-        assert set(ours) == {name for name in theirs if ".input_" not in name}
-        for name in ours:
-            assert_same(ours[name], theirs[name])
+        if sample.name != "ct_int8":  # whose codes are now packed
+            assert set(ours) == {name for name in theirs if ".input_" not in name}
+            for name in ours:
+                assert_same(ours[name], theirs[name])
         ours, theirs = ps.load(tmp_path / sample.name), ps.load(sample / "model")
         for name in theirs:
             assert_same(ps.from_literal(ours[name]), ps.from_literal(theirs[name]))

@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import stat
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,17 +25,11 @@ from support import (
 from support.checkpoint_files import CODES, STORED_SCHEMES, from_torch, write_model
 
 import pyscalar as ps
-from pyscalar._files import saving
-from pyscalar._files.saving import pending, safetensors
+from pyscalar._files import checkpoint, folders, saving
 
 A, B = random_array("float32", (4, 6)), random_array("float32", (4, 6), 1)
 WEIGHT = np.random.default_rng(0).normal(size=(130, 256)).astype("bfloat16")
 TARGETS = ["x.safetensors", "x.npz", "Qwen2.5-0.5B"]
-
-
-@pytest.fixture(autouse=True)
-def library():
-    return need("safetensors")
 
 
 def tree(folder):
@@ -62,8 +57,7 @@ def test_every_dtype_reads_back_or_is_refused(tmp_path, name):
 @pytest.mark.parametrize("in_pieces", [False, True])
 def test_any_layout_and_input(tmp_path, monkeypatch, target, in_pieces):
     if in_pieces:
-        monkeypatch.setattr(pending, "PIECE_BYTES", 20)
-        monkeypatch.setattr(safetensors, "_MEMORY_BYTES", 50)
+        monkeypatch.setattr(checkpoint, "PIECE_BYTES", 20)
     cube = np.arange(60, dtype=np.int32).reshape(3, 4, 5)
     arrays = {"rotated": cube.transpose(1, 2, 0), "reversed": cube[::-1, :, ::2], "file": cube}
     arrays |= {"swapped": cube.astype(">i4"), "broadcast": np.broadcast_to(cube[0, 0], (7, 5))}
@@ -163,7 +157,10 @@ def test_refusals_write_nothing(tmp_path):
         ("x.npz", {"a\0b": A}, {}, "the name"),
         ("x.npy", {"a": A, "b": B}, {}, "one array"),
         ("model.safetensors.index.json", {"a": A}, {}, "the model's folder"),
-        ("x.gguf", {"a": A}, {}, "cannot be written"),
+        *(
+            (f"x.{suffix}", {"a": A}, {}, "cannot be written; use .safetensors, .npy, .npz or a")
+            for suffix in ("gguf", "onnx", "ONNX", "pt", "bin", "ckpt", "h5", "tflite", "json")
+        ),
     ):
         with pytest.raises(ValueError, match=cause):
             ps.save(tmp_path / target, tensors, **options)
@@ -205,7 +202,7 @@ def test_a_write_that_fails_or_is_killed_leaves_the_old_output(tmp_path, target)
         try:
             ps.save(sys.argv[1], {"a": np.ones(100_000)})
         except OSError as error:
-            sys.exit(error.errno)
+            sys.exit(error.errno if error.filename.startswith(sys.argv[1]) else 1)
     """
     assert run_python(code, tmp_path / target, "SIG_IGN", check=False).returncode == errno.EFBIG
     assert tree(tmp_path) == before
@@ -230,7 +227,7 @@ def model(kind, array):
     return tensors, 1 if "shards" in kind else None
 
 
-@pytest.mark.parametrize("links", [False] if WINDOWS else [True, False])
+@pytest.mark.parametrize("links", [True, False])
 def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, links):
     (old, _), (new, _) = model("shards", A), model("quantized shards", B)
     ps.save(tmp_path, old, max_shard_size=1)
@@ -239,8 +236,7 @@ def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, 
     def interrupted(source, target):
         nonlocal countdown
         replace(source, target)
-        with contextlib.nullcontext() if links else contextlib.suppress(ValueError):
-            assert values(ps.load(tmp_path)) in (values(old), values(new))
+        assert values(ps.load(tmp_path)) in (values(old), values(new))
         if (countdown := countdown - 1) == 0:
             raise KeyboardInterrupt
 
@@ -249,7 +245,7 @@ def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, 
 
     monkeypatch.setattr(os, "replace", interrupted)
     if not links:
-        monkeypatch.setattr(os, "link", unsupported)
+        monkeypatch.setattr(Path, "hardlink_to", unsupported)
     for renames in range(1, 100):
         countdown = renames
         with contextlib.suppress(KeyboardInterrupt):
@@ -261,12 +257,11 @@ def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, 
     assert values(ps.load(tmp_path)) == values(new)
 
 
-@pytest.mark.skipif(WINDOWS, reason="on Windows, a folder's files are replaced one by one")
 @pytest.mark.parametrize(
     ("old_kind", "new_kind"),
     [("shards", "shards"), ("one", "quantized shards"), ("quantized shards", "one")],
 )
-@pytest.mark.parametrize("in_cache", [False, True])
+@pytest.mark.parametrize("in_cache", [False] if WINDOWS else [False, True])
 def test_a_kill_at_any_rename_leaves_a_whole_model(
     tmp_path, monkeypatch, old_kind, new_kind, in_cache
 ):
@@ -279,7 +274,8 @@ def test_a_kill_at_any_rename_leaves_a_whole_model(
 
     def copy_what_a_kill_leaves(source, target):
         replace(source, target)
-        killed.append(shutil.copytree(folder, tmp_path / str(len(killed)), symlinks=True))
+        copy, hidden = tmp_path / str(len(killed)), shutil.ignore_patterns(".*")
+        killed.append(shutil.copytree(folder, copy, symlinks=True, ignore=hidden))
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", copy_what_a_kill_leaves)
@@ -290,8 +286,10 @@ def test_a_kill_at_any_rename_leaves_a_whole_model(
 
     for copy, expected in zip(killed, held, strict=True):
         ps.save(copy / "other.npy", A)
-        assert values(ps.load(copy)) == expected
-        assert not list(copy.glob(".*"))
+        for path in (copy, *copy.glob("model.safetensors*")):
+            assert values(ps.load(path)) == expected
+        ps.save(copy, {"c": A})
+        assert sorted(os.listdir(copy)) == ["model.safetensors", "other.npy"]
 
 
 def test_a_shard_size_may_be_a_whole_float(tmp_path):
@@ -308,20 +306,19 @@ def test_side_files_are_all_but_copies_of_the_weights(tmp_path):
     for name in kept | stale:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert set(saving.side_files(tmp_path)) == kept
+    assert set(folders.side_files(tmp_path)) == kept
 
 
-def test_pending_tensors_files_and_progress(tmp_path):
+def test_streamed_tensors_files_and_progress(tmp_path):
     source = write_model(tmp_path / "source", {"a": A}, model_type="old")
     (source / "sub").mkdir()
     (source / "sub/vocab.txt").write_text("words")
     codes, done = random_array("float4_e2m1fn", (10,)), []
-    tensors = {
-        "x": saving.Pending((5, 2), codes.dtype, lambda: np.split(codes, [3, 4])),
-        "w": saving.Pending(WEIGHT.shape, "bfloat16", lambda: [ps.quantize(WEIGHT, "fp8")], "fp8"),
-    }
-    options = {"config": {"model_type": "new"}, "files": saving.side_files(source)}
-    saving.write(tmp_path / "out", tensors, progress=done.append, **options)
+    x = checkpoint.Entry.of(ps.as_tensor(codes.reshape(5, 2)))
+    x = x._replace(read=None, stream=lambda: map(ps.as_tensor, np.split(codes, [3, 4])))
+    tensors = {"x": x, "w": ps.quantize(WEIGHT, "fp8")}
+    extras = saving.Extras({"model_type": "new"}, folders.side_files(source))
+    saving.write(tmp_path / "out", tensors, extras=extras, progress=done.append)
     assert sum(done) == 10 + WEIGHT.size
     assert set(tree(tmp_path / "out")) == {
         "model.safetensors",
@@ -332,13 +329,26 @@ def test_pending_tensors_files_and_progress(tmp_path):
     assert_same(ps.load(tmp_path / "out")["x"], codes.reshape(5, 2))
 
 
+@linux_only
+@pytest.mark.parametrize("target", ["x.safetensors", "folder"])
+def test_each_byte_is_written_once(tmp_path, target):
+    def written():
+        return int(Path("/proc/self/io").read_text().split()[3])
+
+    x = np.broadcast_to(np.arange(2048, dtype="f4"), (1024, 2048))
+    for _ in range(2):
+        before = written()
+        ps.save(tmp_path / target, {"a": x, "b": x.T}, max_shard_size=target == "folder" or None)
+        assert 0 <= written() - before - 2 * x.nbytes < 100_000
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @linux_only
 @plain_build
 def test_memory_is_bounded(tmp_path, target):
     code = """
-        import re, resource, sys, numpy as np, pyscalar as ps, safetensors
+        import re, resource, sys, numpy as np, pyscalar as ps
         ps.set_num_threads(1)
         used = int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
         resource.setrlimit(resource.RLIMIT_DATA, (used + (150 << 20),) * 2)

@@ -3,9 +3,9 @@
 import errno
 import os
 import stat
+from pathlib import Path
 
 import pytest
-import safetensors
 from support import WINDOWS, assert_same, random_array, run_python
 
 import pyscalar as ps
@@ -117,8 +117,6 @@ def test_the_next_save_clears_up_after_a_killed_one(tmp_path, target):
     """
     assert run_python(code, path, check=False).returncode == 9
     assert_same(ps.load(path)["a"], A)
-    for stage in hidden(tmp_path):
-        (stage / "written so far").touch()
     assert hidden(tmp_path)
     save(path, B, A)
     assert not hidden(tmp_path)
@@ -159,11 +157,8 @@ def test_json_is_the_same_on_every_system(tmp_path):
     assert b"\r" not in (tmp_path / "shards/model.safetensors.index.json").read_bytes()
 
 
-def test_a_full_disk_is_an_os_error_with_its_number(tmp_path, monkeypatch):
-    def fail(*_):
-        raise safetensors.SafetensorError(f"I/O error (os error {112 if WINDOWS else 28})")
-
-    monkeypatch.setattr(safetensors, "serialize_file", fail)
-    with pytest.raises(OSError) as caught:
-        ps.save(tmp_path / "x.safetensors", {"a": A})
-    assert caught.value.errno == errno.ENOSPC
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_is_an_os_error_with_its_number_and_file():
+    with pytest.raises(OSError) as caught, staging.drafting(Path("/dev/full"), Path("x")) as file:
+        file.write(b"data")
+    assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, "x")

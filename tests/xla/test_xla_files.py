@@ -135,10 +135,10 @@ def test_partitions():
     ("data", "message"),
     [
         (b"", "empty"),
-        (b" \n", "text ends"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(99), "not an XLA"),
-        (b"a,b\n1,2\n", "expected a shape"),
-        ("f32[] 1".encode("utf-16"), "UTF-16"),
+        (b" \n", "like no format"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "like no format"),
+        (b"a,b\n1,2\n", "like no format"),
+        ("f32[] 1".encode("utf-16"), "like no format"),
         (b"shape { element_type: F33 }", "line 1.*F33"),
         (b"shape {" + b"tuple_shapes {" * 5000, "limit"),
         *(

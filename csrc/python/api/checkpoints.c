@@ -1,4 +1,5 @@
-#include "python/api/checkpoints.h"
+/* Mapped files, and the long part of a GGUF header. */
+#include "python/support/python_api.h"
 
 #include "files/gguf.h"
 #include "python/support/errors.h"
@@ -36,10 +37,12 @@ static void destroy_span(PyObject *capsule) {
 static PyObject *own_span(span s) {
     span *held = PyMem_Malloc(sizeof s);
     PyObject *capsule = held ? PyCapsule_New(held, SPAN, destroy_span) : PyErr_NoMemory();
-    if (capsule)
-        *held = s;
-    else
-        end_span(s), PyMem_Free(held);
+    if (!capsule) {
+        end_span(s);
+        PyMem_Free(held);
+        return NULL;
+    }
+    *held = s;
     return capsule;
 }
 

@@ -1,4 +1,5 @@
-#include "python/api/xla.h"
+/* XLA's text and protos. */
+#include "python/support/python_api.h"
 
 #include "python/support/arguments.h"
 #include "python/support/errors.h"

@@ -38,4 +38,4 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
     _check_version(settings)
     for module in model.prefixes(".qweight"):
         with decoding(f"{module}.weight"):
-            _define(model, module, settings_for(module, settings))
+            _define(model, module, settings_for(model, module, settings))

@@ -1,34 +1,58 @@
 """compressed-tensors, which llm-compressor writes and vLLM reads."""
 
+import functools
 import math
-import re
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from ..._quant.schemes import SCHEMES, find_scheme
+import numpy as np
+
+from ... import _core
+from ..._core import Tensor
+from ..._quant.layouts import packed_codes, packed_zero_point
+from ..._quant.schemes import SCHEMES, Scheme, find_scheme
+from ..._quant.tensor import QuantizedTensor
 from ..checkpoint import Entry
 from ..json_files import field, is_counts
-from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, decoding, module_of
+from ..linear_layers import output_head
+from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, could_be_part, decoding, module_of
+from .settings import Patterns
 
-_FORMATS = {
-    *("dense", "mixed-precision", "naive-quantized", "int-quantized", "float-quantized"),
-    *("pack-quantized", "nvfp4-pack-quantized", "mxfp4-pack-quantized", "mxfp8-quantized"),
+# The schemes that are written, and the format of each.
+WRITTEN = {
+    SCHEMES[key]: name
+    for name, keys in {
+        "float-quantized": ("fp8", "fp8_channel", "fp8_block"),
+        # vLLM takes "int-quantized" only together with activations of 8 bits.
+        "pack-quantized": ("int8_channel", "int8_group", "int4_channel", "int4_group"),
+        "nvfp4-pack-quantized": ("nvfp4",),
+        "mxfp4-pack-quantized": ("mxfp4",),
+        "mxfp8-quantized": ("mxfp8",),
+    }.items()
+    for key in keys
 }
+_FORMATS = {"dense", "mixed-precision", "naive-quantized", "int-quantized", *WRITTEN.values()}
+_PART_SUFFIXES = ("_packed", "_scale", "_zero_point", "_global_scale", "_shape", "_g_idx")
+
+
+# ---- Reading ----
 
 
 class _Targets:
     """Names of modules, patterns after "re:", and names of classes."""
 
-    def __init__(self, targets: list[Any]) -> None:
+    def __init__(self, targets: list[Any], patterns: Patterns) -> None:
         if any(type(target) is not str for target in targets):
             raise ValueError("targets and ignore must be lists of strings")
         self.names = set(targets)
-        self.patterns = [re.compile(t[3:]) for t in targets if t.startswith("re:")]
+        self.patterns = [patterns.add(t[3:]) for t in targets if t.startswith("re:")]
+        self.matches = patterns.matches
 
     def closeness(self, module: str) -> int:
         """How specifically the module is named. A file does not record a module's class."""
         if module in self.names:
             return 3
-        if any(pattern.match(module) for pattern in self.patterns):
+        if any(self.matches(pattern, module) for pattern in self.patterns):
             return 2
         return int(("Embedding" if "embed" in module else "Linear") in self.names)
 
@@ -140,10 +164,10 @@ def _define_by_any(model: Model, name: str, groups: list[dict[str, Any]]) -> Non
 def gather(model: Model, settings: dict[str, Any]) -> None:
     _check_format(settings)
     _check_format(field(settings, "sparsity_config", dict, {}))
-    ignored = _Targets(field(settings, "ignore", list, []))
+    ignored = _Targets(field(settings, "ignore", list, []), model.patterns)
     named_groups = field(settings, "config_groups", dict, {})
     groups = [
-        (_Targets(field(group, "targets", list, [])), group)
+        (_Targets(field(group, "targets", list, []), model.patterns), group)
         for group in (field(named_groups, key, dict) for key in reversed(named_groups))
         if group.get("weights")
     ]
@@ -167,3 +191,156 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
             candidates = [group for (_, group), n in zip(groups, scores, strict=True) if n == best]
             with decoding(name):
                 _define_by_any(model, name, candidates)
+
+
+# ---- Writing ----
+
+
+class _Group(NamedTuple):
+    """What the weights of one config group share."""
+
+    scheme: Scheme
+    # A weight that was read from a checkpoint may have another block than its scheme's.
+    block: int | tuple[int, ...] | None
+    symmetric: bool
+
+    def settings(self) -> dict[str, Any]:
+        scheme = self.scheme
+        weights: dict[str, object] = {
+            "type": "float" if scheme.dtype.kind == "f" else "int",
+            "num_bits": scheme.bits,
+            "symmetric": self.symmetric,
+            "dynamic": False,
+        }
+        if isinstance(self.block, tuple):
+            weights.update(strategy="block", block_structure=list(self.block))
+        elif self.block:
+            strategy = "tensor_group" if scheme.global_scale else "group"
+            weights.update(strategy=strategy, group_size=self.block)
+        else:
+            weights.update(strategy="channel" if scheme.block == "row" else "tensor")
+        if scheme.scales:
+            weights["scale_dtype"] = f"torch.{'uint8' if scheme.scales in E8M0 else scheme.scales}"
+        return {"format": WRITTEN[scheme], "weights": weights}
+
+    def scale_shape(self, rows: int, columns: int) -> tuple[int, ...]:
+        if isinstance(self.block, tuple):
+            return -(-rows // self.block[0]), -(-columns // self.block[1])
+        if self.block:
+            return rows, columns // self.block
+        return (rows, 1) if self.scheme.block == "row" else (1,)
+
+
+def _group_of(name: str, shape: tuple[int, ...], t: Any) -> _Group:
+    """Raises ValueError with the reason, unless a weight like `t` can be stored."""
+    scheme = t._storage.scheme
+    if scheme not in WRITTEN:
+        names = ", ".join(row.name for row in WRITTEN)
+        raise ValueError(f"it is quantized as {t.scheme}, and not as compressed-tensors' {names}")
+    if len(shape) != 2 or name.endswith(_PART_SUFFIXES):
+        raise ValueError(f"compressed-tensors stores weight matrices, and its shape is {shape}")
+    block = None if isinstance(scheme.block, str) else scheme.block
+    axis = 1 if isinstance(block, int) else 0 if scheme.block == "row" else None
+    if (t.axis != axis and t.scale.size > 1) or type(t.block) is not type(block):
+        raise ValueError(f"its scales do not run as those of compressed-tensors' {t.scheme}")
+    scales = (scheme.scales,) if scheme.scales else WIDE_FLOATS
+    if t.dtype is not scheme.dtype or t.scale.dtype.name not in scales:
+        raise ValueError(f"its {t.scheme} has {t.dtype} codes and {t.scale.dtype} scales")
+    if scheme.scales and t.block != block:
+        raise ValueError(f"its {t.scheme} has blocks of {t.block}, not {block}")
+    if scheme.global_scale and (t.global_scale is None or t.global_scale.size != 1):
+        raise ValueError("its scales are not divided by a global one, as compressed-tensors' are")
+    if t.groups is not None:
+        raise ValueError("its groups are reordered, which compressed-tensors no longer loads")
+    if isinstance(t.block, int) and shape[1] % t.block:
+        raise ValueError(f"its rows of {shape[1]} are not whole groups of {t.block}")
+    symmetric = not t.zero_point.numpy().any()
+    if not symmetric and "f" in (t.dtype.kind, t.zero_point.dtype.kind):
+        raise ValueError("only integer codes can have zero points, and those integers")
+    return _Group(scheme, t.block, symmetric)
+
+
+def _parts(shape: tuple[int, ...], group: _Group, scales: str, read: Any) -> dict[str, Entry]:
+    """The tensors that store a weight, by the suffix that each adds to its name."""
+
+    def part(shape: tuple[int, ...], dtype: object, make: Callable[[Any], object]) -> Entry:
+        def read_part() -> Tensor:
+            return _core.from_bytes(_core.row_major(_core.as_tensor(make(read()))), dtype, shape)
+
+        dtype = _core.dtype(dtype)
+        return Entry(shape, dtype, read_part, math.prod(shape) * dtype.itemsize)
+
+    (rows, columns), scheme, counts = shape, group.scheme, group.scale_shape(*shape)
+    parts = {"_scale": part(counts, "uint8" if scales in E8M0 else scales, lambda t: t.scale)}
+    if scheme.dtype.kind == "i":
+        words = rows, -(-columns * scheme.bits // 32)
+        parts["_packed"] = part(words, "int32", lambda t: packed_codes(t, "packed"))
+        parts["_shape"] = part((2,), "int64", lambda t: np.array(t.shape, np.int64))
+    elif scheme.bits == 4:
+        parts["_packed"] = part((rows, columns // 2), "uint8", lambda t: packed_codes(t, "fp4"))
+    else:
+        parts[""] = part(shape, scheme.dtype, lambda t: t.data)
+    if not group.symmetric:
+        words = -(-rows * scheme.bits // 32), counts[1]
+        parts["_zero_point"] = part(words, "int32", packed_zero_point)
+    if scheme.global_scale:
+        parts["_global_scale"] = part((1,), "float32", lambda t: np.float32(t.global_scale.item()))
+    return parts
+
+
+class Writer:
+    """Plans how some tensors are stored. Making one refuses a quantized weight that cannot be."""
+
+    def __init__(self, entries: Mapping[str, Entry]) -> None:
+        self._entries = entries
+        self._groups: dict[_Group, list[str]] = {}
+        # The parts of a weight are written in a row, so it is made once and then dropped.
+        self._latest = functools.lru_cache(1)(lambda name: entries[name].read())
+        # The stored tensors of each entry.
+        self.stored = [self._stored(name, entry) for name, entry in entries.items()]
+
+    def _stored(self, name: str, entry: Entry) -> dict[str, Entry]:
+        if entry.scheme is None:
+            return {name: entry}
+        t = entry.read() if entry.like is None else entry.like
+        assert isinstance(t, QuantizedTensor)
+        try:
+            group = _group_of(name, entry.shape, t)
+        except ValueError as cause:
+            raise ValueError(
+                f"a model folder cannot hold {name!r}: {cause}; dequantize it to save it"
+            ) from None
+        for part in (name + suffix for suffix in _PART_SUFFIXES):
+            if part in self._entries:
+                raise ValueError(f"the name {part!r} is needed for a part of {name!r}")
+        self._groups.setdefault(group, []).append(module_of(name))
+        assert t.scale is not None
+        read = functools.partial(self._latest, name)
+        parts = _parts(entry.shape, group, t.scale.dtype.name, read)
+        return {name + suffix: part for suffix, part in parts.items()}
+
+    def _ignored(self, head: str) -> list[str]:
+        """The plain layers, and any plain tensor that would be taken for part of a weight."""
+        plain = {name: entry for name, entry in self._entries.items() if entry.scheme is None}
+        names = [module_of(n) for n, e in plain.items() if n != module_of(n) and len(e.shape) == 2]
+        names += [name for name, entry in plain.items() if could_be_part(name, entry)]
+        # A head that shares the embedding's weights is a linear layer too, and is not stored.
+        return names if f"{head}.weight" in self._entries else [*names, head]
+
+    def section(self, config: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The quantization_config, for a model whose config.json is otherwise `config`."""
+        if not self._groups:
+            return None
+        groups = {}
+        for number, (group, modules) in enumerate(self._groups.items()):
+            all_linear = len(self._groups) == 1 and not any("embed" in name for name in modules)
+            targets = ["Linear"] if all_linear else modules
+            groups[f"group_{number}"] = {"targets": targets, **group.settings()}
+        formats = {WRITTEN[group.scheme] for group in self._groups}
+        return {
+            "quant_method": "compressed-tensors",
+            "format": formats.pop() if len(formats) == 1 else "mixed-precision",
+            "quantization_status": "compressed",
+            "config_groups": groups,
+            "ignore": self._ignored(output_head(config)),
+        }

@@ -1,6 +1,5 @@
 """GPTQ, as AutoGPTQ and GPTQModel store it."""
 
-import re
 from typing import Any
 
 from ..._quant.schemes import SCHEMES
@@ -8,11 +7,13 @@ from ..json_files import field
 from .model import WIDE_FLOATS, Model, decoding
 
 
-def settings_for(module: str, settings: dict[str, Any]) -> dict[str, Any]:
+def settings_for(model: Model, module: str, settings: dict[str, Any]) -> dict[str, Any]:
     """GPTQModel's `dynamic` maps patterns to overrides, and the first match wins."""
     dynamic = field(settings, "dynamic", dict, {})
     for pattern in dynamic:
-        if not pattern.startswith("-:") and re.match(pattern.removeprefix("+:"), module):
+        if not pattern.startswith("-:") and model.patterns.matches(
+            pattern.removeprefix("+:"), module
+        ):
             return {**settings, **field(dynamic, pattern, dict, {})}
     return settings
 
@@ -51,4 +52,4 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
     layout = _layout(settings)
     for module in model.prefixes(".qweight"):
         with decoding(f"{module}.weight"):
-            _define(model, module, layout, settings_for(module, settings))
+            _define(model, module, layout, settings_for(model, module, settings))

@@ -10,12 +10,32 @@ from ..._core import Tensor
 from ..._quant.layouts import planar_tensor
 from ..._quant.schemes import Scheme
 from ..checkpoint import Entry
-from ..containers.safetensors import Float4Entry
+from .settings import Patterns
 
 WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
 # A scale stored as uint8 holds the bytes of float8_e8m0fnu.
 E8M0 = ("uint8", "float8_e8m0fnu")
+
+# The scales of activations and of the attention cache, which no weight needs.
+ACTIVATION_PART = re.compile(
+    r"[._](input|output|activation)_(scale|scale_ub|global_scale|zero_point)$"
+    r"|\.([qkv]|kv|prob)_(scale|zero_point)$|_proj\.[kv]_bias$|\.qscale_act$"
+)
+# Names that only a part of a quantized weight has.
+WEIGHT_PART = re.compile(
+    r"(^|[._])(weight_(packed|scale|scale_2|scale_inv|global_scale|zero_point|g_idx)"
+    r"|qweight|qzeros|g_idx|SCB|weight\.(absmax|quant_map)|proj_(blocks|scales|scale_inv))$"
+)
+
+
+def could_be_codes(entry: Entry) -> bool:
+    return entry.kind not in (*WIDE_FLOATS, "bool", "int64", "complex64", "complex128")
+
+
+def could_be_part(name: str, entry: Entry) -> bool:
+    """Whether, in a quantized model, this tensor may not be listed as it is."""
+    return could_be_codes(entry) or bool(WEIGHT_PART.search(name) or ACTIVATION_PART.search(name))
 
 
 class UndecodedError(ValueError):
@@ -30,7 +50,7 @@ def decoding(name: str) -> Iterator[None]:
         yield
     except UndecodedError:
         raise
-    except (ValueError, TypeError, OverflowError, re.error) as error:
+    except (ValueError, TypeError, OverflowError) as error:
         raise UndecodedError(name, error) from None
 
 
@@ -40,19 +60,18 @@ def module_of(name: str) -> str:
 
 def reshaped(entry: Entry, shape: tuple[int, ...], dtype: str | None = None) -> Entry:
     """The same bytes, with another shape or dtype."""
-    kind = dtype or entry.kind
-    return Entry(
-        shape,
-        kind,
-        entry.nbytes,
-        lambda: _core.from_bytes(_core.row_major(entry.read()), kind, shape),
-    )
+    new = _core.dtype(dtype or entry.dtype)
+
+    def read() -> Tensor:
+        return _core.from_bytes(_core.row_major(entry.read()), new, shape)
+
+    return entry._replace(shape=shape, dtype=new, read=read)
 
 
 def _read(part: Any) -> Any:
-    if isinstance(part, tuple):
-        return tuple(map(_read, part))
-    return part.read() if isinstance(part, Entry) else part
+    if isinstance(part, Entry):
+        return part.read()
+    return tuple(map(_read, part)) if type(part) is tuple else part
 
 
 class Model:
@@ -60,6 +79,7 @@ class Model:
 
     def __init__(self, stored: dict[str, Entry]) -> None:
         self.stored = stored
+        self.patterns = Patterns()
         self.claimed: set[str] = set()
         # The tensors that the settings declare to be no codes, whatever their dtype.
         self.plain: set[str] = set()
@@ -77,7 +97,7 @@ class Model:
         if dtypes and entry.kind not in dtypes:
             raise ValueError(f"{name!r} is {entry.kind}, not {' or '.join(dtypes)}")
         self.claimed.add(name)
-        return entry.pairs if isinstance(entry, Float4Entry) else entry
+        return entry.packed or entry
 
     def claim_if_stored(self, name: str, *dtypes: str) -> Entry | None:
         return self.claim(name, *dtypes) if name in self.stored else None
@@ -105,4 +125,9 @@ class Model:
             options = {key: _read(part) for key, part in parts.items()}
             return planar_tensor(layout, source.read(), scale.read(), scheme=scheme, **options)
 
-        self.weights[codes] = name, Entry.of(read(), read)
+        def check() -> None:
+            for part in (source, scale, *parts.values()):
+                if isinstance(part, Entry):
+                    part.check()
+
+        self.weights[codes] = name, Entry.of(read(), read)._replace(check=check)

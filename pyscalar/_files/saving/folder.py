@@ -1,34 +1,38 @@
 """Writes a model's folder as transformers reads it: shards, their index and config.json."""
 
-import copy
 import json
 import operator
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..containers.shards import weight_map
-from ..conventions import settings
+from .. import conventions, folders
+from ..checkpoint import Entry, Progress
+from ..conventions import compressed_tensors, settings
+from ..folders import CONFIG, INTERIM_PREFIX, POINTER
+from ..formats import safetensors
 from ..json_files import read_json
+from ..shards import weight_map
 from ..systems import system
-from . import compressed_tensors, staging
-from .pending import Pending, Progress
-from .safetensors import Shard
-
-SINGLE, INDEX, CONFIG = "model.safetensors", "model.safetensors.index.json", "config.json"
+from . import staging
 
 _DEFAULT_SHARD_BYTES = 2 * 10**9
-_SHARD = re.compile(r"model-\d+-of-\d+\.safetensors")
-# The model's weights in any format, and the folders in which hubs and trainers keep more copies.
-_WEIGHTS = re.compile(
-    r"[^/]*\.(safetensors|gguf|index\.json)"
-    r"|([^/]*(model|consolidated)[^/]*|(original|onnx|checkpoint-\d+)/.*)"
-    r"\.(safetensors|bin|pt|pth|npz|h5|msgpack|onnx|onnx_data|ot)(\.index\.json)?"
-)
+_INDEX = ".safetensors.index.json"
+
+
+class Extras(NamedTuple):
+    """What a converted model takes along from its source."""
+
+    # None keeps the config.json that the folder has, but for its quantization.
+    config: dict[str, Any] | None = None
+    # Files to copy, by their names in the folder.
+    files: Mapping[str, Path] = {}
+    # How the weights' files are named.
+    stem: str = "model"
 
 
 def shard_bytes(size: float | str | None) -> int:
@@ -49,130 +53,179 @@ def shard_bytes(size: float | str | None) -> int:
     return nbytes
 
 
-def side_files(folder: Path) -> dict[str, Path]:
-    """What a copy of a model with other weights should take along, such as its tokenizer."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(files)):
-            name = path.relative_to(folder).as_posix()
-            is_stale = name in (CONFIG, *settings.SIDE_FILES) or _WEIGHTS.fullmatch(name)
-            is_finders = path.name == ".DS_Store" or path.name.startswith("._")  # on macOS
-            if not is_stale and not is_finders and path.is_file():
-                found[name] = path
-    return found
+def _shards(stored: list[dict[str, Entry]], limit: int, stem: str) -> dict[str, dict[str, Entry]]:
+    """The tensors of each file. The parts of a weight stay together."""
+    shards: list[dict[str, Entry]] = [{}]
+    used = 0
+    for parts in stored:
+        nbytes = sum(part.size * part.dtype.bits // 8 for part in parts.values())
+        if used and used + nbytes > limit:
+            shards.append({})
+            used = 0
+        shards[-1].update(parts)
+        used += nbytes
+    if len(shards) == 1:
+        return {f"{stem}.safetensors": shards[0]}
+    return {f"{stem}-{n:05}-of-{len(shards):05}.safetensors": s for n, s in enumerate(shards, 1)}
 
 
-def _old_weights(folder: Path) -> list[str]:
-    """The index comes last, so that no part of the shards is ever taken for the whole."""
-    names = [path.name for path in sorted(folder.iterdir()) if _SHARD.fullmatch(path.name)]
-    with suppress(OSError, ValueError):
-        listed = weight_map(read_json(folder / INDEX)).values()
-        names += sorted({name for name in listed if name.endswith(".safetensors")})
-    return [*names, SINGLE, INDEX]
+def _index(shards: Mapping[str, Mapping[str, Entry]], prefix: str = "") -> dict[str, Any]:
+    bits = sum(part.size * part.dtype.bits for shard in shards.values() for part in shard.values())
+    files = {name: prefix + file for file, shard in shards.items() for name in shard}
+    return {"metadata": {"total_size": bits // 8}, "weight_map": files}
 
 
-def _write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2) + "\n", newline="\n")
+def _old_weights(folder: Path, stem: str) -> list[str]:
+    """An index comes before its shards, so that it never lists some of another save."""
+    ours = re.compile(rf"(?i){re.escape(stem)}(-\d+-of-\d+)?\.safetensors|{INTERIM_PREFIX}.*")
+    names = [folders.named_weights(folder), stem + _INDEX]
+    for index in [name for name in names if name.endswith(_INDEX)]:
+        with suppress(OSError, ValueError):
+            names += weight_map(read_json(folder / index)).values()
+    names += filter(ours.fullmatch, sorted(os.listdir(folder)))
+    found = (name for name in names if name.lower().endswith((".safetensors", _INDEX)))
+    return [name for name in dict.fromkeys(found) if os.path.lexists(folder / name)]
 
 
-def _with_quantization(config: dict[str, Any], section: dict[str, Any] | None) -> dict[str, Any]:
-    config = copy.deepcopy(config)
-    for part in (config, config.get("text_config")):
-        if isinstance(part, dict):
-            for key in ("quantization", *settings.SECTIONS):
-                part.pop(key, None)
-    return {**config, "quantization_config": section} if section else config
+class _Draft:
+    """A model that is being made in a stage, to become `folder` or to replace the model there."""
 
-
-class FolderWriter:
-    """Making one checks all that can be checked before anything is written."""
-
-    def __init__(
-        self,
-        folder: Path,
-        tensors: Mapping[str, Pending],
-        metadata: Mapping[str, str],
-        max_shard_size: float | str | None,
-    ) -> None:
-        self.nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
-        if not self.nearest.is_dir():
-            raise NotADirectoryError(
-                f"{str(self.nearest)!r} is not a folder, but a path with no known suffix means one"
-            )
+    def __init__(self, stage: Path, folder: Path, stem: str) -> None:
+        self.stage = stage
         self.folder = folder
-        self.tensors = tensors
-        self.metadata = {"format": "pt", **metadata}  # transformers 4 asks for it
-        self.limit = shard_bytes(max_shard_size)
-        self.weights = compressed_tensors.Weights(tensors)
+        self.stem = stem
+        self.files = stage / "model"
 
-    def _stored(self, progress: Progress) -> Iterator[tuple[dict[str, Pending], Progress]]:
-        """The stored tensors of each entry, which go in one shard, and how to report on them."""
-        for name, tensor in self.tensors.items():
-            if tensor.scheme is None:
-                yield {name: tensor}, progress
-            else:
-                yield self.weights.parts(name, tensor), lambda _: None
-                progress(tensor.size)
+    def open(self, name: str) -> Any:
+        return staging.drafting(self.files / name, self.folder / name)
 
-    def _write_weights(self, stage: Path, drafts: Path, progress: Progress) -> list[str]:
-        """Returns the files' names, the index first."""
-        numbers: dict[str, int] = {}
-        number = total_size = 0
-        with Shard(stage) as shard:
-            for parts, report in self._stored(progress):
-                nbytes = sum(part.nbytes for part in parts.values())
-                if shard.nbytes and shard.nbytes + nbytes > self.limit:
-                    shard.write(stage / str(number), self.metadata)
-                    number += 1
-                for name, part in parts.items():
-                    shard.add(name, part, report)
-                    numbers[name] = number
-                total_size += nbytes
-            shard.write(stage / str(number), self.metadata)
+    def write_json(self, name: str, content: object) -> Path:
+        with self.open(name) as file:
+            file.write(json.dumps(content, indent=2).encode() + b"\n")
+        return self.files / name
 
-        count = number + 1
-        names = [f"model-{n + 1:05}-of-{count:05}.safetensors" for n in range(count)]
-        if count == 1:
-            system.move(stage / "0", drafts / SINGLE)
-            return [SINGLE]
-        files = {name: names[n] for name, n in numbers.items()}
-        _write_json(drafts / INDEX, {"metadata": {"total_size": total_size}, "weight_map": files})
-        for n, name in enumerate(names):
-            system.move(stage / str(n), drafts / name)
-        return [INDEX, *names]
+    def become_folder(self, config: dict[str, Any]) -> bool:
+        """False if another save has made the folder meanwhile."""
+        if config:
+            self.write_json(CONFIG, config)
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            system.move(self.files, self.folder)
+        except OSError:
+            if not self.folder.is_dir():
+                raise
+            return False
+        return True
 
-    def write(
+    def _put_config(self, renames: staging.Renames, config: dict[str, Any]) -> None:
+        if config:
+            staging.prepare_to_replace(
+                draft := self.write_json(CONFIG, config), self.folder / CONFIG
+            )
+            renames.put(draft, CONFIG)
+        else:
+            renames.remove(CONFIG)
+
+    def _show_interim(
+        self, renames: staging.Renames, shards: Mapping[str, Any], config: dict[str, Any]
+    ) -> list[str]:
+        """Makes the folder load as the new model, under second names, which it returns."""
+        prefix = f"{INTERIM_PREFIX}{self.stage.name.removeprefix(folders.STAGE_PREFIX)}-"
+        index = prefix + self.stem + _INDEX
+        for name in shards:
+            staging.duplicate(self.files / name, self.files / (prefix + name))
+        staging.prepare_to_replace(
+            self.write_json(index, _index(shards, prefix)), self.folder / index
+        )
+        names = [*(prefix + name for name in shards), index]
+        for name in names:
+            renames.put(self.files / name, name)
+        self._put_config(renames, {**config, POINTER: index})
+        return names
+
+    def replace_model(
         self,
-        config: dict[str, Any] | None,
-        files: Mapping[str, Path],
-        keep_settings: bool,
-        progress: Progress,
+        stage: Path,
+        shards: Mapping[str, Any],
+        others: list[str],
+        stale: list[str],
+        config: dict[str, Any],
     ) -> None:
-        """Without `config`, the folder's own config.json is kept, but for its quantization.
+        """No rename changes several files, but config.json can name the weights to load.
 
-        `keep_settings` keeps that too, for tensors that are a quantized model's stored ones.
+        So one rename of that file changes the model, whatever happens to the process afterwards,
+        and the new weights then take their usual names while nothing reads those.
         """
-        folder = self.folder
-        present = {}
-        if config is None:
-            config = present = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
-        with staging.stage_in(self.nearest) as stage:
-            drafts = stage / staging.DRAFTS
-            drafts.mkdir()
-            for name, source in files.items():
-                (drafts / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, drafts / name)
-            new = [*files, *self._write_weights(stage, drafts, progress)]
-            if not keep_settings:
-                config = _with_quantization(config, self.weights.quantization_config(config))
-            if config != present:
-                _write_json(drafts / CONFIG, config)
-                new.insert(0, CONFIG)
+        folder, old = self.folder, _old_weights(self.folder, self.stem)
+        weights = [*shards, *([self.stem + _INDEX] if len(shards) > 1 else [])]
+        is_bare = all(name.startswith(".") for name in os.listdir(folder))
+        is_one_rename = len(weights) == 1 and old == weights and not stale
+        is_one_rename = is_one_rename and config == read_json(folder / CONFIG)
+        with staging.Renames(stage) as renames:
+            interim = []
+            if not is_bare and not is_one_rename:
+                for name in weights:
+                    staging.prepare_to_replace(self.files / name, folder / name)
+                interim = self._show_interim(renames, shards, config)
+            for name in others:
+                renames.put(self.files / name, name)
+            if is_one_rename:
+                return staging.replace_file(stage, self.files / weights[0], weights[0])
+            if is_bare:
+                self._put_config(renames, config)
+            for name in (*old, *stale):
+                renames.remove(name)
+            for name in weights:
+                renames.put(self.files / name, name)
+            if interim:
+                self._put_config(renames, config)
+            for name in interim:
+                renames.remove(name)
 
-            if self.nearest == folder:
-                old = [*_old_weights(folder), *(() if keep_settings else settings.SIDE_FILES)]
-                staging.replace_files(stage, old, new)
-            else:
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                system.move(drafts, folder)
+
+def write_folder(
+    folder: Path,
+    entries: Mapping[str, Entry],
+    metadata: Mapping[str, str],
+    max_shard_size: float | str | None,
+    extras: Extras,
+    progress: Progress,
+) -> None:
+    nearest = next(filter(os.path.lexists, (folder, *folder.absolute().parents)))
+    if not nearest.is_dir():
+        raise NotADirectoryError(
+            f"{str(nearest)!r} is not a folder, but a path with no known suffix means one"
+        )
+    metadata = {"format": "pt", **metadata}  # transformers 4 asks for it
+    # These are a quantized model's stored tensors, to which its settings still apply.
+    if keeps_settings := conventions.look_quantized(entries):
+        metadata[conventions.PLAIN_MARK] = "true"
+    weights = compressed_tensors.Writer(entries)
+    shards = _shards(weights.stored, shard_bytes(max_shard_size), extras.stem)
+    for shard in shards.values():
+        safetensors.check(shard, metadata)
+
+    def new_config() -> dict[str, Any]:
+        config = read_json(folder / CONFIG) if extras.config is None else extras.config
+        config = {key: value for key, value in config.items() if key != POINTER}
+        return config if keeps_settings else settings.replaced(config, weights.section(config))
+
+    new_config()  # a bad one is refused before the work
+    # Progress counts the elements of the weights, which are more than those that store them.
+    stored = sum(part.size for shard in shards.values() for part in shard.values())
+    ratio = sum(entry.size for entry in entries.values()) / max(stored, 1)
+    with staging.stage_in(nearest) as stage:
+        draft = _Draft(stage, folder, extras.stem)
+        for name, source in extras.files.items():
+            with source.open("rb") as original, draft.open(name) as file:
+                shutil.copyfileobj(original, file)
+        for name, shard in shards.items():
+            with draft.open(name) as file:
+                safetensors.write(file, shard, metadata, lambda n: progress(round(n * ratio)))
+        if len(shards) > 1:
+            draft.write_json(extras.stem + _INDEX, _index(shards))
+        if nearest != folder and draft.become_folder(new_config()):
+            return
+        with staging.stage_in(folder, "turn") as turn:
+            stale = [] if keeps_settings else settings.side_files_in(folder)
+            draft.replace_model(turn, shards, list(extras.files), stale, new_config())

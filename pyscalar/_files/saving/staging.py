@@ -3,123 +3,133 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ..folders import STAGE_PREFIX
 from ..systems import system
-from . import switch
 
-# The folder of a stage in which a model's files are made.
-DRAFTS = switch.NEW
-# Where a folder's files wait while they are being replaced one by one.
+# Where a file waits on Windows between leaving its place and its successor's arrival.
 _REPLACED = "replaced"
 
 
-def _settle(stage: Path) -> bool:
-    """Returns whether the stage may go. It stays while it has the only copy of a file."""
-    with suppress(OSError):
-        switch.settle(stage)
-        return not any(stage.glob(f"{_REPLACED}/*"))
-    return False
-
-
 def _remove_abandoned(parent: Path) -> None:
-    """Frees the space that killed saves took. An empty stage may be one that is not yet locked."""
+    """Frees the space that killed saves took, unless it has the only copy of a file."""
     for stage in parent.glob(f"{STAGE_PREFIX}*"):
-        with suppress(OSError):
-            with system.locked(stage) as abandoned:
-                may_go = abandoned and not system.is_empty(stage) and _settle(stage)
-            if may_go:
-                system.remove_folder(stage)
+        # Version 0.2 could leave a model as links that lead through "current".
+        if not any(os.path.lexists(stage / name) for name in (_REPLACED, "current")):
+            with suppress(OSError):
+                system.remove_locked(stage, system.lock(stage))
 
 
 @contextmanager
-def stage_in(parent: Path) -> Iterator[Path]:
-    parent = parent.resolve()
+def stage_in(parent: Path, name: str | None = None) -> Iterator[Path]:
+    """A hidden folder of this caller's own. Callers that give one `name` take turns."""
     _remove_abandoned(parent)
-    stage = parent / f"{STAGE_PREFIX}{secrets.token_hex(5)}"
-    stage.mkdir(system.STAGE_MODE)
+    stage = parent.resolve() / f"{STAGE_PREFIX}{name or secrets.token_hex(5)}"
+    descriptor = None
     try:
-        with system.locked(stage):
-            yield stage
+        while descriptor is None:
+            with suppress(FileExistsError):
+                stage.mkdir(system.STAGE_MODE)
+            try:
+                descriptor = system.lock(stage)
+            except (BlockingIOError, FileNotFoundError):
+                time.sleep(0.005)
+            except PermissionError:
+                raise
+            except OSError:  # a file system without locks
+                break
+        yield stage
     finally:
-        if _settle(stage):
-            system.remove_folder(stage)
+        if descriptor is not None or name is None:
+            system.remove_locked(stage, descriptor)
 
 
-def _prepare_to_replace(draft: Path, target: Path) -> None:
+@contextmanager
+def drafting(draft: Path, target: Path) -> Iterator[IO[bytes]]:
+    """Opens the file that will become `target`, which is the name that an error gives."""
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            yield file
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, str(target)) from None
+
+
+def duplicate(source: Path, target: Path) -> None:
+    """Gives a file a second name. Some file systems, such as exFAT, can only copy it."""
+    try:
+        if source.is_symlink():
+            target.symlink_to(os.readlink(source))
+        else:
+            target.hardlink_to(source)
+    except OSError:
+        shutil.copy(source, target)
+
+
+def prepare_to_replace(draft: Path, target: Path) -> None:
     system.flush(draft)  # or a power cut could take both the old file and the new
     if target.is_file() and not target.is_symlink():
         shutil.copymode(target, draft)
 
 
-def _move_all(moves: Iterable[tuple[Path, Path]]) -> None:
-    """Renames in order. An error or an interrupt moves everything back."""
-    begun = []
-    try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            begun.append((source, target))
-            system.move(source, target)
-    except BaseException:
-        for source, target in reversed(begun):
-            if not os.path.lexists(source):
-                system.move(target, source)
-        raise
+class Renames:
+    """Changes to the folder that holds a stage. An error or Ctrl-C undoes them, last first."""
 
+    def __init__(self, stage: Path) -> None:
+        self._stage = stage
+        self._folder = stage.parent
+        # Each is a rename to make unless the third path, which the change took away, is there.
+        self._undo: list[tuple[Path, Path, Path]] = []
 
-def _exchange(stage: Path, leaving: Sequence[str], drafts: Mapping[str, Path]) -> None:
-    """Moves files out of the stage's folder and drafts into it, one by one."""
-    folder, replaced = stage.parent, stage / _REPLACED
-    moves = [(folder / name, replaced / name) for name in leaving]
-    _move_all([*moves, *((draft, folder / name) for name, draft in drafts.items())])
-    # These are no longer needed. Windows can neither remove a mapped one, nor rename its folder.
-    for n, name in enumerate(leaving):
-        with suppress(OSError):
-            (replaced / name).rename(stage / f"discarded-{n}")
-    shutil.rmtree(replaced, ignore_errors=True)
+    def __enter__(self) -> "Renames":
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        for source, target, moved in reversed(self._undo) if error else ():
+            if not os.path.lexists(moved):
+                system.move(source, target)
+
+    def _move(self, source: Path, target: Path) -> None:
+        self._undo.append((target, source, source))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        system.move(source, target)
+
+    def _spare(self, name: str) -> Path:
+        if (self._folder / name).is_dir():
+            raise IsADirectoryError(f"{str(self._folder / name)!r} is a folder")
+        return self._stage / f"discarded-{len(self._undo)}"
+
+    def remove(self, name: str) -> None:
+        """Windows cannot delete a mapped file, but it can move it."""
+        if os.path.lexists(self._folder / name):
+            self._move(self._folder / name, self._spare(name))
+
+    def put(self, draft: Path, name: str) -> None:
+        """In one step, whether or not there is a file of that name."""
+        target = self._folder / name
+        if not os.path.lexists(target):
+            return self._move(draft, target)
+        duplicate(target, kept := self._spare(name))
+        self._undo.append((kept, target, draft))
+        system.move(draft, target)
 
 
 def replace_file(stage: Path, draft: Path, name: str) -> None:
     """Puts a draft in the stage's folder. Whoever has the old file mapped goes on reading it."""
     target = stage.parent / name
     if target.exists():
-        _prepare_to_replace(draft, target)
+        prepare_to_replace(draft, target)
     try:
         os.replace(draft, target)
     except PermissionError:  # on Windows, the old file may be mapped or read-only
-        _exchange(stage, [name] if os.path.lexists(target) else [], {name: draft})
-
-
-def _present(folder: Path, names: Iterable[str]) -> list[str]:
-    """The names that are in use, each once, though the file system may ignore their case."""
-    in_use = (name for name in names if os.path.lexists(folder / name))
-    return list({(name.lower(), (folder / name).lstat().st_ino): name for name in in_use}.values())
-
-
-def replace_files(stage: Path, old: Iterable[str], new: Sequence[str]) -> None:
-    """Takes the files `old` out of the stage's folder, and puts in its drafts, `new`.
-
-    All else in the folder stays. Without links, as on Windows, they go one by one, in order.
-    """
-    folder, drafts = stage.parent, stage / DRAFTS
-    leaving = _present(folder, [*old, *new])
-    if len(new) == 1 and set(leaving) <= set(new):
-        replace_file(stage, drafts / new[0], new[0])
-        return
-    for name in leaving:
-        if (folder / name).is_dir():
-            raise IsADirectoryError(f"{str(folder / name)!r} is a folder")
-    for name in new if leaving else ():
-        _prepare_to_replace(drafts / name, folder / name)
-
-    if switch.prepare(stage, leaving):
-        try:
-            switch.show(stage, switch.NEW)
-        except BaseException:
-            switch.show(stage, switch.OLD)
-            raise
-    else:
-        _exchange(stage, leaving, {name: drafts / name for name in new})
+        with Renames(stage) as renames:
+            renames._move(target, stage / _REPLACED)
+            renames.put(draft, name)
+            renames._move(stage / _REPLACED, stage / "discarded")

@@ -4,8 +4,7 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 assert sys.platform != "win32"
@@ -13,22 +12,17 @@ assert sys.platform != "win32"
 STAGE_MODE = 0o700
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[bool]:
-    """Tries to lock a folder. The system unlocks it if the process dies."""
+def lock(folder: Path) -> int:
+    """A descriptor that locks the folder until it is closed, or raises BlockingIOError."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        is_locked = False
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_locked = True
-        yield is_locked
-    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(descriptor), folder.stat()):
+            raise BlockingIOError("its last holder removed the folder, and another has made it")
+    except OSError:
         os.close(descriptor)
-
-
-def is_empty(folder: Path) -> bool:
-    return not os.listdir(folder)
+        raise
+    return descriptor
 
 
 def flush(path: Path) -> None:
@@ -43,14 +37,12 @@ def move(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
-def remove_folder(folder: Path) -> None:
+def remove_locked(folder: Path, descriptor: int | None) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    if descriptor is not None:
+        os.close(descriptor)
 
 
 def mapping_companion() -> object:
     """Nothing has to wait for a mapping to end."""
     return None
-
-
-def error_of(code: int) -> OSError:
-    return OSError(code, os.strerror(code))

@@ -1,15 +1,13 @@
 """Windows, where a mapped file can be renamed, but neither replaced nor removed."""
 
 import atexit
-import ctypes
 import msvcrt
 import os
 import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 assert sys.platform == "win32"
@@ -17,26 +15,22 @@ assert sys.platform == "win32"
 # A private folder would give its files an access list that they keep when they are moved out.
 STAGE_MODE = 0o777
 
-_LOCK = "lock"
 _SECONDS_BETWEEN_MOVES = (0.01, 0.05, 0.2, 0.75)
 # The folders that still held a file in use when they were to be removed.
 _leftovers: set[Path] = set()
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[bool]:
-    """Tries to lock a folder, by a file in it. The system unlocks it if the process dies."""
-    with (folder / _LOCK).open("ab") as file:
-        is_locked = False
-        with suppress(OSError):
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            is_locked = True
-        yield is_locked
-
-
-def is_empty(folder: Path) -> bool:
-    """But for its lock."""
-    return set(os.listdir(folder)) <= {_LOCK}
+def lock(folder: Path) -> int:
+    """A descriptor that locks the folder until it is closed, or raises BlockingIOError."""
+    descriptor = -1
+    try:
+        descriptor = os.open(folder / "lock", os.O_CREAT | os.O_RDWR)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    except PermissionError:  # it is locked, or its last holder is removing it
+        if descriptor >= 0:
+            os.close(descriptor)
+        raise BlockingIOError from None
+    return descriptor
 
 
 def flush(path: Path) -> None:
@@ -53,8 +47,10 @@ def move(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
-def remove_folder(folder: Path) -> None:
+def remove_locked(folder: Path, descriptor: int | None) -> None:
     """What is in use goes later: when a mapping ends, or else when Python does."""
+    if descriptor is not None:
+        os.close(descriptor)
     for parent, _, names in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):
@@ -80,7 +76,3 @@ class _Companion:
 def mapping_companion() -> object:
     """An object to drop just after a file is unmapped, which may let a leftover go."""
     return _Companion()
-
-
-def error_of(code: int) -> OSError:
-    return ctypes.WinError(code)

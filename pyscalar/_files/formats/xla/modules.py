@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from ... import _core
-from ..._core import Tensor
-from ..checkpoint import Checkpoint
+from .... import _core
+from ...._core import Tensor
+from ...checkpoint import Checkpoint
 from .tree import Tree
 
 # Every constant's name repeats its function's, so memory is linear only if that has a limit.

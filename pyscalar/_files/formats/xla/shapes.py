@@ -4,8 +4,8 @@ import functools
 import math
 from typing import NamedTuple, TypeAlias
 
-from ... import _core
-from ..._core import Tensor
+from .... import _core
+from ...._core import Tensor
 from . import schema, wire
 from .tree import (
     MAX_RANK,

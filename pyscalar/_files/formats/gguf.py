@@ -3,12 +3,13 @@
 from itertools import zip_longest
 
 from ... import _core
+from ..._core import Tensor
 from ..._quant.ggml import GGML_TYPES, ggml_tensor
 from ..checkpoint import Checkpoint, Entry
-from ..downloads import check_downloaded
-from .contents import Contents, MissingShardError, count_elements, naming
+from ..contents import Contents, MissingShardError, count_elements, naming
+from ..shards import merge, numbered_siblings
+from .format import Format
 from .gguf_header import MAGIC, Header, TensorInfo
-from .shards import merge, numbered_siblings
 
 _PLAIN_TYPES = {
     0: _core.float32,
@@ -23,13 +24,9 @@ _PLAIN_TYPES = {
 _BLOCK_TYPES = {ggml_type.id: ggml_type for ggml_type in GGML_TYPES.values()}
 
 
-def recognizes(head: bytes) -> bool:
-    return head.startswith(MAGIC)
-
-
-def _entry(contents: Contents, info: TensorInfo, start: int, limit: int, raw: bool) -> Entry:
+def _entry(contents: Contents, info: TensorInfo, start: int, limit: int) -> Entry:
     """The tensor at byte `start`. The next one, or the file's end, is at `limit`."""
-    name, shape = info.name, info.shape
+    name, shape, raw = info.name, info.shape, contents.request.raw
     if dtype := _PLAIN_TYPES.get(info.type_id):
         count_elements(repr(name), shape, dtype.itemsize)
         return contents.entry(dtype, shape, start)
@@ -51,15 +48,14 @@ def _entry(contents: Contents, info: TensorInfo, start: int, limit: int, raw: bo
     stored = contents.entry(_core.uint8, (*shape[:-1], row_bytes), start)
     if raw:
         return stored
-    return Entry(
-        shape,
-        ggml_type.name,
-        stored.nbytes,
-        lambda: ggml_tensor(ggml_type.name, stored.read(), shape),
-    )
+
+    def read() -> Tensor:
+        return ggml_tensor(ggml_type.name, stored.read(), shape)
+
+    return stored._replace(shape=shape, scheme=ggml_type.name, read=read)
 
 
-def _entries(contents: Contents, header: Header, raw: bool) -> dict[str, Entry]:
+def _entries(contents: Contents, header: Header) -> dict[str, Entry]:
     alignment = header.integer("general.alignment", 32)
     if alignment < 1 or alignment & (alignment - 1):
         raise ValueError(f"general.alignment must be a power of two, not {alignment}")
@@ -76,14 +72,14 @@ def _entries(contents: Contents, header: Header, raw: bool) -> dict[str, Entry]:
             )
         start = data + info.offset
         limit = data + following.offset if following else contents.size
-        entry = entries[info.name] = _entry(contents, info, start, limit, raw)
+        entry = entries[info.name] = _entry(contents, info, start, limit)
         contents.require(start + entry.nbytes, repr(info.name))
         if start + entry.nbytes > limit:
             raise ValueError(f"{following.name!r} overlaps {info.name!r}")
     return {name: entries[name] for name in header.tensors}
 
 
-def _read_split(contents: Contents, count: int, raw: bool) -> Checkpoint:
+def _read_split(contents: Contents, count: int) -> Checkpoint:
     paths = numbered_siblings(contents.path) if contents.path else []
     if len(paths) != count:
         raise MissingShardError(
@@ -92,14 +88,13 @@ def _read_split(contents: Contents, count: int, raw: bool) -> Checkpoint:
         )
     headers, shards = [], {}
     for number, path in enumerate(paths):
-        part = Contents.of_shard(path)
         with naming(path if path != contents.path else None):
-            check_downloaded(part.head())
+            part = contents.request.open_shard(path)
             header = Header(part)
             found = header.integer("split.no", 0), header.integer("split.count", 1)
             if found != (number, count):
                 raise ValueError(f"it says that it is split {found[0] + 1} of {found[1]}")
-            shards[path.name] = _entries(part, header, raw)
+            shards[path.name] = _entries(part, header)
         headers.append(header)
     entries = merge(shards)
     if (expected := headers[0].integer("split.tensors.count", len(entries))) != len(entries):
@@ -107,8 +102,11 @@ def _read_split(contents: Contents, count: int, raw: bool) -> Checkpoint:
     return Checkpoint(entries, headers[0].metadata)
 
 
-def read(contents: Contents, raw: bool) -> Checkpoint:
+def _read(contents: Contents) -> Checkpoint:
     header = Header(contents)
     if (count := header.integer("split.count", 1)) > 1:
-        return _read_split(contents, count, raw)
-    return Checkpoint(_entries(contents, header, raw), header.metadata)
+        return _read_split(contents, count)
+    return Checkpoint(_entries(contents, header), header.metadata)
+
+
+FORMAT = Format("GGUF", (".gguf",), lambda contents: contents.head.startswith(MAGIC), _read)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ... import _core
-from ..._core import Tensor
-from ..checkpoint import Checkpoint
+from .... import _core
+from ...._core import Tensor
+from ...checkpoint import Checkpoint
 from . import schema, wire
 from .literal import Literal, Snapshot
 from .modules import EMPTY_MODULE, Constant, checkpoint_of

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from ... import _core
+from .... import _core
 from .tree import MAX_NESTING
 
 try:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ... import _core
-from ..._core import Tensor
+from .... import _core
+from ...._core import Tensor
 from . import schema, wire
 from .shapes import ArrayShape, Shape, read_shape
 from .tree import Array, Tree, physical, xla_facts

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ... import _core
+from .... import _core
 from .shapes import Shape, read_shape
 from .tree import Tree
 from .wire import as_bytes

@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from ... import _core
-from ..._core import Tensor
+from .... import _core
+from ...._core import Tensor
 
 MAX_RANK = MAX_NESTING = 64
 

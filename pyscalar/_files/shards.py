@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..checkpoint import Entry
+from .checkpoint import Entry
 from .contents import check_count
 
 _NUMBERED = re.compile(r"(?s)(.*)-(\d{5})-of-(\d{5,6})(\.\w+)")
@@ -25,6 +25,12 @@ def numbered_siblings(path: Path) -> list[Path]:
     return [first, *middle, last] if last.exists() else [first, *middle]
 
 
+def check_inside(name: str) -> None:
+    path = PureWindowsPath(name)  # which splits at both kinds of slash
+    if path.anchor or ".." in path.parts or not path.parts or "\0" in name:
+        raise ValueError(f"the index names {name!r:.200}, which is outside its folder")
+
+
 def weight_map(index: dict[str, Any]) -> dict[str, str]:
     """The file of each tensor in a shard index. Links are followed, as a hub's cache needs."""
     files = index.get("weight_map")
@@ -32,9 +38,7 @@ def weight_map(index: dict[str, Any]) -> dict[str, str]:
         raise ValueError("a shard index needs a weight_map from tensor names to file names")
     check_count(len(files))
     for name in set(files.values()):
-        path = PureWindowsPath(name)  # which splits at both kinds of slash
-        if path.anchor or ".." in path.parts or not path.parts or "\0" in name:
-            raise ValueError(f"the index names {name!r:.200}, which is outside its folder")
+        check_inside(name)
     return files
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ... import _core
-from ..._core import Tensor
-from ..._tensors.indirect import TensorHolder, dense
+from .... import _core
+from ...._core import Tensor
+from ...._tensors.indirect import TensorHolder, dense
 from .tree import Tree, checked_order, copy_in_order, in_order, physical, view_in_order, xla_facts
 
 if TYPE_CHECKING:

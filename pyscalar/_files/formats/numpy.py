@@ -6,19 +6,19 @@ import tokenize
 import zipfile
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ... import _core
 from ..._core import Tensor
-from ..checkpoint import Checkpoint, Entry
-from .contents import Contents, count_elements
-from .zip import member_reader, read_member
+from ..checkpoint import Checkpoint, Entry, Progress
+from ..contents import HEAD_BYTES, Contents, Request, count_elements
+from . import zip
+from .format import Format, Metadata, Tensors, Writer, cannot_hold
 
-MAGIC = b"\x93NUMPY"
-# NumPy refuses a header over 10,000 bytes.
-_HEAD_BYTES = 10_240
+_MAGIC = b"\x93NUMPY"
+_MAX_NAME_BYTES = 65_000
 
 
 class _Array(NamedTuple):
@@ -35,8 +35,7 @@ class _Array(NamedTuple):
         return flat.reshape(self.shape, order="F" if self.fortran_order else "C")
 
 
-def recognizes(head: bytes) -> bool:
-    return head.startswith(MAGIC)
+# ---- Reading ----
 
 
 def _read_header(what: str, head: bytes) -> _Array:
@@ -64,14 +63,13 @@ def _is_void(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "V" and dtype.names is None and dtype.subdtype is None
 
 
-def _element_type(
-    what: str, stored: np.dtype[Any], given: _core.dtype | None, raw: bool
-) -> np.dtype[Any]:
+def _element_type(what: str, stored: np.dtype[Any], request: Request) -> np.dtype[Any]:
+    given = request.dtype
     if not _is_void(stored):
         if stored.kind not in "biufc" or stored.type in (np.longdouble, np.clongdouble):
             raise ValueError(f"{what} holds {stored}, which is not a dtype of a Tensor")
         return stored
-    if given is None and raw and stored.itemsize in (1, 2, 4, 8):
+    if given is None and request.raw and stored.itemsize in (1, 2, 4, 8):
         return np.dtype(f"u{stored.itemsize}")
     if given is None:
         example = {2: "bfloat16", 4: "complex32"}.get(stored.itemsize, "float8_e4m3fn")
@@ -87,40 +85,32 @@ def _element_type(
     return given.dtype
 
 
-def read_npy(contents: Contents, given: _core.dtype | None, raw: bool) -> Tensor:
-    array = _read_header("the array", bytes(contents.view(0, _HEAD_BYTES)))
-    dtype = _element_type("the array", array.dtype, given, raw)
-    if given is not None and dtype.name != given.name:
-        raise ValueError(
-            f"dtype= names a void dtype, but the file holds {dtype.name}; from_literal converts it"
-        )
-    contents.require(array.end, "the array")
-    return _core.as_tensor(array.over(contents.part(0, array.end), dtype))
-
-
-def _entry(array: _Array, dtype: np.dtype[Any], data: Callable[[], Tensor], copies: bool) -> Entry:
-    nbytes = array.end - array.start
-    return Entry(
-        array.shape, dtype.name, nbytes, lambda: _core.as_tensor(array.over(data(), dtype)), copies
-    )
+def _tensor(array: _Array, dtype: np.dtype[Any], data: Callable[[], Tensor]) -> Tensor:
+    return _core.as_tensor(array.over(data(), dtype))
 
 
 def _strings(array: _Array, data: Callable[[], Tensor]) -> Any:
     return array.over(data(), array.dtype).tolist()
 
 
-def read_npz(
-    contents: Contents, archive: zipfile.ZipFile, given: _core.dtype | None, raw: bool
-) -> Checkpoint:
+def _read_npy(contents: Contents) -> Tensor:
+    array = _read_header("the array", contents.head)
+    dtype = _element_type("the array", array.dtype, contents.request)
+    contents.require(array.end, "the array")
+    return _tensor(array, dtype, partial(contents.take, 0, array.end))
+
+
+def _read_npz(contents: Contents) -> Checkpoint:
+    archive = zip.open_archive(contents)
     entries: dict[str, Entry] = {}
     texts: dict[str, Callable[[], Any]] = {}
     for member in archive.infolist():
         name = member.filename.removesuffix(".npy")
         if name in entries:
             raise ValueError(f"the name {name!r} is repeated")
-        data = member_reader(contents, archive, member)
-        head = read_member(archive, member, _HEAD_BYTES)
-        if not recognizes(head):
+        data = zip.member_reader(contents, archive, member)
+        head = zip.read_member(archive, member, HEAD_BYTES)
+        if not head.startswith(_MAGIC):
             raise ValueError(f"this zip archive is no .npz: {member.filename!r} is not an array")
         array = _read_header(repr(name), head)
         if array.end > member.file_size:
@@ -129,7 +119,57 @@ def read_npz(
             )
         if array.dtype.kind in "SU" and array.dtype.itemsize:
             texts[name] = partial(_strings, array, data)
-        else:
-            dtype = _element_type(repr(name), array.dtype, given, raw)
-            entries[name] = _entry(array, dtype, data, member.compress_type != zipfile.ZIP_STORED)
+            continue
+        dtype = _element_type(repr(name), array.dtype, contents.request)
+        read, nbytes = partial(_tensor, array, dtype, data), array.end - array.start
+        entries[name] = Entry(
+            array.shape, _core.dtype(dtype.name), read, nbytes, check=contents.check
+        )
     return Checkpoint(entries, lambda: {name: read() for name, read in texts.items()})
+
+
+# ---- Writing ----
+
+
+def _check(suffix: str, tensors: Tensors, _: Metadata) -> None:
+    if suffix == ".npy" and len(tensors) != 1:
+        raise ValueError(f".npy holds one array, but there are {len(tensors)}; use .npz")
+    for name, entry in tensors.items():
+        # NumPy would save the types of ml_dtypes as void, and so lose which they are.
+        if entry.dtype.dtype.isbuiltin != 1:
+            raise cannot_hold(name, entry.dtype, suffix)
+        if "\0" in name or len(name.encode()) > _MAX_NAME_BYTES:
+            raise ValueError(f"{suffix} cannot hold the name {name!r:.80}")
+
+
+def _write_npy(file: IO[bytes], tensors: Tensors, _: Metadata, progress: Progress) -> None:
+    (entry,) = tensors.values()
+    header = {"descr": entry.dtype.dtype.str, "fortran_order": False, "shape": entry.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for chunk in entry.chunks(progress):
+        file.write(chunk.data)
+
+
+def _write_npz(file: IO[bytes], tensors: Tensors, _: Metadata, progress: Progress) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, entry in tensors.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                _write_npy(member, {name: entry}, {}, progress)
+
+
+NPY = Format(
+    ".npy",
+    (".npy",),
+    lambda contents: contents.head.startswith(_MAGIC),
+    _read_npy,
+    Writer(partial(_check, ".npy"), _write_npy, holds_names=False),
+    options=("dtype",),
+)
+NPZ = Format(
+    ".npz",
+    (".npz",),
+    zip.recognizes,
+    _read_npz,
+    Writer(partial(_check, ".npz"), _write_npz),
+    options=("dtype",),
+)

@@ -1,4 +1,4 @@
-"""Zip archives, which hold both .npz and torch's files, read from their mapped bytes."""
+"""Zip archives, which hold both .npz and torch's files."""
 
 import io
 import struct
@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import _core
 from ..._core import Tensor
-from .contents import Contents, check_count
+from ..contents import Contents, check_count
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields after it
 _BEST_DEFLATE_RATIO = 1032
@@ -36,9 +36,9 @@ class _File(io.RawIOBase):
         return position
 
     def read(self, size: int = -1) -> bytes:
-        data = self._contents.view(self._position, self._contents.size if size < 0 else size)
+        data = self._contents.read(self._position, self._contents.size if size < 0 else size)
         self._position += len(data)
-        return bytes(data)
+        return data
 
 
 @contextmanager
@@ -49,8 +49,8 @@ def _bad_archive() -> Iterator[None]:
         raise ValueError(f"the zip archive is truncated or corrupt: {error}") from None
 
 
-def recognizes(head: bytes) -> bool:
-    return head.startswith((b"PK\3\4", b"PK\5\6"))
+def recognizes(contents: Contents) -> bool:
+    return contents.head.startswith((b"PK\3\4", b"PK\5\6"))
 
 
 def open_archive(contents: Contents) -> zipfile.ZipFile:
@@ -79,7 +79,7 @@ def _inflate(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Tensor:
 def member_reader(
     contents: Contents, archive: zipfile.ZipFile, member: zipfile.ZipInfo
 ) -> Callable[[], Tensor]:
-    """Checks a member's sizes. The result gives its bytes, in place unless it is compressed."""
+    """Checks a member's sizes. The result gives its bytes, once their CRC has been checked."""
     what = repr(member.filename)
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{what} is compressed by a method that NumPy does not use")
@@ -90,8 +90,13 @@ def member_reader(
         raise ValueError(f"the zip archive is corrupt: {what} has an impossible size or offset")
     start = member.header_offset + _LOCAL_HEADER.size
     contents.require(start, what)
-    start += sum(_LOCAL_HEADER.unpack(contents.view(member.header_offset, _LOCAL_HEADER.size)))
+    start += sum(_LOCAL_HEADER.unpack(contents.read(member.header_offset, _LOCAL_HEADER.size)))
     contents.require(start + member.compress_size, what)
-    if stored:
-        return lambda: contents.part(start, member.file_size)
-    return lambda: _inflate(archive, member)
+
+    def read_stored() -> Tensor:
+        data = contents.take(start, member.file_size)
+        if zlib.crc32(data) != member.CRC:
+            raise ValueError(f"the zip archive is corrupt: {what} has a wrong CRC-32")
+        return data
+
+    return read_stored if stored else lambda: _inflate(archive, member)

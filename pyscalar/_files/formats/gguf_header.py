@@ -4,8 +4,8 @@ import struct
 from typing import Any, NamedTuple
 
 from ... import _core
+from ..contents import Contents, check_count, check_rank
 from ..json_files import MAX_HEADER_BYTES
-from .contents import Contents, check_count, check_rank
 
 MAGIC = b"GGUF"
 _STRING, _ARRAY = 8, 9
@@ -25,7 +25,7 @@ class TensorInfo(NamedTuple):
 class _Cursor:
     def __init__(self, contents: Contents, offset: int = 0) -> None:
         self.contents = contents
-        self.bytes = contents.view(0, MAX_HEADER_BYTES)
+        self.bytes = contents.view()[:MAX_HEADER_BYTES]
         self.offset = offset
 
     def require(self, end: int, what: str) -> None:

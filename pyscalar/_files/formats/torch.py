@@ -2,34 +2,33 @@
 
 import io
 import re
-import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ... import _core
 from ..._core import Tensor
 from ..._tensors.indirect import IndirectTensor
-from ..checkpoint import Checkpoint
-from .contents import Contents, check_count
+from ..checkpoint import Checkpoint, Entry
+from ..contents import COPY_BYTES, READ_BYTES, Contents, check_count
+from . import zip
+from .format import Format
 
 # Before 1.6, a file began with this number, pickled.
 _LEGACY = re.compile(rb"(?s)\x80.(\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")
 _MAX_DEPTH = 64
 
 
-def recognizes(head: bytes) -> bool:
-    return bool(_LEGACY.match(head))
+def recognizes(contents: Contents) -> bool:
+    if not zip.recognizes(contents):
+        return bool(_LEGACY.match(contents.head))
+    return any(name.endswith("/data.pkl") for name in zip.open_archive(contents).namelist())
 
 
-def recognizes_archive(archive: zipfile.ZipFile) -> bool:
-    return any(name.endswith("/data.pkl") for name in archive.namelist())
-
-
-def _unpickle(torch: Any, contents: Contents) -> Any:
+def _unpickle(torch: Any, contents: Contents, mapped: bool) -> Any:
     # Given a path with this suffix, torch would go by it rather than by the content.
     by_path = contents.path is not None and contents.path.suffix != ".safetensors"
-    source = str(contents.path) if by_path else io.BytesIO(contents.view(0, contents.size))
-    mapped = by_path and bytes(contents.view(0, 2)) == b"PK"  # only a zip archive can be
+    source = str(contents.path) if by_path else io.BytesIO(contents.view())
+    mapped = mapped and by_path and zip.recognizes(contents)  # only an archive can be
     try:
         with torch.sparse.check_sparse_tensor_invariants():
             return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped)
@@ -67,16 +66,28 @@ def _read_only(x: Any) -> Tensor:
     return t if isinstance(t, IndirectTensor) else _core.reinterpret(t, t.dtype, None, True)
 
 
-def read(contents: Contents) -> Checkpoint | Tensor:
+def _mapped_entry(t: Tensor, contents: Contents) -> Entry:
+    def read() -> Tensor:
+        contents.check()
+        is_copied = contents.size <= COPY_BYTES and not isinstance(t, IndirectTensor)
+        return _read_only(_core.from_literal(t)) if is_copied else t
+
+    return Entry.of(t, read)._replace(check=contents.check)
+
+
+def read(contents: Contents, is_shard: bool = False) -> Checkpoint | Tensor:
     try:
         import torch
     except ImportError as error:
         raise ImportError("this file needs a package: pip install torch") from error
 
-    saved = _unpickle(torch, contents)
+    # Shards are mapped however small, since together they may not fit in memory.
+    mapped = contents.size > (READ_BYTES if is_shard else COPY_BYTES)
+    saved = _unpickle(torch, contents, mapped)
     if isinstance(saved, torch.Tensor):
         return _read_only(saved)
-    tensors, metadata = {}, {}
+    tensors: dict[str, object] = {}
+    metadata = {}
     for count, (name, value) in enumerate(_leaves(saved), 1):
         check_count(count, "values")
         if not isinstance(value, torch.Tensor):
@@ -84,5 +95,9 @@ def read(contents: Contents) -> Checkpoint | Tensor:
         elif name in tensors:
             raise ValueError(f"two tensors have the name {name!r} once keys are joined by dots")
         else:
-            tensors[name] = _read_only(value)
+            t = _read_only(value)
+            tensors[name] = _mapped_entry(t, contents) if mapped else t
     return Checkpoint(tensors, metadata)
+
+
+FORMAT = Format("torch's files", (".pt", ".pth", ".ckpt"), recognizes, read, has_conventions=True)

@@ -1,12 +1,17 @@
 """safetensors: the length of a JSON header, the header, and the tensors end to end."""
 
+import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
 
 from ... import _core
-from ..checkpoint import Checkpoint, Entry
+from ..checkpoint import Checkpoint, Entry, Progress
+from ..contents import Contents, check_count, count_elements
 from ..json_files import MAX_HEADER_BYTES, is_counts, parse_object
-from .contents import Contents, check_count, count_elements
+from .format import Format, Metadata, Tensors, Writer, cannot_hold
 
 DTYPES = {
     "BOOL": "bool",
@@ -26,31 +31,24 @@ DTYPES = {
     "F6_E3M2": "float6_e3m2fn",
     "F4": "float4_e2m1fn",
 }
+# No other reader takes float6 yet.
+_CODES = {name: code for code, name in DTYPES.items() if not name.startswith("float6_")}
+
+# There is no magic number, so this asks for a plausible length or a plausible header.
+_START = re.compile(rb'(?s).{4}\0{4}\s*\{|.{7}[^ -~]\{"[^"]*":\s*\{\s*"')
 
 
-class Float4Entry(Entry):
-    """Reading it unpacks it. `pairs` are its bytes, for a quantized weight to use in place."""
-
-    __slots__ = ("pairs",)
-
-    def __init__(self, elements: Entry, pairs: Entry) -> None:
-        super().__init__(elements.shape, elements.kind, elements.nbytes, elements.read, copies=True)
-        self.pairs = pairs
-
-
-def recognizes(head: bytes) -> bool:
-    """There is no magic number, so this asks for a plausible length or a plausible header."""
-    return bool(re.match(rb'(?s).{4}\0{4}\s*\{|.{7}[^ -~]\{"[^"]*":\s*\{\s*"', head))
+# ---- Reading ----
 
 
 def _read_header(contents: Contents) -> tuple[dict[str, Any], int]:
     contents.require(8, "the header's length")
-    length = int.from_bytes(contents.view(0, 8), "little")
+    length = int.from_bytes(contents.head[:8], "little")
     if length > MAX_HEADER_BYTES:
         raise ValueError(f"the header claims {length:,} bytes, over the limit of 100 MB")
     contents.require(8 + length, "the header")
     try:
-        text = str(contents.view(8, length), "utf-8")
+        text = str(contents.read(8, length), "utf-8")
     except UnicodeDecodeError as error:
         raise ValueError(f"the header is not UTF-8: {error}") from None
     check_count(text.count('"data_offsets"'))  # far sooner than parsing them all
@@ -81,7 +79,7 @@ def _entry(contents: Contents, start: int, name: str, fields: Any) -> Entry:
     entry = contents.entry(dtype, shape, start + begin)
     if code == "F4" and shape[-1] % 2 == 0:
         pairs = contents.entry(_core.uint8, (*shape[:-1], shape[-1] // 2), start + begin)
-        return Float4Entry(entry, pairs)
+        return entry._replace(packed=pairs)
     return entry
 
 
@@ -109,3 +107,71 @@ def read(contents: Contents) -> Checkpoint:
     entries = {name: _entry(contents, start, name, fields) for name, fields in header.items()}
     _check_coverage(header, contents.size - start)
     return Checkpoint(entries, metadata)
+
+
+# ---- Writing ----
+
+
+def _header(tensors: Tensors, metadata: Metadata) -> tuple[bytes, dict[str, list[int]]]:
+    """The header and each tensor's offsets. Wider dtypes lie first, which keeps all aligned."""
+    offsets, end = {}, 0
+    for name in sorted(tensors, key=lambda name: -tensors[name].dtype.itemsize):
+        offsets[name] = [end, end := end + tensors[name].size * tensors[name].dtype.bits // 8]
+    header: dict[str, object] = {"__metadata__": dict(metadata)} if metadata else {}
+    for name, entry in tensors.items():
+        code = _CODES[entry.dtype.name]
+        header[name] = {"dtype": code, "shape": entry.shape, "data_offsets": offsets[name]}
+    text = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+    return text + b" " * (-len(text) % 8), offsets
+
+
+def check(tensors: Tensors, metadata: Metadata) -> None:
+    for key, value in metadata.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise ValueError(
+                f".safetensors holds only strings as metadata, not {key!r:.80}: {value!r:.80}"
+            )
+    if "__metadata__" in tensors:
+        raise ValueError(".safetensors keeps the name '__metadata__' for itself")
+    for name, entry in tensors.items():
+        if entry.dtype.name not in _CODES:
+            raise cannot_hold(name, entry.dtype, ".safetensors")
+        if entry.dtype.bits == 4 and (not entry.shape or entry.shape[-1] % 2):
+            raise ValueError(
+                f".safetensors cannot hold {name!r}, of shape {entry.shape}: "
+                "float4 is written in pairs along the last axis; "
+                "convert it first, with from_literal or --dtype float32"
+            )
+    if len(_header(tensors, metadata)[0]) > MAX_HEADER_BYTES:
+        raise ValueError("the names and the metadata are over the limit of 100 MB for a header")
+
+
+def _in_pairs(chunks: Iterator[Any]) -> Iterator[Any]:
+    held = np.empty(0, np.uint8)
+    for chunk in chunks:
+        codes = np.concatenate([held, chunk])
+        paired, held = np.split(codes, [codes.size - codes.size % 2])
+        yield (paired[::2] & 15) | (paired[1::2] << 4)
+
+
+def write(file: IO[bytes], tensors: Tensors, metadata: Metadata, progress: Progress) -> None:
+    """The library's own writer needs every tensor in memory at once, and this needs one piece."""
+    header, offsets = _header(tensors, metadata)
+    start = file.write(len(header).to_bytes(8, "little") + header)
+    for name, entry in tensors.items():
+        file.seek(start + offsets[name][0])
+        chunks = entry.chunks(progress)
+        for chunk in _in_pairs(chunks) if entry.dtype.bits == 4 else chunks:
+            file.write(chunk.data)
+        if file.tell() != start + offsets[name][1]:
+            raise ValueError(f"{name!r} changed its size while it was being saved")
+
+
+FORMAT = Format(
+    "safetensors",
+    (".safetensors",),
+    lambda contents: _START.match(contents.head),
+    read,
+    Writer(check, write, holds_metadata=True),
+    has_conventions=True,
+)

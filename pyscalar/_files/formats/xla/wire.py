@@ -6,8 +6,8 @@ data are split here into views, which are uint8 Tensors, and only small ones go 
 
 import numpy as np
 
-from ... import _core
-from ..._core import Tensor
+from .... import _core
+from ...._core import Tensor
 
 MAX_BYTES = 2**31 - 1
 

@@ -1,1 +1,0 @@
-"""A reader for each kind of file that stores named tensors."""
