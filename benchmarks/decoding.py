@@ -169,7 +169,7 @@ SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
     ),
     **{f"MLX {b} bits": (partial(_integers, "mlx", b, 64), None) for b in (3, 4, 6, 8)},
     **{
-        f"ggml {name}": (partial(_ggml, name), None if name == "Q1_0" else _by_gguf)
+        f"ggml {name}": (partial(_ggml, name), None if name in ("Q1_0", "Q2_0") else _by_gguf)
         for name in GGML_TYPES
         if name not in ("Q8_1", "Q8_K")  # which are for activations, and have no other decoder
     },
@@ -213,7 +213,10 @@ def beside_libggml(names: list[str], path: str) -> Iterator[list[object]]:
     for name in (name for name in names if name.startswith("ggml")):
         t = SCHEMES[name][0]()
         # ggml's table of types lists this function as the type's to_float.
-        to_float = library[f"dequantize_row_{t.scheme.lower().replace('_k', '_K')}"]
+        symbol = f"dequantize_row_{t.scheme.lower().replace('_k', '_K')}"
+        if not hasattr(library, symbol):  # an older release lacks the newest types
+            continue
+        to_float = library[symbol]
         to_float.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64
         theirs = partial(to_float, t.data.numpy().ctypes.data, out.ctypes.data, out.size)
         theirs()

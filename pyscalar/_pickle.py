@@ -121,10 +121,12 @@ def _planar_2(layout: str, arguments: Any) -> QuantizedTensor:
     return _planar(renamed.get(layout, layout), arguments)
 
 
-def _ggml(type_name: str, data: Tensor, shape: tuple[int, ...]) -> QuantizedTensor:
+def _ggml(
+    type_name: str, data: Tensor, shape: tuple[int, ...], global_scale: Any = None
+) -> QuantizedTensor:
     from ._quant.ggml import ggml_tensor
 
-    return ggml_tensor(type_name, data, shape)
+    return ggml_tensor(type_name, data, shape, global_scale)
 
 
 _VERSION_1: dict[str, Callable[..., Any]] = {

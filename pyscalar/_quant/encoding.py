@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
 
 from .. import _core
 from .._core import CastOptions, Tensor
@@ -10,15 +14,15 @@ from .._tensors.indirect import Rounding, Seed, dense
 from .ggml import GGML_TYPES, ggml_tensor
 from .layouts import planar_tensor
 from .schemes import RECIPES, SCHEMES, Scheme
-from .storage import Block, Grouping, grouping, require_codes
+from .storage import PLAINLY, Block, Grouping, grouping, require_codes
 from .tensor import (
     TORCH_STORAGE,
     Arrays,
     QuantizedTensor,
     axis_and_block,
     check_parts,
+    checked_global_scale,
     from_storage,
-    warn_of_e8m0_bytes,
 )
 
 MX_ELEMENTS = (
@@ -38,13 +42,39 @@ NF4_VALUES = (
 )
 
 
+# Quantizes a dense tensor, and says whether every value is sure to be finite.
+Encoder = Callable[[Tensor], tuple[QuantizedTensor, bool]]
+# Below this, no rounding of a code or of its scale can take a value past float32's range.
+SAFE_MAGNITUDE = 2.0**126
+
+
+def _without_overflow(encode: Encoder, source: Tensor) -> QuantizedTensor:
+    """Raises OverflowError if finite values would give an infinity or a NaN by themselves."""
+    result, is_safe = encode(source)
+    if is_safe:
+        return result
+    values = _core.from_literal(source, None if source.dtype.kind == "f" else _core.float64).numpy()
+    values[~np.isfinite(values)] = 0
+    finite = _core.as_tensor(values)
+    if not all(
+        np.isfinite(_core.from_literal(t, _core.float32).numpy()).all()
+        for t in (finite, encode(finite)[0])
+    ):
+        at = np.unravel_index(np.abs(values).argmax(), values.shape)
+        raise OverflowError(
+            f"the value {float(values[at]):g} at index {tuple(map(int, at))} "
+            f"is too large to quantize as {result.scheme}"
+        )
+    return result
+
+
 def is_plain_zero(zero_point: object) -> bool:
     return type(zero_point) is int and zero_point == 0
 
 
 def _own_copy(x: object) -> Tensor:
     """The caller may go on to change its scales, and that must not change the result's values."""
-    return _core.from_literal(dense(x))
+    return dense(x) if type(x) in (int, float) else _core.from_literal(dense(x))
 
 
 def _code_dtype(spec: object) -> _core.dtype:
@@ -58,14 +88,30 @@ def _code_dtype(spec: object) -> _core.dtype:
     return code
 
 
-def _automatic_rule(code: _core.dtype, symmetric: bool, zero_point: object) -> str:
+def _automatic_rule(code: _core.dtype, symmetric: bool, has_zero_point: bool) -> str:
     if symmetric and code.max <= 0:
         raise ValueError(f"{code} has no positive value, so it needs a scale or symmetric=False")
     if not symmetric and code.kind == "f":
         raise ValueError(f"symmetric=False needs a zero point, which {code} cannot have")
-    if not symmetric and not is_plain_zero(zero_point):
+    if not symmetric and has_zero_point:
         raise ValueError("symmetric=False chooses the zero point; to give one, give a scale too")
-    return "symmetric" if symmetric else "asymmetric"
+    spans = not symmetric or (code.kind == "u" and not has_zero_point)
+    return "asymmetric" if spans else "symmetric"
+
+
+def _scales_around(zeros: Tensor, scales: Tensor, code: _core.dtype) -> Tensor:
+    """From symmetric scales to those that fit the codes on the nearer side of each zero point."""
+    each = (
+        _core.from_literal(zeros, _core.float64)
+        .numpy()
+        .reshape(scales.shape if zeros.size > 1 else ())
+    )
+    room = np.minimum(code.max - each, each - code.min)
+    if not room.all():
+        raise ValueError(
+            f"a zero point at an end of {code} leaves no room on one side, so it needs a scale"
+        )
+    return _core.from_literal(scales.numpy() * (code.max / room), _core.float32)
 
 
 def to_dtype(
@@ -84,23 +130,38 @@ def to_dtype(
     options = CastOptions(rounding, "saturate", seed)
     shape = source.shape
     groups = grouping(shape, *axis_and_block(axis, block, len(shape)))
-    if scale is None:
-        rule = _automatic_rule(code, symmetric, zero_point)
-        scales = _core.empty(_core.float32, groups.scale_shape)
-        zeros = _own_copy(zero_point) if symmetric else _core.empty(code, groups.scale_shape)
-    else:
-        rule, scales, zeros = "given", _own_copy(scale), _own_copy(zero_point)
-    check_parts(scales, zeros, shape, groups)
-    codes = _core.empty(code, shape)
-    arrays = Arrays(codes, scales, zeros, groups)
+    has_zero_point = not is_plain_zero(zero_point) and bool(dense(zero_point).numpy().any())
+
+    def encode(
+        values: Tensor, rule: str, scales: Tensor | None = None
+    ) -> tuple[QuantizedTensor, bool]:
+        if scales is None:
+            scales = _core.empty(_core.float32, groups.scale_shape)
+        zeros = (
+            _core.empty(code, groups.scale_shape) if rule == "asymmetric" else _own_copy(zero_point)
+        )
+        check_parts(scales, zeros, shape, groups)
+        codes = _core.empty(code, shape)
+        arrays = Arrays(codes, scales, zeros, groups)
+        if rule == "given":
+            arrays.check_scales()
+        if has_zero_point:
+            arrays.check_zero_points()
+        largest = _core.quantize_groups(
+            values, rule, groups.lengths, code, codes, scales, zeros, options, divide
+        )
+        return from_storage(arrays), largest < SAFE_MAGNITUDE
+
+    def encode_automatically(values: Tensor) -> tuple[QuantizedTensor, bool]:
+        t, is_safe = encode(values, _automatic_rule(code, symmetric, has_zero_point))
+        if has_zero_point:
+            assert t.scale is not None
+            t, _ = encode(values, "given", _scales_around(dense(zero_point), t.scale, code))
+        return t, is_safe
+
     if scale is not None:
-        arrays.check_scales()
-        if block is not None:
-            warn_of_e8m0_bytes(code, scales.dtype, stacklevel=3)
-    if not is_plain_zero(zero_point):
-        arrays.check_zero_points()
-    _core.quantize_groups(source, rule, groups.lengths, code, codes, scales, zeros, options, divide)
-    return from_storage(arrays)
+        return encode(source, "given", _own_copy(scale))[0]
+    return _without_overflow(encode_automatically, source)
 
 
 def to_mx(
@@ -121,30 +182,53 @@ def to_mx(
     shape = source.shape
     groups = grouping(shape, *axis_and_block(axis, operator.index(block), len(shape)))
     options = CastOptions(rounding, "saturate", seed)
-    codes, scales = (
-        _core.empty(element, shape),
-        _core.empty(_core.float8_e8m0fnu, groups.scale_shape),
-    )
-    zero = _core.scalar_to_tensor(0)
-    _core.quantize_groups(
-        source, rule, groups.lengths, element, codes, scales, zero, options, False
-    )
     scheme = SCHEMES["mxint8"] if element.kind == "i" else None
-    return from_storage(
-        Arrays(codes, scales, zero, groups, scheme, scheme and _global_scale(scheme))
-    )
+
+    def encode(values: Tensor) -> tuple[QuantizedTensor, bool]:
+        codes, zero = _core.empty(element, shape), _core.scalar_to_tensor(0)
+        scales = _core.empty(_core.float8_e8m0fnu, groups.scale_shape)
+        largest = _core.quantize_groups(
+            values, rule, groups.lengths, element, codes, scales, zero, options, False
+        )
+        arrays = Arrays(codes, scales, zero, groups, scheme, scheme and _global_scale(scheme))
+        return from_storage(arrays), largest < SAFE_MAGNITUDE
+
+    return _without_overflow(encode, source)
 
 
-def by_recipe(x: object, name: str, rounding: Rounding | None, seed: Seed) -> QuantizedTensor:
+def by_recipe(
+    x: object, name: str, rounding: Rounding | None, seed: Seed, global_scale: object
+) -> QuantizedTensor:
     if name not in RECIPES:
         raise ValueError(f"scheme must be one of {', '.join(RECIPES)}, not {name!r}")
     scheme, source = RECIPES[name], dense(x)
     options = CastOptions(rounding, "saturate", seed)
-    if scheme.codes not in _OWN_ENCODERS:
-        return _planar(source, scheme, options)
-    if rounding is not None:
-        raise ValueError(f"{scheme.recipe} rounds in its own way, so its recipes take no rounding")
-    return _OWN_ENCODERS[scheme.codes](source, scheme)
+    if global_scale is not None and (scheme.global_scale is None or scheme.constant):
+        raise TypeError(f"the recipe {name!r} takes no global_scale; 'nvfp4' does")
+    if scheme.codes in _OWN_ENCODERS:
+        if rounding is not None:
+            raise ValueError(
+                f"{scheme.recipe} rounds in its own way, so its recipes take no rounding"
+            )
+        return _without_overflow(partial(_OWN_ENCODERS[scheme.codes], scheme), source)
+
+    def encode(values: Tensor) -> tuple[QuantizedTensor, bool]:
+        overall = (
+            _global_scale(scheme) if global_scale is None else checked_global_scale(global_scale)
+        )
+        t, largest = _planar(values, scheme, options, overall)
+        return t, largest < SAFE_MAGNITUDE
+
+    return _without_overflow(encode, source)
+
+
+def shared_global_scale(tensors: Iterable[object]) -> float:
+    """The global scale that nvfp4 gives these tensors as one: that of their largest value."""
+    scheme, found = SCHEMES["nvfp4"], []
+    for x in tensors:
+        overall = _core.from_literal([0], _core.float32)
+        found.append((_planar(dense(x), scheme, PLAINLY, overall)[1], float(overall.item())))
+    return max(found)[1]
 
 
 def _require_rank(shape: tuple[int, ...], rank: int) -> None:
@@ -168,16 +252,19 @@ def _groups(scheme: Scheme, shape: tuple[int, ...]) -> Grouping:
 
 
 def _global_scale(scheme: Scheme) -> Tensor | None:
-    """The scheme's constant, or else room for the one that its rule finds."""
+    """The scheme's constant, or else a 0, which its rule replaces."""
     if scheme.global_scale is None:
         return None
-    return _core.scalar_fill(_core.empty(_core.float32, (1,)), scheme.constant or 1)
+    return _core.scalar_fill(_core.empty(_core.float32, (1,)), scheme.constant or 0)
 
 
-def _planar(source: Tensor, scheme: Scheme, options: CastOptions) -> QuantizedTensor:
+def _planar(
+    source: Tensor, scheme: Scheme, options: CastOptions, overall: Tensor | None
+) -> tuple[QuantizedTensor, float]:
+    """Also gives the largest magnitude."""
     shape, code, rule = source.shape, scheme.dtype, scheme.recipe
     assert rule is not None
-    groups, overall = _groups(scheme, shape), _global_scale(scheme)
+    groups = _groups(scheme, shape)
     is_half = source.dtype.kind == "f" and source.dtype.bits == 16
     scale_dtype = scheme.scales or (source.dtype if is_half else _core.float32)
     scales, zero = _core.empty(scale_dtype, groups.scale_shape), _core.scalar_to_tensor(0)
@@ -193,35 +280,38 @@ def _planar(source: Tensor, scheme: Scheme, options: CastOptions) -> QuantizedTe
         code, codes = field, _core.empty(word, (*shape[:-1], shape[-1] // per_word))
     else:
         codes = _core.empty(code, shape)
-    _core.quantize_groups(
+    largest = _core.quantize_groups(
         source, rule, groups.lengths, code, codes, scales, zero, options, False, overall
     )
     if not packs:
-        return from_storage(Arrays(codes, scales, zero, groups, scheme, overall))
-    return planar_tensor(
+        return from_storage(Arrays(codes, scales, zero, groups, scheme, overall)), largest
+    t = planar_tensor(
         layout, codes, scales, scheme=scheme, shape=shape, block=groups.block, global_scale=overall
     )
+    return t, largest
 
 
-def _by_table(source: Tensor, scheme: Scheme) -> QuantizedTensor:
+def _by_table(scheme: Scheme, source: Tensor) -> tuple[QuantizedTensor, bool]:
     table, block = _core.from_literal(NF4_VALUES, _core.float32), scheme.block
     assert isinstance(block, int)
     codes = _core.empty(_core.uint8, (-(-source.size // 2),))
     scales = _core.empty(_core.float32, (-(-source.size // block),))
     _core.quantize_by_table(source, table, codes, scales)
-    return planar_tensor(
+    t = planar_tensor(
         "bnb4", codes, scales, scheme=scheme, shape=source.shape, block=block, table=table
     )
+    # A value is at most its block's largest, so only one that float32 cannot hold overflows.
+    return t, source.dtype is not _core.float64 or bool(np.isfinite(scales.numpy()).all())
 
 
-def _ggml_blocks(source: Tensor, scheme: Scheme) -> QuantizedTensor:
+def _ggml_blocks(scheme: Scheme, source: Tensor) -> tuple[QuantizedTensor, bool]:
     kind, shape = GGML_TYPES[scheme.name], source.shape
     _require_rank(shape, 1)
     if shape[-1] % kind.block:
         raise ValueError(f"ggml needs rows of whole blocks of {kind.block}, not the shape {shape}")
     blocks = _core.empty(_core.uint8, (source.size // kind.block * kind.block_bytes,))
-    _core.quantize_ggml(source, kind.name, blocks)
-    return ggml_tensor(kind.name, blocks, shape)
+    all_finite = _core.quantize_ggml(source, kind.id, blocks)
+    return ggml_tensor(kind.name, blocks, shape), all_finite
 
 
 _OWN_ENCODERS = {"table": _by_table, "ggml": _ggml_blocks}

@@ -101,9 +101,8 @@ def _unpacked(plane: Plane, shape: Sequence[int], dtype: object, less: int, flat
     rank = plane.stored.ndim
     parts = plane._replace(table=None), _constant(1, rank), _constant(less, rank)
     result = _core.empty(dtype, shape)
-    Planes(tuple(shape), (WHOLE,) * rank, *parts, "minus zero", flat=flat).decode(
-        result, PLAINLY, None
-    )
+    planes = Planes(tuple(shape), (WHOLE,) * rank, *parts, "minus zero", flat=flat)
+    _core.decode_planar(result, PLAINLY, None, planes)
     return result
 
 
@@ -126,8 +125,8 @@ class Stored(Storage):
         planes = planes._replace(flat=self.layout.flat, groups=self.groups)
         self.planes = self._with_outer_scales(planes, given("global_scale"), given("nested"))
 
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
-        self.planes.decode(target, options, slices)
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices | None) -> None:
+        _core.decode_planar(target, options, slices, self.planes)
 
     def _oriented(self, t: Tensor) -> Tensor:
         return _swap_last_axes(t) if self.layout.transposed else t
@@ -248,6 +247,8 @@ class Stored(Storage):
         self, counts: tuple[int, ...], zero_point: Tensor | None, bias: Tensor | None
     ) -> tuple[Plane | None, Formula]:
         scheme, packing, half = self.scheme, self.layout.zero_points, self._half_range()
+        if scheme.formula == "over scale" and (zero_point is not None or bias is not None or half):
+            raise ValueError(f"{scheme.name} cannot have offsets")
         if bias is not None:
             self.bias = _floats("biases", bias)
             return self._require_shape("biases", Plane(bias), counts), "plus bias"

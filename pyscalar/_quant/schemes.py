@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from .. import _core
 
 # csrc/kernels/slots/decode.h has the arithmetic of each.
-Formula = Literal["times scale", "minus zero", "plus bias", "times factor"]
+Formula = Literal["times scale", "over scale", "minus zero", "plus bias", "times factor"]
 Group = Literal["tensor", "row"] | int | tuple[int, ...]
 
 E4M3, E2M1, E8M0 = "float8_e4m3fn", "float4_e2m1fn", "float8_e8m0fnu"
@@ -51,6 +51,9 @@ _ROWS = [
     Scheme("int8_channel", "int", 8, "row", recipe="compressed-tensors"),
     Scheme("int4_group", "int", 4, 128, recipe="compressed-tensors"),
     Scheme("nf4", "table", 4, 64, "float32", recipe="bitsandbytes"),
+    Scheme("fp8_inverse", E4M3, 8, "tensor", formula="over scale"),
+    Scheme("fp8_channel_inverse", E4M3, 8, "row", formula="over scale"),
+    Scheme("fp8_block_inverse", E4M3, 8, (128, 128), formula="over scale"),
     Scheme("bnb_fp4", "table", 4, 64, "float32"),
     Scheme("bnb_int8", "int", 8, "row", formula="times factor", constant=1 / 127),
     Scheme("awq_int4", "uint", 4, 128, formula="minus zero"),
@@ -61,9 +64,10 @@ _ROWS = [
     Scheme("per_channel", "int", 8, "row"),
     Scheme("per_block", "int", 8, 32),
     *(
-        Scheme(name, "ggml", 8, block, recipe="ggml" if name in _GGML_RECIPES else None)
-        for _GGML_RECIPES in [("Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0")]
-        for name, _, block, _, _ in _core.ggml_types()
+        Scheme(
+            kind["name"], "ggml", 8, kind["block"], recipe="ggml" if kind["has_encoder"] else None
+        )
+        for kind in _core.ggml_types()
     ),
 ]
 

@@ -12,14 +12,20 @@ from .._core import Tensor
 from .schemes import Formula, Scheme
 
 Block = int | tuple[int, ...] | None
-Slices = tuple[Sequence[int], Sequence[int]] | None  # each axis's first index, and its step
 
-# csrc/quant/plane.h and csrc/kernels/slots/decode.h say what these mean.
+# csrc/quant/decode/plane.h and csrc/kernels/slots/decode.h say what these mean.
 Packing = Literal["none", "rows", "rows, high first", "columns", "evens first", "less one"]
 Precision = Literal["exact product", "single product", "single parts", "double product"]
 
 PLAINLY = _core.CastOptions(None, "default", None)
 WHOLE = sys.maxsize  # the length of a block that takes all of an axis
+
+
+class Slices(NamedTuple):
+    """Part of a tensor: the first index along each axis, and the step."""
+
+    starts: Sequence[int]
+    steps: Sequence[int]
 
 
 class Plane(NamedTuple):
@@ -32,7 +38,7 @@ class Plane(NamedTuple):
 
 
 class Planes(NamedTuple):
-    """Codes, scales and offsets in separate arrays. The fields are those of csrc/quant/planar.h."""
+    """Codes, scales and offsets in separate arrays, as in csrc/quant/decode/planar.h."""
 
     shape: tuple[int, ...]
     block: tuple[int, ...]
@@ -47,14 +53,6 @@ class Planes(NamedTuple):
     outer_block: int = WHOLE
     outer_divides: bool = True
     outer_bias: float = -0.0  # which changes nothing, not even a zero
-
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
-        _core.decode_planar(
-            (target, options, slices),
-            (self.shape, self.flat, self.block, self.groups),
-            (self.codes, self.scales, self.offsets, self.formula, self.precision),
-            (self.outer_scales, self.outer_block, self.outer_divides, self.outer_bias),
-        )
 
 
 class Storage:
@@ -81,7 +79,7 @@ class Storage:
     def zero_point(self) -> Tensor | None:
         return None
 
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices | None) -> None:
         """Writes the values, or part of them, to `target`."""
         raise NotImplementedError
 

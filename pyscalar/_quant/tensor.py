@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -98,7 +98,7 @@ class QuantizedTensor(IndirectTensor):
 
     @property
     def global_scale(self) -> Tensor | None:
-        """The number that divides every scale (in ModelOpt's NVFP4 it multiplies), or None."""
+        """The number that divides every scale (ModelOpt's and ggml's multiply), or None."""
         return self._storage.global_scale
 
     @property
@@ -125,8 +125,14 @@ class QuantizedTensor(IndirectTensor):
         part = _core.empty(_core.float32, [len(r) for r in ranges])
         starts = [r.start if r else 0 for r in ranges]
         steps = [r.step if len(r) > 1 else 1 for r in ranges]
-        self._storage.decode(part, PLAINLY, (starts, steps))
+        self._storage.decode(part, PLAINLY, Slices(starts, steps))
         return part
+
+    def _item_at(self, position: tuple[int, ...]) -> Any:
+        ones = (1,) * len(position)
+        part = _core.empty(_core.float32, ones)
+        self._storage.decode(part, PLAINLY, Slices(position, ones))
+        return part.item()
 
     def _transposed(self) -> QuantizedTensor:
         storage = self._storage
@@ -174,8 +180,8 @@ class Transposed(Storage):
     def zero_point(self) -> Tensor | None:
         return _reversed_axes(self._inner.zero_point())
 
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
-        slices = None if slices is None else (slices[0][::-1], slices[1][::-1])
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices | None) -> None:
+        slices = None if slices is None else Slices(slices.starts[::-1], slices.steps[::-1])
         if options.rounding != "stochastic" and options.overflow != "raise":
             self._inner.decode(target.T, options, slices)
             return
@@ -224,7 +230,7 @@ class Arrays(Storage):
             return "single product"
         return "single parts" if self._zero_point.dtype.kind == "f" else "double product"
 
-    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices) -> None:
+    def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices | None) -> None:
         if self._planes is None:
             counts, ones = self._grouping.counts, (1,) * len(self.shape)
             zeros, outer = self._zero_point, self.global_scale
@@ -238,10 +244,17 @@ class Arrays(Storage):
                 self._precision(),
                 outer_scales=None if outer is None else Plane(reshaped(outer, ones)),
             )
-        self._planes.decode(target, options, slices)
+        _core.decode_planar(target, options, slices, self._planes)
 
     def check_scales(self) -> None:
-        """Raises ValueError for a scale that makes no sense. A block's may be anything."""
+        """Refuses scales that make no sense. A block's may be any number."""
+        if self.dtype.kind == "f" and self._scale.dtype in (_core.uint8, _core.int8):
+            raise TypeError(
+                f"{self._scale.dtype} scales of {self.dtype} data are bytes whose meaning is "
+                "unknown. Name their dtype: scale.view(float8_e8m0fnu) for MX, or "
+                "scale.view(float8_e4m3fn) for NVFP4; "
+                "or convert them to float32 if they are plain numbers"
+            )
         if self.block is None:
             _core.check_scales(self._scale)
 
@@ -366,6 +379,7 @@ def quantized_tensor(
     *,
     axis: int | None = None,
     block: int | Sequence[int] | None = None,
+    global_scale: object = None,
 ) -> QuantizedTensor:
     """View integer or small-float `data` as a tensor of the values (data - zero_point) * scale.
 
@@ -373,30 +387,35 @@ def quantized_tensor(
     index along it. With an integer `block`, that many elements along `axis` (by default the last)
     share one, and a tuple gives tiles over the last axes. `scale` then has the shape of `data`
     divided by the block's, rounded up. `zero_point` is one number, or one for each scale.
+    `global_scale` is a positive number that divides every block's scale, as in NVFP4.
 
     Any scale may be zero, and a block's may be any number or NaN. Raises ValueError for another
     scale, a zero point that `data` cannot hold or a shape that does not fit, and TypeError for
-    other data. Warns of uint8 block scales with small floats, which are usually e8m0 bytes.
+    other data. Float data also refuses scales that are integer bytes, whose meaning is unknown.
     """
     stored = on_host(_core.as_tensor(data))
     scales, zeros = _kept(scale), _kept(zero_point)
-    t = wrap(stored, scales, zeros, *axis_and_block(axis, block, stored.ndim))
+    if global_scale is not None and block is None:
+        raise TypeError("global_scale divides the scales of blocks, so it needs a block")
+    overall = None if global_scale is None else checked_global_scale(global_scale)
+    t = wrap(stored, scales, zeros, *axis_and_block(axis, block, stored.ndim), None, overall)
     arrays = t._storage
     assert isinstance(arrays, Arrays)
     arrays.check_scales()
     arrays.check_zero_points()
-    if block is not None:
-        warn_of_e8m0_bytes(stored.dtype, scales.dtype, stacklevel=2)
     return t
 
 
-def warn_of_e8m0_bytes(codes: _core.dtype, block_scales: _core.dtype, stacklevel: int) -> None:
-    if block_scales is _core.uint8 and codes.kind == "f":
-        warnings.warn(
-            f"uint8 block scales of {codes} data are taken as the numbers 0 to 255. If they "
-            "are e8m0 bytes, pass scale.view(float8_e8m0fnu); if not, pass them as floats.",
-            stacklevel=stacklevel + 1,
+def checked_global_scale(x: object) -> Tensor:
+    given = dense(x)
+    if given.size != 1 or given.dtype.kind == "c":
+        raise ValueError(
+            f"global_scale must be one real number, not {given.dtype} of shape {given.shape}"
         )
+    single = reshaped(_core.from_literal(given, _core.float32), (1,))
+    if not 0 < single.item() < math.inf:
+        raise ValueError(f"global_scale must be positive and finite in float32, not {given.item()}")
+    return single
 
 
 def _kept(x: object) -> Tensor:

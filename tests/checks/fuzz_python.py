@@ -10,7 +10,7 @@ with atheris.instrument_imports(include=["pyscalar"]):
     import pyscalar as ps
     from pyscalar import _pickle
     from pyscalar._files import loading  # noqa: F401
-    from pyscalar._files.xla import snapshots  # noqa: F401
+    from pyscalar._files.formats.xla import snapshots  # noqa: F401
     from pyscalar._quant.layouts import planar_tensor
     from pyscalar._quant.schemes import SCHEMES
 

@@ -43,7 +43,8 @@ static void check_scale(size_t n, size_t repeat, ps_code_kind kind, ps_formula f
         const ps_dtype *type =
             ANY_OF(PS_ID_E4M3FN, PS_ID_E5M2, PS_ID_E3M2FN, PS_ID_E4M3FNUZ, PS_ID_E2M1FN);
         REQUIRE(!ps_route_init_widening(&route, PS_TYPE(FLOAT32), type, false), "no route");
-        how.table = route.params.table, how.decoding = route.params.decode;
+        how.table = route.params.table;
+        how.decoding = route.params.decode;
     }
     const void *codes = kind == PS_FLOAT32_CODES
                             ? finite_floats(5, n, ~0u)

@@ -2,8 +2,8 @@
  * whole jobs do not depend on the source's layout. Usage: check_quantize ISA */
 #include "harness.h"
 
-#include "quant/quantize.h"
-#include "quant/quantize_blocks.h"
+#include "quant/encode/quantize.h"
+#include "quant/encode/blocks.h"
 
 enum { MAX_VALUES = 1 << 18, MAX_COUNT = 37 };
 
@@ -63,7 +63,10 @@ static void check_kernels(size_t count, size_t repeat, bool is_bf16) {
         REQUIRE_TWINS(4 * n, shift(dst, f, count, repeat, shift));
     static const ps_code_range ranges[] = {{-8, 7, 15}, {0, 255, 255}, {-128, 127, 255}};
     float zeros[MAX_COUNT], large[MAX_COUNT], values[16];
-    for (size_t j = 0; j < count; j++) zeros[j] = (float)random_below(8), large[j] = 256 * f[j];
+    for (size_t j = 0; j < count; j++) {
+        zeros[j] = (float)random_below(8);
+        large[j] = 256 * f[j];
+    }
     for (size_t r = 0; r < PS_COUNT(ranges); r++)
         REQUIRE_TWINS(n,
                       multiply_to_bytes[is_bf16](dst, x, large, zeros, count, repeat, &ranges[r]));
@@ -84,13 +87,14 @@ static void check_kernels(size_t count, size_t repeat, bool is_bf16) {
 }
 
 static ps_tensor vector_at_end(fenced memory, const ps_dtype *type, ptrdiff_t *dims, size_t n) {
-    dims[0] = (ptrdiff_t)n, dims[1] = type->itemsize;
+    dims[0] = (ptrdiff_t)n;
+    dims[1] = type->itemsize;
     return (ps_tensor){
         memory.end - (n << type->log2_size), type, 1, .size = dims[0], dims, dims + 1};
 }
 
 typedef struct {
-    const char *rule; /* or a ggml type */
+    const char *rule; /* or Q5_0 */
     const ps_dtype *dtype, *scale;
     bool packed;
 } recipe;
@@ -105,16 +109,18 @@ static void run_recipe(const recipe *r, const ps_tensor *x, const ptrdiff_t *gro
     const ps_dtype *stored = r->dtype && !r->packed ? r->dtype : PS_TYPE(UINT8);
     const ps_tensor codes = vector_at_end(target, stored, dims[0], bytes[0]);
     if (!r->dtype) {
-        REQUIRE(!ps_quantize_ggml(&codes, x, r->rule), "%s", ps_error_message());
+        bool all_finite;
+        REQUIRE(!ps_quantize_ggml(&codes, x, &ps_ggml_types[PS_GGML_Q5_0], &all_finite), "%s",
+                ps_error_message());
         return;
     }
-    float zero = 0;
+    float zero = 0, largest;
     const ps_tensor scale = vector_at_end(entries, r->scale, dims[1], n_groups);
     const ps_tensor zero_point = {(char *)&zero, PS_TYPE(INT32), .size = 1};
     const ps_quantizing_request request = {
         ps_find_scale_rule(r->rule), group, r->dtype, &codes, r->packed, &scale, &zero_point,
         .cast = *PS_PLAIN_CAST};
-    REQUIRE(!ps_quantize_groups(&request, x), "%s", ps_error_message());
+    REQUIRE(!ps_quantize_groups(&request, x, &largest), "%s", ps_error_message());
 }
 
 /* A source with its axes in a random order gives what its row-major copy does. */
@@ -128,14 +134,18 @@ static void check_job(const recipe *r) {
             shape[a] = lengths[random_below(PS_COUNT(lengths))];
             group[a] = in_rows ? 1 : lengths[random_below(PS_COUNT(lengths))];
         }
-        if (in_rows) group[2] = 32, shape[2] *= r->packed ? 2 : 32;
+        if (in_rows) {
+            group[2] = 32;
+            shape[2] *= r->packed ? 2 : 32;
+        }
         size = shape[0] * shape[1] * shape[2];
     }
     const ps_dtype *type = is_bf16 ? PS_TYPE(BFLOAT16) : PS_TYPE(FLOAT32);
     const int first = (int)random_below(3), turn = 1 + (int)random_below(2);
     for (ptrdiff_t i = 0, step = type->itemsize; i < 3; i++) {
         const int a = (first + (int)i * turn) % 3;
-        strides[a] = step, step *= shape[a];
+        strides[a] = step;
+        step *= shape[a];
     }
     const ps_tensor x = {random_values(source, (size_t)size, is_bf16, random_below(2)),
                          type,
@@ -149,7 +159,8 @@ static void check_job(const recipe *r) {
     run_recipe(r, &plain, group, bytes);
     memcpy(wanted, target.end - bytes[0], bytes[0]);
     memcpy(wanted_scales, entries.end - bytes[1], bytes[1]);
-    memset(target.end - bytes[0], 0xa5, bytes[0]), memset(entries.end - bytes[1], 0xa5, bytes[1]);
+    memset(target.end - bytes[0], 0xa5, bytes[0]);
+    memset(entries.end - bytes[1], 0xa5, bytes[1]);
     run_recipe(r, &x, group, bytes);
     REQUIRE(!memcmp(wanted, target.end - bytes[0], bytes[0]) &&
                 !memcmp(wanted_scales, entries.end - bytes[1], bytes[1]),
@@ -160,7 +171,8 @@ static void check_job(const recipe *r) {
 int main(int argc, char **argv) {
     REQUIRE(argc == 2 && use_isa(argv[1]), "give an instruction set that this build can run");
     source = new_fenced(4 * MAX_VALUES);
-    entries = new_fenced(4 * MAX_VALUES), target = new_fenced(4 * MAX_VALUES);
+    entries = new_fenced(4 * MAX_VALUES);
+    target = new_fenced(4 * MAX_VALUES);
     static const size_t repeats[] = {1, 2, 7, 8, 16, 24, 32, 33, 64, 96, 128, 256, 300};
     const ps_float_state saved = ps_float_enter();
     for (size_t count = 0; count <= MAX_COUNT; count++)

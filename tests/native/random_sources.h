@@ -1,10 +1,10 @@
-/* Makes a source from a string of choices, decodes a part of it, and compares that with values that
- * are worked out one at a time. Every array gets memory of just its size. */
+/* Makes a decoder from a string of choices, decodes a part of it, and compares that with values
+ * that are worked out one at a time. Every array gets memory of just its size. */
 #include "harness.h"
 
 #include "layout/pack.h"
-#include "quant/ggml.h"
-#include "quant/planar.h"
+#include "quant/decode/ggml.h"
+#include "quant/decode/planar.h"
 
 #include <math.h>
 
@@ -32,9 +32,11 @@ static ps_tensor *new_array(const ps_dtype *type, int ndim, const ptrdiff_t *sha
     for (int i = 0; i < ndim; i++) {
         const int axis = (innermost - i + ndim) % ndim;
         const bool reversed = !row_major && shape[axis] && choose(16) == 1;
-        a->shape[axis] = shape[axis], a->strides[axis] = reversed ? -span : span;
+        a->shape[axis] = shape[axis];
+        a->strides[axis] = reversed ? -span : span;
         first += reversed ? span * (shape[axis] - 1) : 0;
-        span *= PS_MAX(shape[axis], 1), a->view.size *= shape[axis];
+        span *= PS_MAX(shape[axis], 1);
+        a->view.size *= shape[axis];
     }
     const size_t n_bytes = (size_t)a->view.size * (size_t)type->itemsize;
     char *memory = allocate(n_arrays++, n_bytes);
@@ -123,14 +125,15 @@ static float planar_value(const ps_planar *p, uint64_t index) {
         const uint64_t group = ps_load_bits(p->groups->data + 4 * at[rank - 1], 2);
         entry[rank - 1] = PS_MIN((ptrdiff_t)group, p->scales.stored->shape[rank - 1] - 1);
     }
-    const float x = number_at(&p->codes, at), t = p->formula ? number_at(&p->offsets, entry) : 0;
+    const float x = number_at(&p->codes, at),
+                t = ps_has_offsets(p->formula) ? number_at(&p->offsets, entry) : 0;
     float s = number_at(&p->scales, entry);
     if (p->outer_scales.stored) {
         if (rank) entry[rank - 1] /= p->outer_block;
         const float outer = number_at(&p->outer_scales, entry);
         s = p->outer_divides ? s / outer : s * outer + p->outer_bias;
     }
-    return (float[]){x * s, (x - t) * s, x * s + t, x * s * t}[p->formula];
+    return (float[]){x * s, x / s, (x - t) * s, x * s + t, x * s * t}[p->formula];
 }
 
 static const ps_tensor *new_table(int bits) {
@@ -141,7 +144,8 @@ static const ps_tensor *new_table(int bits) {
 
 static void choose_planes(ps_planar *p, ptrdiff_t size, ptrdiff_t *block) {
     const bool plain = choose(3) == 1;
-    p->flat = !plain && choose(8) == 1, p->block = block;
+    p->flat = !plain && choose(8) == 1;
+    p->block = block;
     const int rank = p->flat ? 1 : p->ndim;
     const ptrdiff_t *lengths = p->flat ? &size : p->shape;
     ptrdiff_t entries[MOST_AXES] = {0};
@@ -157,20 +161,26 @@ static void choose_planes(ps_planar *p, ptrdiff_t size, ptrdiff_t *block) {
         entries[rank - 1] = choose(2) ? choose(40) : 200 + choose(100);
         p->groups = new_array(PS_TYPE(INT32), 1, &lengths[rank - 1], true);
         for (ptrdiff_t i = 0; i < p->groups->size; i++)
-            if (i % 50) memset(p->groups->data + 4 * i + 1, 0, 3), p->groups->data[4 * i] &= 63;
+            if (i % 50) {
+                memset(p->groups->data + 4 * i + 1, 0, 3);
+                p->groups->data[4 * i] &= 63;
+            }
     }
     p->scales = new_plane(rank, entries, false,
                           ANY_OF(PS_ID_FLOAT32, PS_ID_FLOAT16, PS_ID_BFLOAT16, PS_ID_FLOAT64,
                                  PS_ID_E8M0FNU, PS_ID_UINT8));
     if (p->scales.stored->dtype == PS_TYPE(UINT8) && choose(2)) p->scales.table = new_table(8);
-    p->formula = (ps_formula)choose(4), p->precision = (ps_precision)choose(4);
-    if (p->formula)
+    p->formula = (ps_formula)choose(5);
+    p->precision = (ps_precision)choose(4);
+    if (ps_has_offsets(p->formula))
         p->offsets =
             new_plane(rank, entries, !plain && choose(2), ANY_OF(PS_ID_INT8, PS_ID_FLOAT32));
     if (p->codes.stored->dtype->kind == 'f' && p->formula == PS_MINUS_ZERO)
         p->precision = PS_SINGLE_PARTS; /* the difference may round */
     if (plain || choose(4) != 1) return;
-    p->outer_block = 1 + choose(20), p->outer_divides = choose(2), p->outer_bias = (float)choose(2);
+    p->outer_block = 1 + choose(20);
+    p->outer_divides = choose(2);
+    p->outer_bias = (float)choose(2);
     if (rank) entries[rank - 1] = (entries[rank - 1] + p->outer_block - 1) / p->outer_block;
     p->outer_scales = new_plane(rank, entries, false, PS_TYPE(FLOAT16));
 }
@@ -192,13 +202,7 @@ static float ggml_value(const ps_ggml_type *type, const ps_tensor *blocks, const
     return value;
 }
 
-static bool is_nan(const ps_dtype *type, const char *element) {
-    float x;
-    ps_cast_element(PS_TYPE(FLOAT32), &x, type, element, PS_PLAIN_CAST, 0);
-    return isnan(x);
-}
-
-/* Returns whether the choices made a source. */
+/* Returns whether the choices made a decoder. */
 static bool check_one_source(void) {
     n_arrays = 0;
     const ps_ggml_type *type = choose(4) == 1 ? &ps_ggml_types[choose(PS_N_GGML_TYPES)] : NULL;
@@ -214,23 +218,27 @@ static bool check_one_source(void) {
     }
 
     ps_planar planar = {.ndim = ndim, .shape = shape};
-    const ps_tensor *blocks = NULL, *grid = NULL;
-    ps_source *source;
+    const ps_tensor *blocks = NULL, *grid = NULL, *factors = NULL;
+    ps_decoder *decoder;
     if (type) {
         ptrdiff_t n_bytes = size / (ptrdiff_t)type->n_values * (ptrdiff_t)type->n_bytes;
         n_bytes -= n_bytes && choose(64) == 1;
         blocks = new_array(PS_TYPE(UINT8), 1, &n_bytes, true);
         grid = new_array(PS_TYPE(INT8), 1, &(ptrdiff_t){(ptrdiff_t)type->grid_bytes}, true);
-        if (ps_ggml_source(type, ndim, shape, blocks, grid, &source)) return false;
+        if (choose(4) == 1)
+            factors = new_array(PS_TYPE(FLOAT32), 1, choose(2) ? shape : &(ptrdiff_t){1}, true);
+        if (ps_ggml_decoder(type, ndim, shape, blocks, grid, factors, &decoder)) return false;
     } else {
         choose_planes(&planar, size, block);
-        if (ps_planar_source(&planar, &source)) return false;
+        if (ps_planar_decoder(&planar, &decoder)) return false;
     }
 
     ptrdiff_t start[MOST_AXES], step[MOST_AXES], part[MOST_AXES] = {0};
     const bool sliced = choose(2);
     for (int a = 0; a < ndim; a++) {
-        start[a] = 0, step[a] = 1, part[a] = shape[a];
+        start[a] = 0;
+        step[a] = 1;
+        part[a] = shape[a];
         if (!sliced || !shape[a] || choose(3) == 1) continue;
         start[a] = choose(256) * shape[a] / 256;
         step[a] = (ptrdiff_t[]){1, 1, -1, 2, -3, 70}[choose(6)];
@@ -242,21 +250,25 @@ static bool check_one_source(void) {
     const ps_cast cast = {choose(4) == 1 ? PS_STOCHASTIC : PS_NATURAL_ROUNDING,
                           (ps_overflow)choose(3), 5};
     const ps_status status =
-        ps_convert_source(dst, source, sliced ? &(ps_slices){start, step} : NULL, &cast);
-    ps_free(source);
+        ps_dequantize(dst, decoder, sliced ? &(ps_slices){start, step} : NULL, &cast);
+    ps_free(decoder);
 
     bool all_fit = true;
     for (uint64_t i = 0; i < (uint64_t)dst->size; i++) {
         ptrdiff_t at[MOST_AXES], index = 0;
         ps_unravel(part, ndim, i, at);
         for (int a = 0; a < ndim; a++) index = index * shape[a] + start[a] + at[a] * step[a];
-        const float value = type ? ggml_value(type, blocks, grid, (uint64_t)index)
-                                 : planar_value(&planar, (uint64_t)index);
+        float value = type ? ggml_value(type, blocks, grid, (uint64_t)index)
+                           : planar_value(&planar, (uint64_t)index);
+        if (factors)
+            value *= number_at(&(ps_plane){.stored = factors},
+                               &(ptrdiff_t){index / (size / factors->size)});
+        if (isnan(value)) value = NAN;
         char wanted[16];
         const char *got = ps_element_at(dst, i);
         all_fit &= !ps_cast_element(dst->dtype, wanted, PS_TYPE(FLOAT32), &value, &cast, i) ||
                    cast.overflow != PS_RAISE;
-        if (!status && !(is_nan(dst->dtype, wanted) && is_nan(dst->dtype, got)))
+        if (!status)
             require_reference(dst->dtype, got, PS_TYPE(FLOAT32), (const char *)&value, 1, &cast, i);
     }
     REQUIRE(all_fit == !status, "%s", ps_error_message());

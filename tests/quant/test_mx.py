@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import MODES, assert_same, assert_same_values, need, oracle, random_array
+from support.weights import despite_overflow
 
 import pyscalar as ps
 
@@ -89,7 +90,9 @@ def exact_block(values, name, rule, mode):
 )
 def test_equal_to_exact_arithmetic(name, source, rule, mode, shape, block, seed):
     x, axis = random_array(source, shape, seed), seed % len(shape)
-    q = ps.quantize_mx(x, name, axis=axis, block=block, scale_rule=rule, rounding=mode)
+    q = despite_overflow(
+        ps.quantize_mx, x, name, axis=axis, block=block, scale_rule=rule, rounding=mode
+    )
     assert (q.dtype, q.scale.dtype, q.axis, q.block) == (name, "float8_e8m0fnu", axis, block)
     lines = (
         np.moveaxis(np.asarray(t), axis, -1).reshape(x.size // shape[axis], -1)
@@ -109,7 +112,7 @@ def test_equal_to_exact_arithmetic(name, source, rule, mode, shape, block, seed)
 def test_int8_at_the_ends_of_the_range(rule, source):
     steps = [1, 1.5, 1.984375, 1.9921875]
     x = np.outer(2.0 ** np.r_[-133:-118, 125:128], steps).astype(source).ravel()
-    q = ps.quantize_mx(x, "int8", block=1, scale_rule=rule)
+    q = despite_overflow(ps.quantize_mx, x, "int8", block=1, scale_rule=rule)
     expected = [exact_block([v], "int8", rule, "nearest_even") for v in oracle.reals(x)]
     assert list(zip(q.scale.tolist(), q.data.numpy()[:, None].tolist(), strict=True)) == expected
 

@@ -39,7 +39,7 @@ def assert_follows_the_formula(x, name, symmetric=True, divide=False, **groups):
     info, group, values = ps.dtype(name), lengths(x.shape, **groups), x.astype(np.float32)
     high = per_group(np.maximum, values, group).clip(min=0)
     low = per_group(np.minimum, values, group).clip(max=0)
-    if symmetric:
+    if symmetric and info.kind != "u":
         scale, zero = np.maximum(high, -low) / np.float32(info.max), np.zeros_like(high)
     else:
         scale = (high - low) / np.float32(info.max - info.min)
@@ -53,7 +53,7 @@ def assert_follows_the_formula(x, name, symmetric=True, divide=False, **groups):
     q = ps.quantize(x, name, symmetric=symmetric, divide=divide, **groups)
     assert_same(q.scale.numpy().ravel(), scale.ravel())
     assert_same(q.data, codes)
-    if not symmetric:
+    if not symmetric or info.kind == "u":
         assert_same(q.zero_point.numpy().ravel(), zero.astype(name).ravel())
     assert_same(ps.quantize(x, name, q.scale, q.zero_point, divide=divide, **groups).data, codes)
 
@@ -217,7 +217,20 @@ def test_wide_codes_and_other_sources():
     assert ps.quantize([True, False], "uint4").data.tolist() == [15, 0]
     assert ps.quantize(3.0, "int2").item() == 3
     assert ps.quantize(ps.quantize([1.0, -7], "int4"), "int8", 0.5).data.tolist() == [2, -14]
-    assert ps.quantize([-2, 4], "uint4", zero_point=8, block=1).data.tolist() == [0, 15]
+    assert ps.quantize([-2, 4], "uint4", zero_point=8, block=1).data.tolist() == [1, 15]
+
+
+def test_automatic_scales_clip_nothing():
+    x = np.float32([[-1, 0, 1], [-3, 0, 0.5]])
+    for name, options in [
+        ("uint8", {}),
+        ("uint8", {"axis": 0}),
+        ("uint8", {"zero_point": 128}),
+        ("int8", {"zero_point": [100, -100], "axis": 0}),
+    ]:
+        np.testing.assert_allclose(ps.quantize(x, name, **options).dequantize(), x, atol=0.06)
+    with pytest.raises(ValueError, match="no room on one side"):
+        ps.quantize(x, "uint8", zero_point=255)
 
 
 @pytest.mark.parametrize("groups", [{}, {"axis": 0}, {"axis": 1}, {"block": 2}, {"block": (2, 2)}])

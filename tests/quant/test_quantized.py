@@ -179,12 +179,20 @@ def test_any_scale_may_be_zero():
 @pytest.mark.filterwarnings("error")
 def test_uint8_block_scales_of_small_floats_are_ambiguous(block):
     data, scale = np.array([[1, 6]], "float4_e2m1fn"), np.uint8([[128]])
-    with pytest.warns(UserWarning, match="e8m0") as caught:
-        assert ps.quantized_tensor(data, scale, block=block).tolist() == [[128, 768]]
-    assert caught[0].filename == __file__
+    for make in (ps.quantized_tensor, lambda x, s, block: ps.quantize(x, x.dtype, s, block=block)):
+        with pytest.raises(TypeError, match=r"scale.view\(float8_e8m0fnu\)"):
+            make(data, scale, block=block)
     assert ps.item(ps.quantized_tensor(data, scale.view("float8_e8m0fnu"), block=block), 1) == 12
     assert ps.item(ps.quantized_tensor(data, scale.astype(float), block=block), 1) == 768
     assert ps.item(ps.quantized_tensor(data.astype(np.int8), scale, block=block), 1) == 768
+
+
+def test_nvfp4_from_its_parts():
+    q = ps.quantize(np.random.default_rng(0).standard_normal((5, 48)), "nvfp4")
+    again = ps.quantized_tensor(q.data, q.scale, block=16, global_scale=q.global_scale)
+    assert (again.scheme, again.nbytes, again.tolist()) == ("nvfp4", q.nbytes, q.tolist())
+    with pytest.raises(TypeError, match="needs a block"):
+        ps.quantized_tensor(q.data, 1.0, global_scale=2)
 
 
 def test_nbytes_counts_packed_codes_and_the_parts_that_matter():

@@ -36,7 +36,7 @@ PLANAR = [
     ("bnb8",),
     *(("mlx", bits) for bits in (2, 3, 5, 6, 8)),
 ]
-NOT_IN_GGUF_PY = {"Q8_1", "Q8_K", "Q1_0"}
+NOT_IN_GGUF_PY = {"Q8_1", "Q8_K", "Q1_0", "Q2_0"}
 GGML = [("ggml", name) for name in GGML_TYPES if name not in NOT_IN_GGUF_PY]
 ONE_OF_EACH_SHAPE = [("gptq",), ("mxfp4", "gpt_oss"), ("bnb4", True), ("fp8",), ("ggml", "Q4_K")]
 
@@ -51,7 +51,7 @@ def weight(case, shape):
     return getattr(Weights(shape), case[0])(*case[1:])
 
 
-@each_of(PLANAR + GGML)
+@each_of([*PLANAR, *GGML, ("inverse_fp8",), ("inverse_fp8", (3, 5))])
 @pytest.mark.parametrize("shape", [(32, 4352), (2, 160, 256)])
 def test_values(case, shape):
     t, values = weight(case, shape)
@@ -76,11 +76,25 @@ def test_the_ggml_types_that_gguf_cannot_decode():
     bits = np.unpackbits(codes[:, :16].view("u1"), -1, bitorder="little").astype(F32)
     for name, fields, numbers in [
         ("Q1_0", [d, codes[:, :16]], 2 * bits - 1),
+        ("Q2_0", [d, codes[:, :16]], bits[:, ::2] + 2 * bits[:, 1::2] - 1),
         ("Q8_1", [d, -d, codes[:, :32]], codes[:, :32]),
         ("Q8_K", [d.astype(F32), codes, codes[:, :32]], codes),
     ]:
         t = ggml_tensor(name, np.hstack([x.view("u1") for x in fields]), numbers.shape)
         assert_same(t.dequantize(), d.astype(F32) * numbers)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 192), (2, 9, 1024)])
+@pytest.mark.parametrize("each", [False, True])
+def test_ggml_blocks_under_a_second_scale(shape, each):
+    plain, values = weight(("ggml", "NVFP4"), shape)
+    factors = F32([0.3, 7, -1.1])[: shape[0] if each else 1]
+    t = pickle.loads(pickle.dumps(ggml_tensor("NVFP4", plain.data, shape, factors)))
+    assert t.nbytes == plain.nbytes + factors.nbytes
+    assert_same_values(t.dequantize(), values * factors[:, None, None])
+    assert_same_values(t[::-1, 1:, 7:], (values * factors[:, None, None])[::-1, 1:, 7:])
+    with pytest.raises(ValueError, match="do not fit"):
+        ggml_tensor("NVFP4", plain.data, shape, F32([1] * 4))
 
 
 def test_every_float16_scale_of_a_ggml_block():

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from support import MODES, assert_same, assert_same_values, need, plain_build, run_python
+from support.weights import despite_overflow
 
 import pyscalar as ps
+from pyscalar._quant.encoding import shared_global_scale
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the owners' own, on import and on overflow
 
@@ -49,7 +51,7 @@ def assert_as_compressed_tensors(x, scheme):
     need("compressed_tensors")
     theirs, ours = (
         need("support.recipe_owners").by_compressed_tensors(x.torch(), scheme),
-        ps.quantize(x, scheme),
+        despite_overflow(ps.quantize, x, scheme),
     )
     assert (ours.scheme, ours.shape) == (scheme, x.shape)
     assert_same(ours.scale.numpy().ravel(), ps.as_tensor(theirs["weight_scale"]).numpy().ravel())
@@ -99,7 +101,10 @@ def test_nvfp4_of_every_bfloat16_quotient_equals_compressed_tensors(largest):
 def test_nvfp4_by_tables_equals_nvfp4_by_division():
     """Only large bfloat16 tensors that are read along their groups use the tables."""
     for x in weights("bfloat16"):
-        rows, columns = ps.quantize(x, "nvfp4"), ps.quantize(np.asfortranarray(x), "nvfp4")
+        rows, columns = (
+            despite_overflow(ps.quantize, x, "nvfp4"),
+            despite_overflow(ps.quantize, np.asfortranarray(x), "nvfp4"),
+        )
         assert stored(rows.data) == stored(columns.data)
         assert stored(rows.scale) == stored(columns.scale)
 
@@ -108,7 +113,10 @@ def test_nvfp4_by_tables_equals_nvfp4_by_division():
 def test_nvfp4_of_infinities_and_nans_does_not_depend_on_the_layout(special):
     x = np.random.default_rng(0).standard_normal((256, 128)).astype("bfloat16")
     x[::3, ::37] = special
-    rows, columns = ps.quantize(x, "nvfp4"), ps.quantize(np.asfortranarray(x), "nvfp4")
+    rows, columns = (
+        despite_overflow(ps.quantize, x, "nvfp4"),
+        despite_overflow(ps.quantize, np.asfortranarray(x), "nvfp4"),
+    )
     assert (stored(rows.data), stored(rows.scale)) == (stored(columns.data), stored(columns.scale))
 
 
@@ -119,7 +127,7 @@ def test_equal_to_bitsandbytes(source, shape):
     for x in weights(source, shape):
         (codes, state), ours = (
             need("support.recipe_owners").by_bitsandbytes(x.torch()),
-            ps.quantize(x, "nf4"),
+            despite_overflow(ps.quantize, x, "nf4"),
         )
         assert stored(ours.scale) == stored(state.absmax)
         nibbles = np.stack([codes.numpy() >> 4, codes.numpy() & 15], -1).ravel()[: x.size]
@@ -138,7 +146,7 @@ def test_equal_to_gguf(scheme, source):
     for x in (*weights(source), ps.from_literal(special, source)):
         theirs, ours = (
             need("support.recipe_owners").by_gguf(x.torch(), scheme),
-            ps.quantize(x, scheme),
+            despite_overflow(ps.quantize, x, scheme),
         )
         assert (ours.scheme, ours.nbytes) == (scheme, theirs.size)
         values = gguf.dequantize(theirs, gguf.GGMLQuantizationType[scheme])
@@ -153,7 +161,10 @@ def test_equal_to_gguf(scheme, source):
 @pytest.mark.parametrize("scheme", MX)
 def test_mx_recipes_follow_the_specification(scheme):
     for x in weights("bfloat16", (6, 70)):
-        ours, plain = ps.quantize(x, scheme), ps.quantize_mx(x, MX[scheme])
+        ours, plain = (
+            despite_overflow(ps.quantize, x, scheme),
+            despite_overflow(ps.quantize_mx, x, MX[scheme]),
+        )
         assert ours.scheme == plain.scheme == scheme
         assert_same(ours.data, plain.data)
         assert_same(ours.scale, plain.scale)
@@ -232,6 +243,60 @@ def test_a_nan_spoils_its_group_as_it_does_for_the_owner():
         values = ps.quantize(x, scheme).dequantize().numpy()
         assert_same_values(values[0], np.full(128, np.nan))
         np.testing.assert_allclose(values[1], 1, rtol=0.07)
+
+
+@pytest.mark.parametrize("scheme", [*ps.schemes, "int8", "uint4"])
+@pytest.mark.parametrize("source", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("beside", [1, np.nan, -np.inf])
+def test_a_finite_value_stays_finite_or_is_refused(scheme, source, beside):
+    refused = []
+    for value in (6e4, -7e4, 1e6, -1e7, 1e30, 2e38, ps.dtype(source).min, ps.dtype(source).max):
+        x = np.ones((130, 256), source)
+        x[129, 200], x[0, 0] = value, beside
+        try:
+            values = ps.quantize(x, scheme).dequantize().numpy()
+        except OverflowError as error:
+            assert "at index (129, 200)" in str(error)
+            refused.append(value)
+        else:
+            spoiled = beside != 1 and scheme in ("fp8", "nvfp4")  # their scale is the tensor's
+            assert spoiled or values[129, 200] == pytest.approx(value, rel=0.3)
+    assert 6e4 not in refused and (scheme in GGML or not {1e30, 2e38} & {*refused})
+    assert (scheme != "Q4_0" or 1e6 in refused) and (source != "float64" or len(refused) >= 2)
+
+
+@pytest.mark.parametrize("scheme", ps.schemes)
+@pytest.mark.parametrize("special", [-np.nan, np.nan, -np.inf])
+def test_every_decoded_nan_has_the_same_bits(scheme, special):
+    x = np.ones((3, 160), np.float32)
+    x[:, ::3] = special
+    q = ps.quantize(x, scheme)
+    for values in (q.dequantize(), q.T.dequantize(), q[:, 3:6], q.dequantize("bfloat16")):
+        nans = values.numpy()[np.isnan(values.numpy())]
+        assert nans.tobytes() == np.full(nans.size, np.nan, nans.dtype).tobytes()
+        assert nans.size or not np.isnan(special)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_nvfp4_under_a_shared_global_scale_equals_that_of_the_fused_weight(source):
+    rng = np.random.default_rng(0)
+    parts = [(rng.standard_normal((256, 128)) * size).astype(source) for size in (0.01, 3, 0, 0.5)]
+    fused, shared = ps.quantize(np.vstack(parts), "nvfp4"), shared_global_scale(parts)
+    each = [ps.quantize(part, "nvfp4", global_scale=shared) for part in parts]
+    assert {q.global_scale.item() for q in each} == {fused.global_scale.item()}
+    assert_same(np.vstack([q.scale for q in each]), fused.scale)
+    assert_same(np.vstack([q.data for q in each]), fused.data)
+
+
+def test_a_given_global_scale_clamps_and_is_checked():
+    x = np.full((256, 128), 100, "bfloat16")
+    assert np.all(ps.quantize(x, "nvfp4", global_scale=2688 / 8).dequantize().numpy() == 8)
+    for bad in (0, -1.0, np.nan, 1e300, [1, 2], 1j):
+        with pytest.raises(ValueError, match="global_scale must be"):
+            ps.quantize(x, "nvfp4", global_scale=bad)
+    for other in ("mxint8", "Q4_0", "int8"):
+        with pytest.raises(TypeError, match="takes no global_scale"):
+            ps.quantize(x, other, global_scale=1)
 
 
 @plain_build

@@ -1,7 +1,10 @@
 """Random weights in each stored layout, with the float32 values that NumPy gives them."""
 
+from unittest import mock
+
 import numpy as np
 
+from pyscalar._quant import encoding
 from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
 from pyscalar._quant.layouts import planar_tensor
 from pyscalar._quant.schemes import SCHEMES
@@ -31,6 +34,19 @@ def spread(entries, shape, block):
     for axis, length in enumerate(block, -len(block)):
         entries = entries.take(np.arange(shape[axis]) // length, axis)
     return entries.astype(F32)
+
+
+def despite_overflow(quantize, x, *args, **options):
+    """The codes and scales that `quantize` finds, even where it rightly refuses to return them."""
+    try:
+        return quantize(x, *args, **options)
+    except OverflowError:
+        with mock.patch.object(encoding, "_without_overflow", lambda encode, t: encode(t)[0]):
+            q = quantize(x, *args, **options)
+    values = np.asarray(x).astype(float)
+    too_large = (abs(values) > np.finfo(F32).max) | ~np.isfinite(q.dequantize())
+    assert (too_large & np.isfinite(values)).any()
+    return q
 
 
 class Weights:
@@ -63,6 +79,11 @@ class Weights:
         codes, scale = self.fields(8).view("float8_e4m3fn"), self.scales(F32, *block)
         values = codes.astype(F32) * spread(scale, self.shape, block)
         return self.tensor("plain", "fp8_block", codes, scale, block=block), values
+
+    def inverse_fp8(self, block=(16, 128)):
+        codes, scale = self.fields(8).view("float8_e4m3fn"), self.scales(F32, *block)
+        values = codes.astype(F32) / spread(scale, self.shape, block)
+        return self.tensor("plain", "fp8_block_inverse", codes, scale, block=block), values
 
     def channels(self, dtype="int8"):
         codes, scale = self.fields(8).view(dtype), self.scales("bfloat16", self.shape[-1])

@@ -25,22 +25,28 @@ PS_INLINE void numbers_of_codes(f32 *restrict x, const u8 *restrict codes, size_
         for (size_t i = 0; i < n; i++) x[i] = table[codes[i]];
 }
 
+PS_INLINE void unify_nans(f32 *x, size_t n) {
+    for (size_t i = 0; i < n; i++) x[i] = x[i] == x[i] ? x[i] : NAN;
+}
+
 static void scale_codes_to_f32(f32 *restrict x, const u8 *restrict codes, const float *s,
                                const float *t, size_t n, size_t repeat,
                                const ps_dequantizing *how) {
     numbers_of_codes(x, codes, n, how);
     switch (how->formula) {
     case PS_TIMES_SCALE: FOR_EACH_CODE(x[i] = x[i] * s[j]); break;
+    case PS_OVER_SCALE: FOR_EACH_CODE(x[i] = x[i] / s[j]); break;
     case PS_MINUS_ZERO: FOR_EACH_CODE(x[i] = (x[i] - t[j]) * s[j]); break;
     case PS_PLUS_BIAS: FOR_EACH_CODE(x[i] = x[i] * s[j] + t[j]); break;
     case PS_TIMES_FACTOR: FOR_EACH_CODE(x[i] = x[i] * s[j] * t[j]); break;
     }
+    unify_nans(x, n);
 }
 
-/* A NaN that arithmetic made is quiet already. */
+/* The one NaN has no low bits to round up. */
 PS_INLINE uint16_t nearest_bfloat16(float x) {
     const uint32_t bits = f32_bits(x);
-    return (uint16_t)((x == x ? bits + 0x7fff + (bits >> 16 & 1) : bits) >> 16);
+    return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 static void scale_codes(void *restrict dst, ps_writing writing, const void *restrict codes,
@@ -77,7 +83,7 @@ static void scale_codes_by_group(void *restrict dst, ps_writing writing, const v
             PS_ASSERT(groups[done + i] < n_groups);
             s[i] = scales[groups[done + i]];
         }
-        if (how->formula != PS_TIMES_SCALE)
+        if (ps_has_offsets(how->formula))
             for (size_t i = 0; i < count; i++) t[i] = offsets[groups[done + i]];
         scale_codes((char *)dst + done * ps_written_size(writing), writing,
                     (const u8 *)codes + done * ps_code_size(how->kind), s, t, count, 1, how);
@@ -106,6 +112,7 @@ PS_INLINE double product_to_odd(double a, double b) {
             FOR_EACH_CODE(out[i] = ((float)x[i] - (float)z[j]) * (float)s[j]);                     \
         else                                                                                       \
             FOR_EACH_CODE(out[i] = (float)(((float)x[i] - (float)z[j]) * s[j]));                   \
+        unify_nans(out, n);                                                                        \
     }
 DEFINE_SCALE_WIDE(f32)
 DEFINE_SCALE_WIDE(f64)
@@ -140,10 +147,13 @@ static void need_no_fence(void) {}
 
 static void install_decode(ps_kernels *table) {
     ps_decode_kernels *slots = &table->decode;
-    slots->scale = scale_codes, slots->fence = need_no_fence;
+    slots->scale = scale_codes;
+    slots->fence = need_no_fence;
     slots->scale_by_group = scale_codes_by_group;
-    slots->scale_wide[0] = scale_wide_f32, slots->scale_wide[1] = scale_wide_f64;
+    slots->scale_wide[0] = scale_wide_f32;
+    slots->scale_wide[1] = scale_wide_f64;
     slots->split_high_first = split_high_first;
-    slots->field_of_bytes = field_of_bytes, slots->field_of_words = field_of_words;
+    slots->field_of_bytes = field_of_bytes;
+    slots->field_of_words = field_of_words;
     install_ggml(slots);
 }

@@ -58,7 +58,8 @@ static void pack_4(uint8_t *restrict dst, const uint8_t *restrict src, size_t n,
 
 static void unpack_4(uint8_t *restrict dst, const uint8_t *restrict src, size_t n, int bits) {
     PS_UNROLL_VECTORIZED for (size_t i = 0; i < n / 2; i++) {
-        dst[2 * i] = src[i] & 15, dst[2 * i + 1] = src[i] >> 4;
+        dst[2 * i] = src[i] & 15;
+        dst[2 * i + 1] = src[i] >> 4;
     }
     unpack_any(dst + n / 2 * 2, src + n / 2, n % 2, bits);
 }
@@ -106,10 +107,14 @@ static bool all_pass_u64(const void *src, size_t n, const ps_field_test *test) {
 
 static void install_packing(ps_kernels *table) {
     ps_packing_kernels *slots = &table->packing;
-    for (int bits = 1; bits < 8; bits++)
-        slots->pack[bits] = pack_any, slots->unpack[bits] = unpack_any;
-    slots->pack[2] = pack_2, slots->unpack[2] = unpack_2;
-    slots->pack[4] = pack_4, slots->unpack[4] = unpack_4;
+    for (int bits = 1; bits < 8; bits++) {
+        slots->pack[bits] = pack_any;
+        slots->unpack[bits] = unpack_any;
+    }
+    slots->pack[2] = pack_2;
+    slots->unpack[2] = unpack_2;
+    slots->pack[4] = pack_4;
+    slots->unpack[4] = unpack_4;
     slots->all_pass[0] = all_pass_u8;
     slots->all_pass[1] = all_pass_u16;
     slots->all_pass[2] = all_pass_u32;

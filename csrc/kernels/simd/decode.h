@@ -22,8 +22,10 @@ PS_INLINE sliced_table slice_table(const float *table) {
 PS_INLINE void join_slices(vec x[4], const vec bytes[4]) {
     const vec low[2] = {zip_low(bytes[0], bytes[1], 1), zip_high(bytes[0], bytes[1], 1)};
     const vec high[2] = {zip_low(bytes[2], bytes[3], 1), zip_high(bytes[2], bytes[3], 1)};
-    x[0] = zip_low(low[0], high[0], 2), x[1] = zip_high(low[0], high[0], 2);
-    x[2] = zip_low(low[1], high[1], 2), x[3] = zip_high(low[1], high[1], 2);
+    x[0] = zip_low(low[0], high[0], 2);
+    x[1] = zip_high(low[0], high[0], 2);
+    x[2] = zip_low(low[1], high[1], 2);
+    x[3] = zip_high(low[1], high[1], 2);
 }
 
 /* The kinds of code, told apart further by what makes a faster loop. */
@@ -36,7 +38,8 @@ typedef enum {
     READ_SMALLER_FLOAT,
 } code_reading;
 
-PS_INLINE void load_numbers(vec x[4], code_reading reading, const char *codes,
+/* Returns whether any of them is an infinity or a NaN. */
+PS_INLINE bool load_numbers(vec x[4], code_reading reading, const char *codes,
                             const sliced_table *sliced, const ps_decoding *decoding,
                             const float *table) {
     if (reading == READ_SIGNED || reading == READ_UNSIGNED) {
@@ -55,9 +58,11 @@ PS_INLINE void load_numbers(vec x[4], code_reading reading, const char *codes,
         float numbers[GROUP];
         for (int i = 0; i < GROUP; i++) numbers[i] = table[(uint8_t)codes[i]];
         EACH(k) x[k] = vec_load(numbers + k * LANES);
+        return true;
     } else {
         EACH(k) x[k] = load_byte(codes + k * LANES, decoding, reading == READ_FLOAT8);
     }
+    return false;
 }
 
 /* One call's arguments. Element i takes entry i >> log2_repeat. */
@@ -82,10 +87,14 @@ PS_INLINE decoded_store store_for(const char *dst, ps_writing writing) {
     return (uintptr_t)dst % VECTOR_BYTES ? STREAMED_PIECES : STREAMED_VECTORS;
 }
 
+/* No value is a NaN but the positive one. */
 PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store store) {
-    static const uint32_t no_noise[GROUP];
     const int n_vectors = to_bfloat16 ? 2 : 4;
-    if (to_bfloat16) store_bf16((char *)x, x, NULL, NEAREST, no_noise);
+    if (to_bfloat16) {
+        vec rounded[4];
+        EACH(k) rounded[k] = x[k] + 0x7fff + (x[k] >> 16 & 1);
+        store_high_halves((char *)x, rounded);
+    }
     if (store == STREAMED_VECTORS)
         for (int k = 0; k < n_vectors; k++) vec_stream(dst + k * VECTOR_BYTES, x[k]);
     else if (store == STREAMED_PIECES)
@@ -94,7 +103,8 @@ PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store
         for (int k = 0; k < n_vectors; k++) vec_store(dst + k * VECTOR_BYTES, x[k]);
 }
 
-/* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. */
+/* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. Shared
+ * entries must give no NaN, since looking for one in every vector costs a tenth. */
 PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading, ps_formula formula,
                                  int span, bool to_bfloat16) {
     const scaling_call c = *call;
@@ -105,18 +115,20 @@ PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading,
     if (reading == READ_TABLE || reading == READ_BFLOAT16_TABLE) sliced = slice_table(table);
     for (size_t i = 0; i < c.n; i += GROUP) {
         vec x[4];
-        load_numbers(x, reading, c.codes + i, &sliced, &decoding, table);
+        const bool has_specials = load_numbers(x, reading, c.codes + i, &sliced, &decoding, table);
         EACH(k) {
             const size_t at = span == 4 ? i : i + (size_t)k * LANES;
             vec_f32 value = (vec_f32)x[k], offset = {0};
-            if (formula != PS_TIMES_SCALE)
-                offset = load_entries(c.offsets, at, span, c.log2_repeat);
+            if (ps_has_offsets(formula)) offset = load_entries(c.offsets, at, span, c.log2_repeat);
             if (formula == PS_MINUS_ZERO) value -= offset;
-            value *= load_entries(c.scales, at, span, c.log2_repeat);
+            const vec_f32 scale = load_entries(c.scales, at, span, c.log2_repeat);
+            value = formula == PS_OVER_SCALE ? value / scale : value * scale;
             if (formula == PS_PLUS_BIAS) value += offset;
             if (formula == PS_TIMES_FACTOR) value *= offset;
             x[k] = (vec)value;
         }
+        if (PS_UNLIKELY(has_specials || (!span && any_nan(x))))
+            EACH(k) x[k] = choose(is_nan(x[k]), splat(f32_bits(NAN)), x[k]);
         store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, store);
     }
 }
@@ -136,7 +148,8 @@ PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_for
 #define SCALING_LOOPS(X)                                                                           \
     X(SIGNED, TIMES_SCALE) X(SIGNED, MINUS_ZERO) X(SIGNED, PLUS_BIAS) X(SIGNED, TIMES_FACTOR)      \
     X(UNSIGNED, MINUS_ZERO) X(UNSIGNED, PLUS_BIAS) X(UNSIGNED, TIMES_SCALE) X(TABLE, TIMES_SCALE)  \
-    X(BFLOAT16_TABLE, TIMES_SCALE) X(FLOAT8, TIMES_SCALE) X(SMALLER_FLOAT, TIMES_SCALE)
+    X(BFLOAT16_TABLE, TIMES_SCALE) X(FLOAT8, TIMES_SCALE) X(SMALLER_FLOAT, TIMES_SCALE)          \
+    X(BFLOAT16_TABLE, TIMES_FACTOR) X(FLOAT8, OVER_SCALE)
 /* clang-format on */
 
 #define DEFINE_SCALING_LOOP(reading, formula)                                                      \
@@ -150,6 +163,20 @@ SCALING_LOOPS(DEFINE_SCALING_LOOP)
 
 typedef void scaling_loop(const scaling_call *c);
 
+PS_INLINE bool all_finite(const float *entries, size_t n, bool nonzero) {
+    int usual = 1;
+    for (size_t i = 0; i < n; i++)
+        usual &= (int)(fabsf(entries[i]) < INFINITY) & (!nonzero | (entries[i] != 0));
+    return usual;
+}
+
+/* Whether these entries are sure to make no NaN from finite numbers. */
+PS_INLINE bool gives_no_nan(const float *scales, const float *offsets, size_t n,
+                            ps_formula formula) {
+    return all_finite(scales, n, formula == PS_OVER_SCALE) &&
+           (!ps_has_offsets(formula) || all_finite(offsets, n, formula == PS_TIMES_FACTOR));
+}
+
 static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
 #define LIST_SCALING_LOOP(reading, formula)                                                        \
     [READ_##reading][PS_##formula] = scale_##reading##_##formula,
@@ -159,6 +186,7 @@ static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
     case PS_SIGNED_CODES: return loops[READ_SIGNED][how->formula];
     case PS_UNSIGNED_CODES: return loops[READ_UNSIGNED][how->formula];
     case PS_NIBBLE_CODES:
+        if (!all_finite(how->table, 16, false)) return NULL;
         for (int i = 0; i < 16; i++) any_bits |= f32_bits(how->table[i]);
         return loops[any_bits & 0xffff ? READ_TABLE : READ_BFLOAT16_TABLE][how->formula];
     case PS_SMALL_FLOAT_CODES:
@@ -169,14 +197,18 @@ static scaling_loop *scaling_loop_for(const ps_dequantizing *how) {
 
 /* Runs `loop` on the whole groups. The rest is the end of one more group that overlaps those,
  * where all have the same entry or each its own, and otherwise goes to the plain loop. */
-PS_INLINE void scale_stretch_by(scaling_loop *loop, scaling_call c, size_t repeat) {
+PS_INLINE void scale_run_by(scaling_loop *loop, scaling_call c, size_t repeat) {
     const size_t n = c.n, bulk = n - n % GROUP, size = ps_written_size(c.writing);
     c.n = bulk;
     loop(&c);
     if (bulk == n) return;
     const bool overlaps = bulk && !c.writing.streaming && (repeat == 1 || repeat >= n);
     const size_t at = overlaps ? n - GROUP : bulk, entry = at >> c.log2_repeat;
-    c.dst += at * size, c.codes += at, c.scales += entry, c.offsets += entry, c.n = n - at;
+    c.dst += at * size;
+    c.codes += at;
+    c.scales += entry;
+    c.offsets += entry;
+    c.n = n - at;
     if (overlaps)
         loop(&c);
     else
@@ -203,11 +235,11 @@ static void scale_short_blocks(scaling_loop *loop, scaling_call c, size_t repeat
     for (size_t i = 0, j = 0, count; i < c.n; i += count, j += n_blocks) {
         count = PS_MIN(n_blocks * repeat, c.n - i);
         spread_entries(scales, c.scales + j, count, repeat);
-        if (c.how->formula != PS_TIMES_SCALE) spread_entries(offsets, c.offsets + j, count, repeat);
-        scale_stretch_by(loop,
-                         (scaling_call){c.dst + i * size, c.codes + i, scales, offsets, count, 0,
-                                        c.writing, c.how},
-                         1);
+        if (ps_has_offsets(c.how->formula)) spread_entries(offsets, c.offsets + j, count, repeat);
+        scale_run_by(loop,
+                     (scaling_call){c.dst + i * size, c.codes + i, scales, offsets, count, 0,
+                                    c.writing, c.how},
+                     1);
     }
 }
 
@@ -215,7 +247,8 @@ static void vector_scale_codes(void *restrict dst, ps_writing writing, const voi
                                const float *scales, const float *offsets, size_t n, size_t repeat,
                                const ps_dequantizing *how) {
     scaling_loop *loop = scaling_loop_for(how);
-    if (!loop) {
+    const size_t n_entries = repeat > 1 && n ? (n - 1) / repeat + 1 : 0;
+    if (!loop || !gives_no_nan(scales, offsets, n_entries, how->formula)) {
         inherited.decode.scale(dst, writing, codes, scales, offsets, n, repeat, how);
         return;
     }
@@ -226,14 +259,13 @@ static void vector_scale_codes(void *restrict dst, ps_writing writing, const voi
         return;
     }
     /* Blocks that no shift can count are taken one at a time. */
-    const size_t stretch = by_shift ? n : repeat, size = ps_written_size(writing);
+    const size_t run = by_shift ? n : repeat, size = ps_written_size(writing);
     const int log2_repeat = by_shift ? ps_trailing_zeros(repeat) : 63;
-    for (size_t i = 0, j = 0; i < n; i += stretch, j++)
-        scale_stretch_by(loop,
-                         (scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
-                                        offsets + j, PS_MIN(stretch, n - i), log2_repeat, writing,
-                                        how},
-                         repeat);
+    for (size_t i = 0, j = 0; i < n; i += run, j++)
+        scale_run_by(loop,
+                     (scaling_call){(char *)dst + i * size, (const char *)codes + i, scales + j,
+                                    offsets + j, PS_MIN(run, n - i), log2_repeat, writing, how},
+                     repeat);
 }
 
 /* ---- Integer codes in reordered groups ---- */
@@ -346,7 +378,7 @@ static void vector_scale_by_group(void *restrict dst, ps_writing writing,
     PS_ASSERT(n_groups || !n);
     uint8_t zeros[MOST_SLICED_GROUPS] = {0};
     const bool suits =
-        n_groups <= MOST_SLICED_GROUPS &&
+        n_groups <= MOST_SLICED_GROUPS && all_finite(scales, n_groups, false) &&
         (how->kind == PS_SIGNED_CODES || how->kind == PS_UNSIGNED_CODES) &&
         (how->formula == PS_TIMES_SCALE ||
          (how->formula == PS_MINUS_ZERO && zero_points_as_bytes(zeros, offsets, n_groups)));
@@ -382,6 +414,7 @@ static void vector_scale_by_group(void *restrict dst, ps_writing writing,
 static void fence_decoded(void) { finish_streaming(); }
 
 static void install_vector_decode(ps_kernels *table) {
-    table->decode.scale = vector_scale_codes, table->decode.fence = fence_decoded;
+    table->decode.scale = vector_scale_codes;
+    table->decode.fence = fence_decoded;
     table->decode.scale_by_group = vector_scale_by_group;
 }

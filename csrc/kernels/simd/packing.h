@@ -9,7 +9,8 @@ static void vector_pack_1(uint8_t *restrict dst, const uint8_t *restrict src, si
     for (; n >= 4 * VECTOR_BYTES; n -= 4 * VECTOR_BYTES) EACH(k) {
             const uint64_t word = top_bits_of_bytes(vec_load(src) << 7);
             __builtin_memcpy(dst, &word, VECTOR_BYTES / 8);
-            src += VECTOR_BYTES, dst += VECTOR_BYTES / 8;
+            src += VECTOR_BYTES;
+            dst += VECTOR_BYTES / 8;
         }
     inherited.packing.pack[1](dst, src, n, bits);
 }
@@ -18,7 +19,10 @@ static void vector_pack_1(uint8_t *restrict dst, const uint8_t *restrict src, si
 static void vector_unpack_1(uint8_t *restrict dst, const uint8_t *restrict src, size_t n,
                             int bits) {
     vec_u8 holder, bit;
-    for (int i = 0; i < VECTOR_BYTES; i++) holder[i] = (uint8_t)(i / 8), bit[i] = 1 << i % 8;
+    for (int i = 0; i < VECTOR_BYTES; i++) {
+        holder[i] = (uint8_t)(i / 8);
+        bit[i] = 1 << i % 8;
+    }
     for (; n >= 128; n -= 128, src += 16) {
         const vec bytes = load_pieces((const char *)src, 0);
         PS_UNROLL for (int first = 0; first < 16; first += VECTOR_BYTES / 8, dst += VECTOR_BYTES) {
@@ -118,8 +122,10 @@ DEFINE_VECTOR_ALL_PASS(3)
 
 static void install_vector_packing(ps_kernels *table) {
     ps_packing_kernels *slots = &table->packing;
-    slots->pack[1] = vector_pack_1, slots->pack[6] = vector_pack_6;
-    slots->all_pass[1] = vector_all_pass_1, slots->all_pass[2] = vector_all_pass_2;
+    slots->pack[1] = vector_pack_1;
+    slots->pack[6] = vector_pack_6;
+    slots->all_pass[1] = vector_all_pass_1;
+    slots->all_pass[2] = vector_all_pass_2;
     slots->all_pass[3] = vector_all_pass_3;
     slots->unpack[1] = vector_unpack_1;
     slots->unpack[3] = slots->unpack[5] = slots->unpack[6] = slots->unpack[7] = vector_unpack_any;

@@ -1,12 +1,17 @@
 /* The slots of the kernels that decode quantized data. kernels.h includes this. */
+#include "kernels/slots/ggml_blocks.h"
 
-/* How a code's number x, its scale s and its offset t give a value. Each operation rounds. */
+/* How a code's number x, its scale s and its offset t give a value. Each operation rounds.
+ * Processors differ in the NaNs that they make, so every NaN is written as the positive one. */
 typedef enum {
     PS_TIMES_SCALE,  /* x * s */
+    PS_OVER_SCALE,   /* x / s */
     PS_MINUS_ZERO,   /* (x - t) * s */
     PS_PLUS_BIAS,    /* x * s + t */
     PS_TIMES_FACTOR, /* x * s * t */
 } ps_formula;
+
+PS_INLINE bool ps_has_offsets(ps_formula formula) { return formula >= PS_MINUS_ZERO; }
 
 /* How a code gives its number. All but the last take a byte each. */
 typedef enum {
@@ -56,7 +61,7 @@ typedef void ps_ggml_kernel(uint8_t *restrict codes, float *restrict scales,
 
 typedef struct {
     /* Writes `n` values. Each scale and offset serves `repeat` codes, and the last may serve fewer.
-     * PS_TIMES_SCALE does not read the offsets. */
+     * A formula without offsets does not read them. */
     void (*scale)(void *restrict dst, ps_writing writing, const void *restrict codes,
                   const float *scales, const float *offsets, size_t n, size_t repeat,
                   const ps_dequantizing *how);

@@ -1,12 +1,12 @@
-#include "python/api/quantize.h"
-
+/* Quantizing. */
+#include "python/api/quantized.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
-#include "quant/quantize.h"
-#include "quant/quantize_blocks.h"
+#include "quant/encode/quantize.h"
+#include "quant/encode/blocks.h"
 
 FUNCTION(quantize_groups) {
     ps_quantizing_request r = {0};
@@ -21,21 +21,26 @@ FUNCTION(quantize_groups) {
                           &r.cast, &divide, &global_scale) ||
         (global_scale != Py_None && !view_converter(global_scale, &r.global_scale)))
         return NULL;
-    r.rule = ps_find_scale_rule(rule), r.group = group.dims, r.divide = divide;
+    r.rule = ps_find_scale_rule(rule);
+    r.group = group.dims;
+    r.divide = divide;
     r.packed = r.codes->dtype != r.dtype;
     if (!r.rule || group.ndim != src->ndim)
         return PyErr_Format(PyExc_ValueError, "bad rule or group");
     bool ok;
-    RUN_CORE(ok, src->size, ps_quantize_groups(&r, src));
-    return none_if(ok);
+    float largest;
+    RUN_CORE(ok, src->size, ps_quantize_groups(&r, src, &largest));
+    return ok ? PyFloat_FromDouble(largest) : NULL;
 }
 
 FUNCTION(quantize_ggml) {
     const ps_tensor *src, *blocks;
-    const char *type;
-    bool ok = PyArg_ParseTuple(args, "O&sO&", view_converter, &src, &type, view_converter, &blocks);
-    if (ok) RUN_CORE(ok, src->size, ps_quantize_ggml(blocks, src, type));
-    return none_if(ok);
+    const ps_ggml_type *type;
+    bool all_finite = false,
+         ok = PyArg_ParseTuple(args, "O&O&O&", view_converter, &src, ggml_type_converter, &type,
+                               view_converter, &blocks);
+    if (ok) RUN_CORE(ok, src->size, ps_quantize_ggml(blocks, src, type, &all_finite));
+    return ok ? PyBool_FromLong(all_finite) : NULL;
 }
 
 FUNCTION(quantize_by_table) {
@@ -48,8 +53,10 @@ FUNCTION(quantize_by_table) {
 
 PyMethodDef quantize_functions[] = {
     {"quantize_groups", quantize_groups, METH_VARARGS,
-     "Fill codes, packed if their dtype is another, and the scales and zero points of the rule."},
-    {"quantize_ggml", quantize_ggml, METH_VARARGS, "Fill the blocks of a ggml type."},
+     "Fill codes, packed if their dtype is another, and the scales and zero points of the rule.\n"
+     "Return the largest magnitude."},
+    {"quantize_ggml", quantize_ggml, METH_VARARGS,
+     "Fill the blocks of a ggml type, and return whether their scales are finite."},
     {"quantize_by_table", quantize_by_table, METH_VARARGS,
      "Fill codes that index a table, and their scales."},
     {0},

@@ -4,6 +4,7 @@
 
 #include "python/support/python_api.h"
 
-extern PyMethodDef quantized_functions[];
+/* An "O&" converter to a ps_ggml_type pointer, from ggml's number for it. */
+int ggml_type_converter(PyObject *object, void *type);
 
 #endif

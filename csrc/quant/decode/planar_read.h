@@ -1,22 +1,22 @@
-/* A planar source, as planar.c plans it and planar_read.c reads it. */
+/* A planar decoder, as planar.c plans it and planar_read.c reads it. */
 #ifndef PS_PLANAR_READ_H
 #define PS_PLANAR_READ_H
 
 #include "cast/route.h"
-#include "quant/planar.h"
+#include "quant/decode/planar.h"
 
 enum { CODES, SCALES, OFFSETS, OUTER, N_PLANES };
 
 typedef struct {
     ps_plane plane;
-    ptrdiff_t strides[PS_MAX_RANK]; /* along the source's axes; 0 where one entry serves all */
+    ptrdiff_t strides[PS_MAX_RANK]; /* along the decoder's axes; 0 where one entry serves all */
     ps_route widen;                 /* from a row's entries to what the kernel takes */
     float table[256];
     size_t stage, unpacked, widened; /* places in the scratch */
 } plane_reader;
 
 typedef struct {
-    ps_source base;
+    ps_decoder base;
     ps_planar planar;
     ptrdiff_t block[PS_MAX_RANK];
     /* Scales in a row, if a tile takes them all: with groups, or where they repeat along it. */
@@ -30,7 +30,7 @@ typedef struct {
     ps_dequantizing how;
     bool wide;     /* whether scales and offsets are float64 */
     size_t groups; /* the place in the scratch of each column's group */
-} planar_source;
+} planar_decoder;
 
 /* At the start of the scratch. */
 typedef struct {
@@ -39,13 +39,13 @@ typedef struct {
     const char *scales, *offsets;
 } open_tile_state;
 
-PS_INLINE bool is_present(const planar_source *s, int plane) {
+PS_INLINE bool is_present(const planar_decoder *s, int plane) {
     return s->planes[plane].plane.stored;
 }
 
-/* A ps_source's `open` and `read`. */
-void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch);
-void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, void *dst,
+/* A ps_decoder's `open` and `read`. */
+void ps_planar_open(const ps_decoder *decoder, const ps_decoder_tile *tile, char *scratch);
+void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, void *dst,
                     ps_writing writing, char *scratch);
 
 #endif

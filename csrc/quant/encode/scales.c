@@ -1,5 +1,5 @@
 /* Finds the extremes of groups, has the rule choose their scales, and stores those. */
-#include "quant/quantize_job.h"
+#include "quant/encode/job.h"
 
 /* ---- Extremes ---- */
 
@@ -29,7 +29,7 @@ static void find_keys(const ps_quantizing_job *j, ps_workspace *w, bool finite_o
     const bool is_bf16 = j->context.values == PS_TYPE(BFLOAT16);
     const bool wide = j->context.values == PS_TYPE(FLOAT64), rewrites = wide || finite_only;
     for (int k = 0; k < n_keys; k++) memset(w->groups.keys[k], 0, w->groups.n * sizeof(uint32_t));
-    for (ps_patch_stretch s; ps_next_stretch(w->patch, looks_ahead, &s);) {
+    for (ps_group_run s; ps_next_run(w->tile, looks_ahead, &s);) {
         if (wide) keep_high_words((uint32_t *)w->spare, s.values, s.count * s.repeat);
         if (finite_only) keep_finite((uint32_t *)w->spare, s.values, s.count * s.repeat, is_bf16);
         const char *values = rewrites ? w->spare : s.values;
@@ -39,52 +39,54 @@ static void find_keys(const ps_quantizing_job *j, ps_workspace *w, bool finite_o
     }
 }
 
-static bool found_specials(const ps_quantizing_job *j, const ps_groups *g) {
-    uint32_t found = 0;
-    for (int k = 0; k < j->request->rule->n_keys; k++) {
-        const ps_key key = key_kind(j, k);
-        const uint32_t infinity = ps_key_of(key == PS_LOWEST ? 0xff800000 : 0x7f800000, key);
-        for (size_t i = 0; i < g->n; i++) found |= g->keys[k][i] >= infinity;
+/* The key of the greatest magnitude in the groups, as a float32. */
+static uint32_t largest_key(const ps_quantizing_job *j, const ps_groups *g) {
+    uint32_t largest = 0;
+    if (j->request->rule->n_keys == 1) {
+        ps_active.encode.raise_keys[false](&largest, g->keys[0], 1, g->n, PS_MAGNITUDE);
+    } else {
+        /* Such a key has the top bit set beside its magnitude, unless it lies on the other side of
+         * zero. */
+        for (int k = 0; k < 2; k++)
+            for (size_t i = 0; i < g->n; i++) largest = PS_MAX(largest, g->keys[k][i]);
+        largest &= INT32_MAX;
     }
-    return found;
+    if (j->context.values != PS_TYPE(FLOAT64)) return largest;
+    const uint64_t wide = (uint64_t)largest << 32;
+    ps_cast_element(PS_TYPE(FLOAT32), &largest, PS_TYPE(FLOAT64), &wide, PS_PLAIN_CAST, 0);
+    return largest;
 }
 
 static void measure(const ps_quantizing_job *j, ps_workspace *w, bool looks_ahead) {
     find_keys(j, w, false, looks_ahead);
-    if (j->request->rule->skips_specials && found_specials(j, &w->groups))
-        find_keys(j, w, true, false);
+    const uint32_t largest = largest_key(j, &w->groups);
+    ps_raise_shared(j->largest, largest);
+    if (j->request->rule->skips_specials && largest >= 0x7f800000) find_keys(j, w, true, false);
 }
 
-/* A maximum does not depend on the order, so threads may merge theirs in any. */
-static void raise_shared(_Atomic uint32_t *shared, uint32_t key) {
-    uint32_t seen = atomic_load_explicit(shared, memory_order_relaxed);
-    while (key > seen && !atomic_compare_exchange_weak(shared, &seen, key)) {
-    }
-}
-
-/* Where the patch's group `own` lies among all groups. */
-static size_t shared_place(const ps_patch *patch, size_t own) {
-    const ps_patches *p = patch->patches;
-    size_t place = patch->first_scale;
+/* Where the tile's group `own` lies among all groups. */
+static size_t shared_place(const ps_group_tile *tile, size_t own) {
+    const ps_tiling *p = tile->tiling;
+    size_t place = tile->first_scale;
     for (int a = 0; a < p->rank; a++) {
-        const ptrdiff_t at = (ptrdiff_t)own / patch->group_step[a] % patch->groups[a];
+        const ptrdiff_t at = (ptrdiff_t)own / tile->group_step[a] % tile->groups[a];
         place += (size_t)(at * p->scale_step[a]);
     }
     return place;
 }
 
-/* Raises the keys of all groups to those of the patch's, or else fetches the latter. */
+/* Raises the keys of all groups to those of the tile's, or else fetches the latter. */
 static void exchange_keys(const ps_quantizing_job *j, ps_workspace *w, bool raises) {
-    const ps_patches *p = &j->patches;
-    const size_t length = (size_t)w->patch->groups[p->row_axis];
+    const ps_tiling *p = &j->tiling;
+    const size_t length = (size_t)w->tile->groups[p->row_axis];
     const size_t step = (size_t)p->scale_step[p->row_axis];
-    for (size_t start = 0; start < w->patch->n_groups; start += length) {
-        const size_t first = shared_place(w->patch, start);
+    for (size_t start = 0; start < w->tile->n_groups; start += length) {
+        const size_t first = shared_place(w->tile, start);
         for (int k = 0; k < j->request->rule->n_keys; k++) {
             uint32_t *own = w->groups.keys[k] + start;
             _Atomic uint32_t *all = j->keys[k] + first;
             if (raises)
-                for (size_t i = 0; i < length; i++) raise_shared(all + i * step, own[i]);
+                for (size_t i = 0; i < length; i++) ps_raise_shared(all + i * step, own[i]);
             else
                 for (size_t i = 0; i < length; i++)
                     own[i] = atomic_load_explicit(all + i * step, memory_order_relaxed);
@@ -92,12 +94,12 @@ static void exchange_keys(const ps_quantizing_job *j, ps_workspace *w, bool rais
     }
 }
 
-void ps_measure_patches(const void *context, size_t begin, size_t end, char *scratch) {
+void ps_measure_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const ps_quantizing_job *j = context;
     for (size_t number = begin; number < end; number++) {
         ps_workspace w;
         ps_open_workspace(j, number, scratch, &w);
-        measure(j, &w, j->patches.rank > 1); /* the processor foresees a single run by itself */
+        measure(j, &w, j->tiling.rank > 1); /* the processor foresees a single run by itself */
         exchange_keys(j, &w, true);
     }
 }
@@ -109,35 +111,35 @@ static void choose(const ps_quantizing_job *j, ps_groups *g) {
     j->request->rule->choose(&j->context, g);
 }
 
-static void fetch_entries(char *dst, const ps_tensor *t, const ps_patch *patch) {
+static void fetch_entries(char *dst, const ps_tensor *t, const ps_group_tile *tile) {
     static const ptrdiff_t no_step[PS_MAX_RANK];
-    const ps_patches *p = patch->patches;
+    const ps_tiling *p = tile->tiling;
     const bool shared = t->size == 1;
-    ps_copy_entries(dst, patch->group_step,
-                    t->data + (shared ? 0 : patch->first_scale << t->dtype->log2_size),
-                    shared ? no_step : p->scale_step, patch->groups, p->rank, t->dtype->log2_size);
+    ps_copy_entries(dst, tile->group_step,
+                    t->data + (shared ? 0 : tile->first_scale << t->dtype->log2_size),
+                    shared ? no_step : p->scale_step, tile->groups, p->rank, t->dtype->log2_size);
 }
 
-static void store_entries(const ps_tensor *t, const char *src, const ps_patch *patch) {
-    const ps_patches *p = patch->patches;
-    ps_copy_entries(t->data + (patch->first_scale << t->dtype->log2_size), p->scale_step, src,
-                    patch->group_step, patch->groups, p->rank, t->dtype->log2_size);
+static void store_entries(const ps_tensor *t, const char *src, const ps_group_tile *tile) {
+    const ps_tiling *p = tile->tiling;
+    ps_copy_entries(t->data + (tile->first_scale << t->dtype->log2_size), p->scale_step, src,
+                    tile->group_step, tile->groups, p->rank, t->dtype->log2_size);
 }
 
 void ps_find_scales(const ps_quantizing_job *j, ps_workspace *w) {
     const ps_quantizing_request *r = j->request;
-    const bool measures = r->rule->n_keys && !j->patches.splits_groups;
+    const bool measures = r->rule->n_keys && !j->tiling.splits_groups;
     if (measures)
         measure(j, w, false);
     else if (r->rule->n_keys)
         exchange_keys(j, w, false);
     else
-        fetch_entries(w->groups.stored_scales, r->scale, w->patch);
-    if (ps_reads_zeros(r)) fetch_entries(w->groups.stored_zeros, r->zero_point, w->patch);
+        fetch_entries(w->groups.stored_scales, r->scale, w->tile);
+    if (ps_reads_zeros(r)) fetch_entries(w->groups.stored_zeros, r->zero_point, w->tile);
     choose(j, &w->groups);
-    if (measures) store_entries(r->scale, w->groups.stored_scales, w->patch);
+    if (measures) store_entries(r->scale, w->groups.stored_scales, w->tile);
     if (measures && r->rule->writes_zeros)
-        store_entries(r->zero_point, w->groups.stored_zeros, w->patch);
+        store_entries(r->zero_point, w->groups.stored_zeros, w->tile);
 }
 
 void ps_store_shared_scales(const void *context, size_t begin, size_t end, char *scratch) {
@@ -147,7 +149,7 @@ void ps_store_shared_scales(const void *context, size_t begin, size_t end, char 
     ps_lay_out_workspace(j, scratch, &w);
     ps_groups *g = &w.groups;
     for (size_t first = begin; first < end; first += g->n) {
-        g->n = PS_MIN(end - first, j->patches.max_groups);
+        g->n = PS_MIN(end - first, j->tiling.max_groups);
         for (int k = 0; k < j->request->rule->n_keys; k++)
             for (size_t i = 0; i < g->n; i++) g->keys[k][i] = j->keys[k][first + i];
         memset(g->stored_zeros, 0, g->n << zero->dtype->log2_size);

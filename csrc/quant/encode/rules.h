@@ -1,10 +1,10 @@
-/* From the extremes of each group to its scale. A rule is a row of the table in quantize_rules.c.
+/* From the extremes of each group to its scale. A rule is a row of the table in rules.c.
  */
 #ifndef PS_QUANTIZE_RULES_H
 #define PS_QUANTIZE_RULES_H
 
 #include "cast/route.h"
-#include "quant/quantize.h"
+#include "quant/encode/quantize.h"
 
 /* Twenty binades of bfloat16, which is more than the scales of NVFP4 span. */
 enum { PS_LISTED_KEYS = 20 << 7 };
@@ -51,7 +51,7 @@ struct ps_scale_rule {
     bool reads_zeros, writes_zeros; /* the stored ones */
     /* From the largest magnitude of the whole tensor. */
     float (*choose_global)(const ps_rule_context *context, float largest);
-    /* Called once, after that, if there are many values and every stretch will be whole groups of
+    /* Called once, after that, if there are many values and every run will be whole groups of
      * `repeat` of them. */
     void (*prepare)(ps_rule_context *context, size_t repeat);
 };

@@ -1,7 +1,7 @@
 /* Checks a request, and runs the passes that it needs. */
-#include "quant/quantize.h"
+#include "quant/encode/quantize.h"
 
-#include "quant/quantize_job.h"
+#include "quant/encode/job.h"
 
 enum { MEASURING_WORK = 8, ENCODING_WORK = 24 }; /* per element; see pool.h */
 enum { WORTH_PREPARING = 1 << 15 };              /* elements */
@@ -12,29 +12,30 @@ static ps_status run(const ps_quantizing_job *j, size_t n_items, size_t work_per
     return ps_parallel_for(n_items, work_per_item, ps_lay_out_workspace(j, NULL, &unused), task, j);
 }
 
-static ps_status run_on_patches(const ps_quantizing_job *j, size_t work, ps_task *task) {
-    return run(j, j->patches.n_patches, j->patches.max_elements * (j->patches.widen.work + work),
-               task);
+static ps_status run_on_tiles(const ps_quantizing_job *j, size_t work, ps_task *task) {
+    return run(j, j->tiling.n_tiles, j->tiling.max_elements * (j->tiling.widen.work + work), task);
 }
 
 static ps_status find_global_scale(ps_quantizing_job *j, const ps_tensor *src) {
     _Atomic uint32_t key = 0;
     if (src->size) {
         j->keys[0] = &key;
-        PS_TRY(ps_patches_init(&j->patches, src, src->shape, j->context.values, false));
-        PS_TRY(run_on_patches(j, MEASURING_WORK, ps_measure_patches));
+        PS_TRY(ps_tiling_init(&j->tiling, src, src->shape, j->context.values, false));
+        PS_TRY(run_on_tiles(j, MEASURING_WORK, ps_measure_tiles));
     }
     const ps_float_state saved = ps_float_enter();
     j->context.global_key = key;
-    j->context.global_scale =
-        j->request->rule->choose_global(&j->context, ps_value_of_key(key, PS_MAGNITUDE));
+    float *scale = &j->context.global_scale;
+    memcpy(scale, j->request->global_scale->data, sizeof *scale);
+    if (*scale == 0)
+        *scale = j->request->rule->choose_global(&j->context, ps_value_of_key(key, PS_MAGNITUDE));
     ps_float_leave(saved);
-    memcpy(j->request->global_scale->data, &j->context.global_scale, sizeof(float));
+    memcpy(j->request->global_scale->data, scale, sizeof *scale);
     return PS_OK;
 }
 
 static void prepare_rule(ps_quantizing_job *j) {
-    const ps_patches *p = &j->patches;
+    const ps_tiling *p = &j->tiling;
     const ptrdiff_t repeat = p->group[p->row_axis];
     if (p->src->size < WORTH_PREPARING || p->splits_groups || p->size[p->row_axis] % repeat) return;
     const ps_float_state saved = ps_float_enter();
@@ -43,15 +44,15 @@ static void prepare_rule(ps_quantizing_job *j) {
 }
 
 static ps_status encode_large_groups(ps_quantizing_job *j) {
-    const size_t n = j->patches.n_groups, n_bytes = 2 * n * sizeof(uint32_t);
+    const size_t n = j->tiling.n_groups, n_bytes = 2 * n * sizeof(uint32_t);
     void *keys = ps_alloc_or_fail(n_bytes);
     if (!keys) return PS_MEMORY_ERROR;
     memset(keys, 0, n_bytes);
     j->keys[0] = keys;
     j->keys[1] = j->keys[0] + n;
-    ps_status status = run_on_patches(j, MEASURING_WORK, ps_measure_patches);
+    ps_status status = run_on_tiles(j, MEASURING_WORK, ps_measure_tiles);
     if (!status) status = run(j, n, ENCODING_WORK, ps_store_shared_scales);
-    if (!status) status = run_on_patches(j, ENCODING_WORK, ps_encode_patches);
+    if (!status) status = run_on_tiles(j, ENCODING_WORK, ps_encode_tiles);
     ps_free(keys);
     return status;
 }
@@ -70,7 +71,7 @@ static ps_status init_routes(ps_quantizing_job *j) {
 
 static bool is_stored(const ps_tensor *t) { return ps_is_row_major(t) && !t->swapped; }
 
-/* Whether every patch of packed codes begins and ends on a byte. */
+/* Whether every tile of packed codes begins and ends on a byte. */
 static bool can_pack(const ps_quantizing_request *r, const ps_tensor *src) {
     const int last = src->ndim - 1;
     for (int axis = 0; axis < last; axis++)
@@ -101,13 +102,15 @@ static void clear(const ps_tensor *t) {
     if (t->size) memset(t->data, 0, (size_t)t->size << t->dtype->log2_size);
 }
 
-ps_status ps_quantize_groups(const ps_quantizing_request *r, const ps_tensor *src) {
+static ps_status quantize(const ps_quantizing_request *r, const ps_tensor *src,
+                          _Atomic uint32_t *largest) {
     if (ps_is_complex(src->dtype))
         return ps_fail(PS_TYPE_ERROR, "cannot quantize %s", src->dtype->name);
     if (!parts_fit(r, src))
         return ps_fail(PS_VALUE_ERROR, "the codes and scales do not fit the tensor to quantize");
     ps_quantizing_job j;
     j.request = r;
+    j.largest = largest;
     PS_TRY(ps_rule_context_init(&j.context, r, src->dtype));
     if (r->rule->choose_global) PS_TRY(find_global_scale(&j, src));
     if (!src->size) {
@@ -116,9 +119,16 @@ ps_status ps_quantize_groups(const ps_quantizing_request *r, const ps_tensor *sr
         return PS_OK;
     }
     PS_TRY(init_routes(&j));
-    PS_TRY(ps_patches_init(&j.patches, src, r->group, j.context.values,
-                           r->cast.rounding == PS_STOCHASTIC));
+    PS_TRY(ps_tiling_init(&j.tiling, src, r->group, j.context.values,
+                          r->cast.rounding == PS_STOCHASTIC));
     if (r->rule->prepare) prepare_rule(&j);
-    if (j.patches.splits_groups && r->rule->n_keys) return encode_large_groups(&j);
-    return run_on_patches(&j, ENCODING_WORK, ps_encode_patches);
+    if (j.tiling.splits_groups && r->rule->n_keys) return encode_large_groups(&j);
+    return run_on_tiles(&j, ENCODING_WORK, ps_encode_tiles);
+}
+
+ps_status ps_quantize_groups(const ps_quantizing_request *r, const ps_tensor *src, float *largest) {
+    _Atomic uint32_t key = 0;
+    const ps_status status = quantize(r, src, &key);
+    *largest = ps_value_of_key(key, PS_MAGNITUDE);
+    return status;
 }

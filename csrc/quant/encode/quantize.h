@@ -4,7 +4,7 @@
 
 #include "layout/tensor.h"
 
-/* How a group's scale is found; see quantize_rules.c. */
+/* How a group's scale is found; see rules.c. */
 typedef struct ps_scale_rule ps_scale_rule;
 
 /* The rule of that name, or NULL. */
@@ -24,11 +24,14 @@ typedef struct {
     /* One scale for each group, and as many zero points or one for all. The rule reads or writes
      * them. A zero point of a float dtype is added before rounding. */
     const ps_tensor *scale, *zero_point;
-    const ps_tensor *global_scale; /* one float32 that the rule writes, if it has one */
+    const ps_tensor *global_scale; /* one float32, if the rule has one; it replaces a 0 there */
     bool divide;                   /* by the scale, where the rule would multiply by its inverse */
     ps_cast cast;                  /* codes always saturate, and are nearest-even by default */
 } ps_quantizing_request;
 
-ps_status ps_quantize_groups(const ps_quantizing_request *request, const ps_tensor *src);
+/* `largest` gets the greatest magnitude in the source as a float32, or NaN if it holds one. A rule
+ * that is given its scales does not look, and gives 0. */
+ps_status ps_quantize_groups(const ps_quantizing_request *request, const ps_tensor *src,
+                             float *largest);
 
 #endif

@@ -1,11 +1,11 @@
 /* A tile opens a window on each plane. For each row, the scales and offsets are widened, the codes
  * are unpacked, and one kernel puts them together. */
-#include "quant/planar_read.h"
+#include "quant/decode/planar_read.h"
 
 #include "layout/span.h"
 
-static void open_plane(const planar_source *s, int plane, const ps_tile *tile, size_t first_column,
-                       size_t n_columns, char *scratch) {
+static void open_plane(const planar_decoder *s, int plane, const ps_decoder_tile *tile,
+                       size_t first_column, size_t n_columns, char *scratch) {
     const plane_reader *r = &s->planes[plane];
     const int last = s->base.rank - 1, row_axis = s->base.row_axis;
     const char *matrix = r->plane.stored->data;
@@ -15,7 +15,8 @@ static void open_plane(const planar_source *s, int plane, const ps_tile *tile, s
         const size_t block = plane == CODES ? 1 : (size_t)s->block[a],
                      at = (size_t)tile->position[a];
         if (a == row_axis) {
-            strides[0] = r->strides[a], first[0] = at / block;
+            strides[0] = r->strides[a];
+            first[0] = at / block;
             count[0] = (at + tile->n_rows - 1) / block + 1 - first[0];
         } else {
             matrix += (ptrdiff_t)(at / block) * r->strides[a];
@@ -25,7 +26,7 @@ static void open_plane(const planar_source *s, int plane, const ps_tile *tile, s
         ps_open_window(&r->plane, matrix, strides, first, count, scratch + r->stage);
 }
 
-static void copy_codes(const planar_source *s, const ps_tile *tile, char *scratch) {
+static void copy_codes(const planar_decoder *s, const ps_decoder_tile *tile, char *scratch) {
     const ps_tensor *codes = s->planar.codes.stored;
     const int last = s->base.rank - 1;
     const size_t length = (size_t)s->base.size[last], n = tile->n_columns;
@@ -42,17 +43,17 @@ static void copy_codes(const planar_source *s, const ps_tile *tile, char *scratc
                     (size_t)tile->position[last], n};
 }
 
-static void read_groups(const planar_source *s, size_t column, size_t n, uint32_t *restrict own) {
+static void read_groups(const planar_decoder *s, size_t column, size_t n, uint32_t *restrict own) {
     typedef uint32_t stored_index PS_LOOSE;
     const stored_index *groups = (const stored_index *)s->planar.groups->data + column;
     const uint32_t last = (uint32_t)s->period - 1;
     for (size_t i = 0; i < n; i++) own[i] = PS_MIN(groups[i], last);
 }
 
-void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch) {
-    const planar_source *s = (const planar_source *)source;
-    const size_t column = (size_t)tile->position[source->rank - 1];
-    const size_t block = (size_t)s->block[source->rank - 1];
+void ps_planar_open(const ps_decoder *decoder, const ps_decoder_tile *tile, char *scratch) {
+    const planar_decoder *s = (const planar_decoder *)decoder;
+    const size_t column = (size_t)tile->position[decoder->rank - 1];
+    const size_t block = (size_t)s->block[decoder->rank - 1];
     const size_t first = s->period ? 0 : column / block;
     const size_t last = s->period ? s->period - 1 : (column + tile->n_columns - 1) / block;
     ((open_tile_state *)scratch)->widened_row = SIZE_MAX;
@@ -71,7 +72,7 @@ void ps_planar_open(const ps_source *source, const ps_tile *tile, char *scratch)
 }
 
 /* A row of a plane's window, widened into the scratch. */
-static char *widen_row(const planar_source *s, int plane, size_t row, char *scratch) {
+static char *widen_row(const planar_decoder *s, int plane, size_t row, char *scratch) {
     const plane_reader *r = &s->planes[plane];
     const ps_window *w = &((open_tile_state *)scratch)->windows[plane];
     const void *entries = ps_plane_row(&r->plane, w, row, (uint8_t *)scratch + r->unpacked);
@@ -83,7 +84,7 @@ static char *widen_row(const planar_source *s, int plane, size_t row, char *scra
     return widened;
 }
 
-static void apply_outer_scales(const planar_source *s, float *scales, size_t row, char *scratch) {
+static void apply_outer_scales(const planar_decoder *s, float *scales, size_t row, char *scratch) {
     const ps_window *w = &((open_tile_state *)scratch)->windows[SCALES];
     const float *outer = (const float *)widen_row(s, OUTER, row, scratch);
     const size_t repeat = (size_t)s->planar.outer_block;
@@ -100,7 +101,8 @@ static void apply_outer_scales(const planar_source *s, float *scales, size_t row
 }
 
 /* Repeats one period's entries along a tile's row, and returns its first column's. */
-static const char *repeat_period(const planar_source *s, const ps_tile *tile, char *entries) {
+static const char *repeat_period(const planar_decoder *s, const ps_decoder_tile *tile,
+                                 char *entries) {
     const int log2_size = s->wide ? 3 : 2;
     const size_t period = s->period * s->spread, block = (size_t)s->block[s->base.rank - 1];
     for (size_t i = period; s->spread > 1 && i--;)
@@ -114,7 +116,7 @@ static const char *repeat_period(const planar_source *s, const ps_tile *tile, ch
 }
 
 /* The scales or offsets for a row of the tile: from its first column's, or those of all groups. */
-static const char *entries_for_row(const planar_source *s, int plane, const ps_tile *tile,
+static const char *entries_for_row(const planar_decoder *s, int plane, const ps_decoder_tile *tile,
                                    size_t row, char *scratch) {
     char *entries = widen_row(s, plane, row, scratch);
     if (plane == SCALES && is_present(s, OUTER))
@@ -122,14 +124,14 @@ static const char *entries_for_row(const planar_source *s, int plane, const ps_t
     return s->period && !s->planar.groups ? repeat_period(s, tile, entries) : entries;
 }
 
-void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, void *dst,
+void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, void *dst,
                     ps_writing writing, char *scratch) {
-    const planar_source *s = (const planar_source *)source;
+    const planar_decoder *s = (const planar_decoder *)decoder;
     open_tile_state *state = (open_tile_state *)scratch;
     size_t scale_row = 0;
-    if (source->row_axis >= 0) {
-        row += (size_t)tile->position[source->row_axis];
-        scale_row = row / (size_t)s->block[source->row_axis];
+    if (decoder->row_axis >= 0) {
+        row += (size_t)tile->position[decoder->row_axis];
+        scale_row = row / (size_t)s->block[decoder->row_axis];
     }
     if (scale_row != state->widened_row) {
         state->scales = entries_for_row(s, SCALES, tile, scale_row, scratch);
@@ -152,8 +154,8 @@ void ps_planar_read(const ps_source *source, const ps_tile *tile, size_t row, vo
             tile->n_columns, (const uint32_t *)(scratch + s->groups), s->period, &s->how);
         return;
     }
-    const size_t column = (size_t)tile->position[source->rank - 1];
-    const size_t repeat = (size_t)s->block[source->rank - 1];
+    const size_t column = (size_t)tile->position[decoder->rank - 1];
+    const size_t repeat = (size_t)s->block[decoder->rank - 1];
     /* A second run starts with the second scale, unless it starts another cycle. */
     const bool cycles = s->cycle < tile->n_columns;
     for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j += !cycles) {

@@ -1,6 +1,6 @@
-/* Cuts the target into tiles. The source fills a tile's rows one at a time, and a route takes each
+/* Cuts the target into tiles. The decoder fills a tile's rows one at a time, and a route takes each
  * on to the target's dtype while it is in the cache. */
-#include "quant/source.h"
+#include "quant/decode/decoder.h"
 
 #include "cast/convert.h"
 #include "cast/range.h"
@@ -38,7 +38,7 @@ typedef struct {
 } axis;
 
 typedef struct {
-    const ps_source *source;
+    const ps_decoder *decoder;
     ps_tensor dst;
     ps_route route;
     int rank;
@@ -46,7 +46,7 @@ typedef struct {
     ptrdiff_t origin[PS_MAX_RANK];
     bool opens_each_row;
     staging stage;
-    bool direct; /* whether the source writes the target's dtype itself, and how */
+    bool direct; /* whether the decoder writes the target's dtype itself, and how */
     ps_writing writing;
     /* In the pass for overflow="raise", which writes nothing, the lowest index that does not fit.
      */
@@ -68,14 +68,17 @@ static bool continues(const axis *inner, const axis *outer) {
 
 /* Lists the target's axes from the inside out, after two places for COLUMNS and ROWS. */
 static void list_axes(job *j, const ps_slices *slices) {
-    const ps_source *s = j->source;
+    const ps_decoder *s = j->decoder;
     int source_axis = s->rank - 1;
-    ptrdiff_t inner = 1, index_step = 1; /* `inner` counts within the source's axis */
+    ptrdiff_t inner = 1, index_step = 1; /* `inner` counts within the decoder's axis */
     memset(j->origin, 0, (size_t)s->rank * sizeof *j->origin);
     j->rank = 2;
     for (int a = s->ndim - 1; a >= 0; a--) {
         if (s->shape[a] == 1) continue;
-        while (inner == s->size[source_axis]) source_axis--, inner = 1;
+        while (inner == s->size[source_axis]) {
+            source_axis--;
+            inner = 1;
+        }
         PS_ASSERT(source_axis >= 0 && s->size[source_axis] % (inner * s->shape[a]) == 0);
         if (slices) j->origin[source_axis] += slices->start[a] * inner;
         const ptrdiff_t length = j->dst.shape[a];
@@ -89,7 +92,8 @@ static void list_axes(job *j, const ps_slices *slices) {
             else
                 j->axes[j->rank++] = next;
         }
-        inner *= s->shape[a], index_step *= length;
+        inner *= s->shape[a];
+        index_step *= length;
     }
 }
 
@@ -108,8 +112,8 @@ static void promote(job *j, int place, int source_axis) {
 static void plan_axes(job *j, const ps_slices *slices, staging stage) {
     j->stage = stage;
     list_axes(j, slices);
-    promote(j, COLUMNS, j->source->rank - 1);
-    promote(j, ROWS, j->source->row_axis);
+    promote(j, COLUMNS, j->decoder->rank - 1);
+    promote(j, ROWS, j->decoder->row_axis);
 }
 
 /* Short rows go by spans if that joins them, and other rows where they lie if they can. */
@@ -124,7 +128,7 @@ static void choose_staging(job *j, const ps_slices *slices) {
 }
 
 static void plan_tiles(job *j, const ps_slices *slices) {
-    const ps_source *s = j->source;
+    const ps_decoder *s = j->decoder;
     axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
     choose_staging(j, slices);
     const ptrdiff_t step = llabs(columns->source_step);
@@ -169,10 +173,10 @@ static void note_misfit(const job *j, const float *values, size_t n, uint64_t in
 }
 
 /* The `n` wanted values of a tile's row. */
-static const float *read_row(const job *j, const ps_tile *tile, size_t row, size_t n, buffers *b,
-                             char *scratch) {
+static const float *read_row(const job *j, const ps_decoder_tile *tile, size_t row, size_t n,
+                             buffers *b, char *scratch) {
     const ptrdiff_t step = j->axes[COLUMNS].source_step, size = sizeof(float);
-    j->source->read(j->source, tile, row, b->decoded, (ps_writing){0}, scratch);
+    j->decoder->read(j->decoder, tile, row, b->decoded, (ps_writing){0}, scratch);
     if (step == 1) return b->decoded;
     const float *first = b->decoded + (step < 0 ? tile->n_columns - 1 : 0);
     ps_active.copy_strided[2]((char *)b->picked, size, (const char *)first, step * size, n);
@@ -185,10 +189,10 @@ static size_t stage_bytes(const job *j) {
 }
 
 static void run_tile(const job *j, size_t number, char *scratch) {
-    const ps_source *s = j->source;
+    const ps_decoder *s = j->decoder;
     const axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
     buffers *b = (buffers *)scratch;
-    char *stage = scratch + sizeof *b, *source_scratch = stage + stage_bytes(j);
+    char *stage = scratch + sizeof *b, *decoder_scratch = stage + stage_bytes(j);
 
     ptrdiff_t position[PS_MAX_RANK], extent[2], offset = 0, index = 0;
     memcpy(position, j->origin, (size_t)s->rank * sizeof *position);
@@ -198,33 +202,34 @@ static void run_tile(const job *j, size_t number, char *scratch) {
         const ptrdiff_t first = (ptrdiff_t)(number % along) * x->tile;
         number /= along;
         position[x->source_axis] += first * x->source_step;
-        offset += first * x->stride, index += first * x->index_step;
+        offset += first * x->stride;
+        index += first * x->index_step;
         if (a <= ROWS) extent[a] = PS_MIN(x->tile, x->length - first);
     }
     const size_t n = (size_t)extent[COLUMNS];
     const ptrdiff_t reach = (extent[COLUMNS] - 1) * columns->source_step;
     position[s->rank - 1] += PS_MIN(reach, 0);
-    const ps_tile tile = {position, j->opens_each_row ? 1 : (size_t)extent[ROWS],
-                          (size_t)llabs(reach) + 1};
+    const ps_decoder_tile tile = {position, j->opens_each_row ? 1 : (size_t)extent[ROWS],
+                                  (size_t)llabs(reach) + 1};
 
     const ptrdiff_t itemsize = j->dst.dtype->itemsize;
     const ptrdiff_t stage_step[2] = {itemsize, extent[COLUMNS] * itemsize};
     for (ptrdiff_t r = 0; r < extent[ROWS]; r++, index += rows->index_step) {
         if (r && j->opens_each_row) position[rows->source_axis] += rows->source_step;
-        if (!r || j->opens_each_row) s->open(s, &tile, source_scratch);
+        if (!r || j->opens_each_row) s->open(s, &tile, decoder_scratch);
         const size_t row = j->opens_each_row ? 0 : (size_t)r;
         if (j->first_misfit) {
-            note_misfit(j, read_row(j, &tile, row, n, b, source_scratch), n, (uint64_t)index);
+            note_misfit(j, read_row(j, &tile, row, n, b, decoder_scratch), n, (uint64_t)index);
             continue;
         }
         char *out = j->stage == BY_SPAN   ? stage
                     : j->stage == BY_TILE ? stage + r * stage_step[ROWS]
                                           : j->dst.data + offset + r * rows->stride;
         if (j->direct)
-            s->read(s, &tile, row, out, j->writing, source_scratch);
+            s->read(s, &tile, row, out, j->writing, decoder_scratch);
         else
             ps_route_run(&j->route, out,
-                         (const char *)read_row(j, &tile, row, n, b, source_scratch), n,
+                         (const char *)read_row(j, &tile, row, n, b, decoder_scratch), n,
                          (uint64_t)index);
         if (j->stage == BY_SPAN) ps_write_span(&j->dst, (size_t)index, stage, n);
     }
@@ -244,7 +249,7 @@ static ps_status run(const job *j) {
     /* A short row costs as much as a few dozen elements more. */
     const size_t elements = (size_t)((j->axes[COLUMNS].tile + FAR_STEP) * j->axes[ROWS].tile);
     return ps_parallel_for(n_tiles, elements * (DECODING_WORK + j->route.work),
-                           sizeof(buffers) + stage_bytes(j) + j->source->scratch_bytes, run_tiles,
+                           sizeof(buffers) + stage_bytes(j) + j->decoder->scratch_bytes, run_tiles,
                            j);
 }
 
@@ -259,7 +264,7 @@ static PS_NOINLINE ps_status refuse_misfit(const job *j, const ps_slices *slices
     float value;
     const ps_tensor one = {(char *)&value, PS_TYPE(FLOAT32), j->dst.ndim,
                            .size = 1,      .shape = ones,    .strides = ones};
-    PS_TRY(ps_convert_source(&one, j->source, &(ps_slices){start, ones}, PS_PLAIN_CAST));
+    PS_TRY(ps_dequantize(&one, j->decoder, &(ps_slices){start, ones}, PS_PLAIN_CAST));
     return ps_check_range(j->dst.dtype, &one, j->cast,
                           &(ps_frame){j->dst.ndim, j->dst.shape, index});
 }
@@ -278,23 +283,23 @@ static ps_status check_and_run(job *j, const ps_slices *slices) {
     return run(j);
 }
 
-static PS_NOINLINE ps_status decode_through_copy(const ps_tensor *dst, const ps_source *source,
+static PS_NOINLINE ps_status decode_through_copy(const ps_tensor *dst, const ps_decoder *decoder,
                                                  const ps_slices *slices, const ps_cast *cast) {
     ptrdiff_t strides[PS_MAX_RANK], size;
     PS_TRY(ps_count_elements(dst->shape, dst->ndim, sizeof(float), &size));
     void *data = ps_alloc_or_fail((size_t)size * sizeof(float));
     if (!data) return PS_MEMORY_ERROR;
     const ps_tensor values = ps_row_major_like(dst, PS_TYPE(FLOAT32), data, strides);
-    ps_status status = ps_convert_source(&values, source, slices, PS_PLAIN_CAST);
+    ps_status status = ps_dequantize(&values, decoder, slices, PS_PLAIN_CAST);
     if (!status) status = ps_convert(dst, &values, cast, NULL);
     ps_free(data);
     return status;
 }
 
-static bool lies_within(const ps_tensor *dst, const ps_source *source, const ps_slices *slices) {
-    if (dst->ndim != source->ndim) return false;
+static bool lies_within(const ps_tensor *dst, const ps_decoder *decoder, const ps_slices *slices) {
+    if (dst->ndim != decoder->ndim) return false;
     for (int a = 0; a < dst->ndim; a++) {
-        const ptrdiff_t length = source->shape[a];
+        const ptrdiff_t length = decoder->shape[a];
         if (!slices && dst->shape[a] != length) return false;
         if (!slices || !dst->size) continue;
         const ptrdiff_t first = slices->start[a];
@@ -307,19 +312,21 @@ static bool lies_within(const ps_tensor *dst, const ps_source *source, const ps_
     return true;
 }
 
-ps_status ps_convert_source(const ps_tensor *dst, const ps_source *source, const ps_slices *slices,
-                            const ps_cast *cast) {
-    if (!lies_within(dst, source, slices))
+ps_status ps_dequantize(const ps_tensor *dst, const ps_decoder *decoder, const ps_slices *slices,
+                        const ps_cast *cast) {
+    if (!lies_within(dst, decoder, slices))
         return ps_fail(PS_VALUE_ERROR, "a part of shape %s does not lie within the shape %s",
                        ps_tuple_label(dst->shape, dst->ndim).text,
-                       ps_tuple_label(source->shape, source->ndim).text);
+                       ps_tuple_label(decoder->shape, decoder->ndim).text);
     if (!dst->size) return PS_OK;
-    for (size_t i = 0; i < PS_COUNT(source->stored); i++)
-        if (source->stored[i] && ps_may_overlap(dst, source->stored[i]))
-            return decode_through_copy(dst, source, slices, cast);
+    for (size_t i = 0; i < PS_COUNT(decoder->stored); i++)
+        if (decoder->stored[i] && ps_may_overlap(dst, decoder->stored[i]))
+            return decode_through_copy(dst, decoder, slices, cast);
     job *j = ps_alloc_or_fail(sizeof *j); /* too large for a small stack */
     if (!j) return PS_MEMORY_ERROR;
-    j->source = source, j->dst = *dst, j->cast = cast;
+    j->decoder = decoder;
+    j->dst = *dst;
+    j->cast = cast;
     const ps_status status = check_and_run(j, slices);
     ps_free(j);
     return status;

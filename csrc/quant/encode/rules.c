@@ -1,6 +1,6 @@
 /* Every operation here rounds to float32, in the order written, since that order is what makes the
  * scales equal their owners'. */
-#include "quant/quantize_rules.h"
+#include "quant/encode/rules.h"
 
 #include <float.h>
 #include <math.h>
@@ -123,7 +123,8 @@ static void choose_mx(const ps_rule_context *c, ps_groups *g, uint32_t carry) {
     const float unit = is_integer ? power_of_two(fraction_bits(element)) : 1;
     if (c->nearest_even && !wide && (!is_integer || all_between(factors, n, 0, FLT_MAX / unit))) {
         for (size_t i = 0; is_integer && i < n; i++) factors[i] *= unit;
-        g->in_bf16 = all_finite && !is_integer, g->bf16_zero = -0.0f;
+        g->in_bf16 = all_finite && !is_integer;
+        g->bf16_zero = -0.0f;
     } else {
         for (size_t i = 0; i < n; i++) factors[i] = 1 / factors[i] / unit;
         g->formula = PS_DIVIDE_STICKY;
@@ -182,7 +183,9 @@ static void choose_compressed_tensors(const ps_rule_context *c, ps_groups *g) {
     if (c->values == PS_TYPE(BFLOAT16) && c->nearest_even &&
         all_between(g->factors, g->n, FLT_MIN, 1)) {
         invert(g->factors, g->n);
-        g->formula = PS_MULTIPLY, g->in_bf16 = true, g->bf16_zero = 0.0f;
+        g->formula = PS_MULTIPLY;
+        g->in_bf16 = true;
+        g->bf16_zero = 0.0f;
     }
 }
 
@@ -313,7 +316,8 @@ ps_status ps_rule_context_init(ps_rule_context *c, const ps_quantizing_request *
                                                                   : single;
     c->nearest_even =
         request->cast.rounding == PS_NEAREST_EVEN || request->cast.rounding == PS_NATURAL_ROUNDING;
-    c->global_scale = 1, c->has_tables = false;
+    c->global_scale = 1;
+    c->has_tables = false;
     c->range.low = -(float)ps_sign_bit(request->dtype);
     c->range.mask = (uint32_t)ps_value_mask(request->dtype);
     const uint64_t max_code = ps_max_code(request->dtype);

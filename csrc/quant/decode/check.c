@@ -1,4 +1,4 @@
-#include "quant/quantized_check.h"
+#include "quant/decode/check.h"
 
 #include "cast/route.h"
 #include "number/decimal.h"

@@ -1,28 +1,18 @@
 /* Every operation here rounds to float32, in the order that the format's owner has it. */
-#include "quant/quantize_blocks.h"
+#include "quant/encode/blocks.h"
 
 #include "layout/pack.h"
-#include "quant/quantize_patches.h"
+#include "layout/span.h"
+#include "quant/encode/tiles.h"
 #include "runtime/pool.h"
 
 #include <math.h>
 
-enum { GGML_BLOCK = 32, TABLE_BLOCK = 64, MAX_BLOCKS = PS_MAX_STRETCH / GGML_BLOCK, WORK = 24 };
+enum { GGML_BLOCK = 32, TABLE_BLOCK = 64, MAX_BLOCKS = PS_MAX_RUN / GGML_BLOCK, WORK = 24 };
 
+/* A thread's memory for one run. */
 typedef struct {
-    const char *name;
-    int bits;
-    bool has_minimum; /* codes count up from the block's lowest value, which is stored */
-} ggml_type;
-
-static const ggml_type ggml_types[] = {
-    {"Q4_0", 4, false}, {"Q4_1", 4, true},  {"Q5_0", 5, false},
-    {"Q5_1", 5, true},  {"Q8_0", 8, false},
-};
-
-/* A thread's memory for one stretch. */
-typedef struct {
-    _Alignas(64) uint8_t codes[PS_MAX_STRETCH];
+    _Alignas(64) uint8_t codes[PS_MAX_RUN];
     uint32_t keys[2][MAX_BLOCKS], fifth_bits[MAX_BLOCKS];
     float scales[MAX_BLOCKS], origins[MAX_BLOCKS], factors[MAX_BLOCKS];
     uint16_t half_scales[MAX_BLOCKS], half_origins[MAX_BLOCKS];
@@ -33,11 +23,11 @@ typedef struct job job;
 typedef void encoder(const job *j, buffers *b, const char *values, size_t n, size_t index);
 
 struct job {
-    ps_patches patches;
+    ps_tiling tiling;
     encoder *encode;
     bool is_bf16;
     uint8_t *dst;
-    const ggml_type *type;
+    atomic_bool *all_finite;
     ps_route to_half;
     char *scales;
     ps_bounds bounds; /* between the table's values */
@@ -51,10 +41,6 @@ static void find_keys(const job *j, uint32_t *keys, const char *values, size_t c
 
 /* ---- ggml ---- */
 
-static size_t block_bytes(const ggml_type *type) {
-    return (size_t)(2 + 2 * type->has_minimum + type->bits * GGML_BLOCK / 8);
-}
-
 /* Whether the first value of a block that has this key, or whose negative has, is negative. */
 static bool first_is_negative(const job *j, const char *values, size_t block, uint32_t key) {
     for (size_t i = block * GGML_BLOCK; i < (block + 1) * GGML_BLOCK; i++) {
@@ -67,8 +53,9 @@ static bool first_is_negative(const job *j, const char *values, size_t block, ui
 
 /* The first value of the largest magnitude gets the lowest code, whatever its sign. A value's key
  * as the lowest is that of its negative as the highest. */
-static void choose_signed_scales(const job *j, buffers *b, const char *values, size_t count) {
-    const float step = 1.0f / (float)(1 << (j->type->bits - 1));
+static void choose_signed_scales(const job *j, buffers *b, const char *values, size_t count,
+                                 int bits) {
+    const float step = 1.0f / (float)(1 << (bits - 1));
     for (size_t i = 0; i < count; i++) {
         const uint32_t high = b->keys[0][i], low = b->keys[1][i];
         b->scales[i] =
@@ -81,8 +68,8 @@ static void choose_signed_scales(const job *j, buffers *b, const char *values, s
             b->scales[i] = -b->scales[i];
 }
 
-static void choose_ranges(const job *j, buffers *b, size_t count) {
-    const float steps = (float)((1 << j->type->bits) - 1);
+static void choose_ranges(buffers *b, size_t count, int bits) {
+    const float steps = (float)((1 << bits) - 1);
     for (size_t i = 0; i < count; i++) {
         const float high = ps_value_of_key(b->keys[0][i], PS_HIGHEST);
         const float low = ps_value_of_key(b->keys[1][i], PS_LOWEST);
@@ -105,47 +92,97 @@ static void pack_halves(uint8_t *restrict dst, const uint8_t *restrict codes) {
     for (int k = 0; k < 16; k++) dst[k] = (uint8_t)((codes[k] & 15) | codes[k + 16] << 4);
 }
 
-static void write_blocks(ggml_type type, uint8_t *dst, const buffers *b, size_t count) {
-    for (size_t i = 0; i < count; i++, dst += block_bytes(&type)) {
-        const uint8_t *codes = b->codes + i * GGML_BLOCK;
-        uint8_t *rest = dst + 2 + 2 * type.has_minimum;
-        ps_store_bits(dst, 1, b->half_scales[i]);
-        if (type.has_minimum) ps_store_bits(dst + 2, 1, b->half_origins[i]);
-        if (type.bits == 5) ps_store_bits(rest, 2, b->fifth_bits[i]), rest += 4;
-        if (type.bits == 8)
-            memcpy(rest, codes, GGML_BLOCK);
-        else
-            pack_halves(rest, codes);
+static void narrow_to_half(const job *j, uint16_t *dst, const float *src, size_t count) {
+    ps_route_run(&j->to_half, (char *)dst, (const char *)src, count, 0);
+    uint16_t special = 0; /* the top bit is the carry out of a full exponent */
+    for (size_t i = 0; i < count; i++) special |= (uint16_t)((dst[i] & 0x7c00) + 0x400);
+    if (special >> 15) *j->all_finite = false;
+}
+
+/* Leaves codes of 4 or 5 bits, and their float16 scales. With `has_minimum`, they count up from
+ * each block's lowest value. */
+static void find_small_codes(const job *j, buffers *b, const char *values, size_t count, int bits,
+                             bool has_minimum) {
+    const float zero = has_minimum ? 0 : (float)(1 << (bits - 1));
+    find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_HIGHEST);
+    find_keys(j, b->keys[1], values, count, GGML_BLOCK, PS_LOWEST);
+    if (has_minimum)
+        choose_ranges(b, count, bits);
+    else
+        choose_signed_scales(j, b, values, count, bits);
+    invert_scales(b, count);
+    ps_active.encode.truncate_blocks[j->is_bf16](b->codes, b->fifth_bits, values, b->factors,
+                                                 b->origins, count, zero + 0.5f,
+                                                 (uint8_t)((1 << bits) - 1));
+    narrow_to_half(j, b->half_scales, b->scales, count);
+    if (has_minimum) narrow_to_half(j, b->half_origins, b->origins, count);
+}
+
+#define ENCODER(name)                                                                              \
+    static void encode_##name(const job *j, buffers *b, const char *values, size_t n, size_t index)
+/* Steps `out` through the blocks of a run, and counts them in `i`. */
+#define EACH_BLOCK(name)                                                                           \
+    ps_block_##name *restrict out = (ps_block_##name *)j->dst + index / GGML_BLOCK;                \
+    for (size_t i = 0; i < n / GGML_BLOCK; i++, out++)
+
+ENCODER(Q4_0) {
+    find_small_codes(j, b, values, n / GGML_BLOCK, 4, false);
+    EACH_BLOCK(Q4_0) {
+        ps_store_bits(out->d, 1, b->half_scales[i]);
+        pack_halves(out->codes, b->codes + i * GGML_BLOCK);
     }
 }
 
-static void encode_ggml(const job *j, buffers *b, const char *values, size_t n, size_t index) {
-    const ggml_type *type = j->type;
-    const size_t count = n / GGML_BLOCK;
-    if (type->bits == 8) {
-        find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_MAGNITUDE);
-        for (size_t i = 0; i < count; i++)
-            b->scales[i] = ps_value_of_key(b->keys[0][i], PS_MAGNITUDE) / 127;
-        invert_scales(b, count);
-        ps_active.encode.round_blocks[j->is_bf16](b->codes, values, b->factors, count);
-    } else {
-        const uint8_t top = (uint8_t)((1 << type->bits) - 1);
-        const float zero = type->has_minimum ? 0 : (float)(1 << (type->bits - 1));
-        find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_HIGHEST);
-        find_keys(j, b->keys[1], values, count, GGML_BLOCK, PS_LOWEST);
-        if (type->has_minimum)
-            choose_ranges(j, b, count);
-        else
-            choose_signed_scales(j, b, values, count);
-        invert_scales(b, count);
-        ps_active.encode.truncate_blocks[j->is_bf16](b->codes, b->fifth_bits, values, b->factors,
-                                                     b->origins, count, zero + 0.5f, top);
+ENCODER(Q4_1) {
+    find_small_codes(j, b, values, n / GGML_BLOCK, 4, true);
+    EACH_BLOCK(Q4_1) {
+        ps_store_bits(out->d, 1, b->half_scales[i]);
+        ps_store_bits(out->m, 1, b->half_origins[i]);
+        pack_halves(out->codes, b->codes + i * GGML_BLOCK);
     }
-    ps_route_run(&j->to_half, (char *)b->half_scales, (char *)b->scales, count, 0);
-    if (type->has_minimum)
-        ps_route_run(&j->to_half, (char *)b->half_origins, (char *)b->origins, count, 0);
-    write_blocks(*type, j->dst + index / GGML_BLOCK * block_bytes(type), b, count);
 }
+
+ENCODER(Q5_0) {
+    find_small_codes(j, b, values, n / GGML_BLOCK, 5, false);
+    EACH_BLOCK(Q5_0) {
+        ps_store_bits(out->d, 1, b->half_scales[i]);
+        ps_store_bits(out->high, 2, b->fifth_bits[i]);
+        pack_halves(out->low, b->codes + i * GGML_BLOCK);
+    }
+}
+
+ENCODER(Q5_1) {
+    find_small_codes(j, b, values, n / GGML_BLOCK, 5, true);
+    EACH_BLOCK(Q5_1) {
+        ps_store_bits(out->d, 1, b->half_scales[i]);
+        ps_store_bits(out->m, 1, b->half_origins[i]);
+        ps_store_bits(out->high, 2, b->fifth_bits[i]);
+        pack_halves(out->low, b->codes + i * GGML_BLOCK);
+    }
+}
+
+ENCODER(Q8_0) {
+    const size_t count = n / GGML_BLOCK;
+    find_keys(j, b->keys[0], values, count, GGML_BLOCK, PS_MAGNITUDE);
+    for (size_t i = 0; i < count; i++)
+        b->scales[i] = ps_value_of_key(b->keys[0][i], PS_MAGNITUDE) / 127;
+    invert_scales(b, count);
+    ps_active.encode.round_blocks[j->is_bf16](b->codes, values, b->factors, count);
+    narrow_to_half(j, b->half_scales, b->scales, count);
+    EACH_BLOCK(Q8_0) {
+        ps_store_bits(out->d, 1, b->half_scales[i]);
+        memcpy(out->codes, b->codes + i * GGML_BLOCK, GGML_BLOCK);
+    }
+}
+
+static encoder *const ggml_encoders[PS_N_GGML_TYPES] = {
+#define PS_GGML_TYPE(name, number, n_values, n_bytes, repeat, formula, numbers, grid, encode)      \
+    encode,
+#include "kernels/slots/ggml_types.def"
+#undef PS_GGML_TYPE
+};
+
+bool ps_can_quantize_ggml(const ps_ggml_type *type) { return ggml_encoders[type - ps_ggml_types]; }
 
 /* ---- A table of values ---- */
 
@@ -197,36 +234,32 @@ bool ps_bounds_init(ps_bounds *b, const float values[16]) {
 
 /* ---- Reading ---- */
 
-static void encode_patches(const void *context, size_t begin, size_t end, char *scratch) {
+static void encode_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const job *j = context;
     for (size_t number = begin; number < end; number++) {
-        ps_patch *patch = ps_open_patch(&j->patches, number, scratch + sizeof(buffers));
-        for (ps_patch_stretch s; ps_next_stretch(patch, true, &s);)
+        ps_group_tile *tile = ps_open_group_tile(&j->tiling, number, scratch + sizeof(buffers));
+        for (ps_group_run s; ps_next_run(tile, true, &s);)
             j->encode(j, (buffers *)scratch, s.values, s.count * s.repeat, s.index);
     }
 }
 
 typedef struct {
     buffers buffers;
-    uint64_t gathered[PS_MAX_STRETCH];
-    float widened[PS_MAX_STRETCH];
+    uint64_t gathered[PS_MAX_RUN];
+    float widened[PS_MAX_RUN];
 } gathering;
 
-/* Where blocks run on from row to row, an item is a stretch of the flattened source. */
+/* Where blocks run on from row to row, an item is a run of the flattened source. */
 static void encode_across_rows(const void *context, size_t begin, size_t end, char *scratch) {
     const job *j = context;
-    const ps_patches *p = &j->patches;
-    const int log2_size = p->src->dtype->log2_size;
-    const size_t length = (size_t)p->size[0];
+    const ps_tiling *p = &j->tiling;
     gathering *g = (gathering *)scratch;
-    for (size_t first = begin * PS_MAX_STRETCH; begin < end; begin++, first += PS_MAX_STRETCH) {
-        const size_t n = PS_MIN(PS_MAX_STRETCH, (size_t)p->src->size - first);
-        for (size_t done = 0, count; done < n; done += count) {
-            count = PS_MIN(n - done, length - (first + done) % length);
-            ps_active.copy_strided[log2_size]((char *)g->gathered + (done << log2_size),
-                                              1 << log2_size, ps_element_at(p->src, first + done),
-                                              p->src_step[0], count);
-        }
+    for (size_t first = begin * PS_MAX_RUN; begin < end; begin++, first += PS_MAX_RUN) {
+        const size_t n = PS_MIN(PS_MAX_RUN, (size_t)p->src->size - first);
+        if (p->src->ndim)
+            ps_read_span((char *)g->gathered, p->src, first, n);
+        else
+            memcpy(g->gathered, p->src->data, (size_t)p->src->dtype->itemsize);
         ps_route_run(&p->widen, (char *)g->widened, (char *)g->gathered, n, 0);
         j->encode(j, &g->buffers, (char *)g->widened, n, first);
     }
@@ -241,14 +274,14 @@ static ps_status encode_blocks(job *j, const ps_tensor *src, ptrdiff_t block) {
     for (int axis = 0; axis < src->ndim; axis++)
         group[axis] = whole_rows && axis == src->ndim - 1 ? block : 1;
     j->is_bf16 = src->dtype == PS_TYPE(BFLOAT16);
-    const ps_patches *p = &j->patches;
+    const ps_tiling *p = &j->tiling;
     PS_TRY(
-        ps_patches_init(&j->patches, src, group, j->is_bf16 ? src->dtype : PS_TYPE(FLOAT32), true));
+        ps_tiling_init(&j->tiling, src, group, j->is_bf16 ? src->dtype : PS_TYPE(FLOAT32), true));
     const size_t work = p->widen.work + WORK;
     if (whole_rows)
-        return ps_parallel_for(p->n_patches, p->max_elements * work,
-                               sizeof(buffers) + ps_patch_bytes(p), encode_patches, j);
-    return ps_parallel_for(((size_t)src->size - 1) / PS_MAX_STRETCH + 1, PS_MAX_STRETCH * work,
+        return ps_parallel_for(p->n_tiles, p->max_elements * work,
+                               sizeof(buffers) + ps_group_tile_bytes(p), encode_tiles, j);
+    return ps_parallel_for(((size_t)src->size - 1) / PS_MAX_RUN + 1, PS_MAX_RUN * work,
                            sizeof(gathering), encode_across_rows, j);
 }
 
@@ -256,16 +289,20 @@ static bool holds(const ps_tensor *t, const ps_dtype *type, size_t size) {
     return t->dtype == type && (size_t)t->size == size && ps_is_row_major(t) && !t->swapped;
 }
 
-ps_status ps_quantize_ggml(const ps_tensor *blocks, const ps_tensor *src, const char *type) {
-    job j = {.encode = encode_ggml, .dst = (uint8_t *)blocks->data};
-    for (size_t i = 0; i < PS_COUNT(ggml_types); i++)
-        if (strcmp(ggml_types[i].name, type) == 0) j.type = &ggml_types[i];
-    if (!j.type || !src->ndim || src->shape[src->ndim - 1] % GGML_BLOCK ||
-        !holds(blocks, PS_TYPE(UINT8), (size_t)src->size / GGML_BLOCK * block_bytes(j.type)))
-        return ps_fail(PS_VALUE_ERROR, "cannot write this tensor as blocks of %s", type);
+ps_status ps_quantize_ggml(const ps_tensor *blocks, const ps_tensor *src, const ps_ggml_type *type,
+                           bool *all_finite) {
+    atomic_bool finite = true;
+    job j = {.encode = ggml_encoders[type - ps_ggml_types],
+             .dst = (uint8_t *)blocks->data,
+             .all_finite = &finite};
+    if (!j.encode || !src->ndim || src->shape[src->ndim - 1] % GGML_BLOCK ||
+        !holds(blocks, PS_TYPE(UINT8), (size_t)src->size / GGML_BLOCK * type->n_bytes))
+        return ps_fail(PS_VALUE_ERROR, "cannot write this tensor as blocks of %s", type->name);
     PS_TRY(
         ps_route_init(&j.to_half, PS_TYPE(FLOAT16), false, PS_TYPE(FLOAT32), false, PS_PLAIN_CAST));
-    return encode_blocks(&j, src, GGML_BLOCK);
+    PS_TRY(encode_blocks(&j, src, GGML_BLOCK));
+    *all_finite = finite;
+    return PS_OK;
 }
 
 ps_status ps_quantize_by_table(const ps_tensor *codes, const ps_tensor *scale, const ps_tensor *src,

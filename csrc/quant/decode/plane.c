@@ -1,4 +1,4 @@
-#include "quant/plane.h"
+#include "quant/decode/plane.h"
 
 #include "kernels/kernels.h"
 #include "layout/box.h"
@@ -88,7 +88,8 @@ ps_window ps_open_window(const ps_plane *p, const char *matrix, const ptrdiff_t 
     if (p->packing) {
         const int a = !ps_runs_down_columns(p);
         const size_t byte = ps_packed_bytes(whole_eights(first[a]), p->bits);
-        begin[a] = byte >> word->log2_size, end[a] = words_for(p, end[a]);
+        begin[a] = byte >> word->log2_size;
+        end[a] = words_for(p, end[a]);
         if (a) skipped = byte - (begin[a] << word->log2_size);
     }
     ps_window w = {matrix + (ptrdiff_t)begin[0] * strides[0] + (ptrdiff_t)begin[1] * strides[1],

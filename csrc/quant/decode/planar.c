@@ -1,7 +1,7 @@
 /* Checks the planes, merges their axes, and chooses the tile and the places in the scratch. */
-#include "quant/planar.h"
+#include "quant/decode/planar.h"
 
-#include "quant/planar_read.h"
+#include "quant/decode/planar_read.h"
 
 enum {
     TILE_ELEMENTS = 1 << 16,
@@ -29,7 +29,7 @@ static ps_status check_groups(const ps_planar *p, int rank, const ptrdiff_t *siz
 
 static PS_NOINLINE ps_status check_planes(const ps_planar *p, int rank, const ptrdiff_t *size) {
     if (!p->codes.stored || !p->scales.stored || p->formula > PS_TIMES_FACTOR ||
-        p->precision > PS_DOUBLE_PRODUCT || !p->offsets.stored != (p->formula == PS_TIMES_SCALE) ||
+        p->precision > PS_DOUBLE_PRODUCT || !p->offsets.stored == ps_has_offsets(p->formula) ||
         p->offsets.table || (p->codes.table && (!p->codes.packing || p->codes.bits > 4)) ||
         (p->outer_scales.stored && p->outer_block < 1))
         return ps_fail(PS_VALUE_ERROR, "the planes do not make a scheme");
@@ -52,7 +52,7 @@ static PS_NOINLINE ps_status check_planes(const ps_planar *p, int rank, const pt
 
 /* ---- Planning ---- */
 
-static void take_axes(planar_source *s, int rank, const ptrdiff_t *size) {
+static void take_axes(planar_decoder *s, int rank, const ptrdiff_t *size) {
     s->base.rank = PS_MAX(rank, 1);
     for (int a = 0; a < s->base.rank; a++) {
         s->base.size[a] = rank ? size[a] : 1;
@@ -65,13 +65,17 @@ static void take_axes(planar_source *s, int rank, const ptrdiff_t *size) {
     if (s->copies_codes)
         ps_row_major_strides(size, rank, s->planar.codes.stored->dtype->itemsize,
                              s->planes[CODES].strides);
-    s->period = 0, s->spread = 1, s->cycle = SIZE_MAX;
-    if (s->planar.groups)
-        s->period = (size_t)s->planar.scales.stored->shape[rank - 1], s->block[rank - 1] = 1;
+    s->period = 0;
+    s->spread = 1;
+    s->cycle = SIZE_MAX;
+    if (s->planar.groups) {
+        s->period = (size_t)s->planar.scales.stored->shape[rank - 1];
+        s->block[rank - 1] = 1;
+    }
 }
 
 /* Makes axis `a` stand for itself and the one before it, if the planes allow that. */
-static bool merge_into(planar_source *s, int a) {
+static bool merge_into(planar_decoder *s, int a) {
     const int outer = a - 1;
     const bool is_last = a == s->base.rank - 1;
     const ptrdiff_t length = s->base.size[a], block = s->block[a],
@@ -82,7 +86,9 @@ static bool merge_into(planar_source *s, int a) {
     if (outer_length == 1) return true;
     if (length > 1 && codes[outer] != codes[a] * length) return false;
     if (n_blocks == 1) {
-        s->block[a] = outer_block * length, scales[a] = scales[outer], offsets[a] = offsets[outer];
+        s->block[a] = outer_block * length;
+        scales[a] = scales[outer];
+        offsets[a] = offsets[outer];
         if (length == 1) codes[a] = codes[outer];
     } else if (length % block) {
         return false;
@@ -96,31 +102,35 @@ static bool merge_into(planar_source *s, int a) {
     return true;
 }
 
-static bool any_packed(const planar_source *s) {
+static bool any_packed(const planar_decoder *s) {
     for (int p = 0; p < N_PLANES; p++)
         if (s->planes[p].plane.packing) return true;
     return false;
 }
 
-static void merge_axes(planar_source *s) {
+static void merge_axes(planar_decoder *s) {
     for (int a = s->base.rank - 1; a > 0; a--) {
         if (!merge_into(s, a)) continue;
         for (int b = a; b < s->base.rank; b++) {
-            s->base.size[b - 1] = s->base.size[b], s->block[b - 1] = s->block[b];
+            s->base.size[b - 1] = s->base.size[b];
+            s->block[b - 1] = s->block[b];
             for (int p = 0; p < N_PLANES; p++)
                 s->planes[p].strides[b - 1] = s->planes[p].strides[b];
         }
         s->base.rank--;
     }
     ptrdiff_t *block = &s->block[s->base.rank - 1];
-    if (s->period && *block < SHORT_BLOCK) s->spread = (size_t)*block, *block = 1;
+    if (s->period && *block < SHORT_BLOCK) {
+        s->spread = (size_t)*block;
+        *block = 1;
+    }
     if (s->period && *block == 1)
         s->cycle =
             s->period * s->spread * (size_t)blocks_in(CYCLE, (ptrdiff_t)(s->period * s->spread));
 }
 
 /* Longer rows are faster. Only arrays that users give can have short ones. */
-static void plan_axes(planar_source *s, int rank, const ptrdiff_t *size) {
+static void plan_axes(planar_decoder *s, int rank, const ptrdiff_t *size) {
     s->copies_codes = false;
     take_axes(s, rank, size);
     if (any_packed(s) || s->planar.groups || is_present(s, OUTER)) return;
@@ -135,14 +145,14 @@ static void plan_axes(planar_source *s, int rank, const ptrdiff_t *size) {
     merge_axes(s);
 }
 
-static bool needs_stage(const planar_source *s, int plane) {
+static bool needs_stage(const planar_decoder *s, int plane) {
     const plane_reader *r = &s->planes[plane];
     if (plane == CODES && s->copies_codes) return true;
     return r->strides[s->base.rank - 1] != r->plane.stored->dtype->itemsize;
 }
 
-static void choose_tile(planar_source *s) {
-    ps_source *base = &s->base;
+static void choose_tile(planar_decoder *s) {
+    ps_decoder *base = &s->base;
     const size_t length = (size_t)PS_MAX(base->size[base->rank - 1], 1);
     const bool transposes = needs_stage(s, CODES) && !s->copies_codes && base->rank > 1;
     base->row_axis = base->rank - 2;
@@ -180,17 +190,19 @@ static bool needs_float64(const ps_planar *p) {
 }
 
 /* Sets how the kernel reads a code, and the route, mostly a copy, that brings it into that form. */
-static ps_status route_codes(planar_source *s) {
+static ps_status route_codes(planar_decoder *s) {
     plane_reader *r = &s->planes[CODES];
     const ps_dtype *from = entry_type(&r->plane), *to = from;
     const bool swapped = r->plane.stored->swapped && from->itemsize > 1;
     s->how = (ps_dequantizing){.formula = s->planar.formula};
     if (r->plane.table) {
-        s->how.kind = PS_NIBBLE_CODES, s->how.table = r->table;
+        s->how.kind = PS_NIBBLE_CODES;
+        s->how.table = r->table;
     } else if (!s->wide && ps_decodes_as_f16(from, PS_TYPE(FLOAT32))) {
         PS_TRY(ps_route_init_widening(&r->widen, PS_TYPE(FLOAT32), from, false));
         s->how.kind = PS_SMALL_FLOAT_CODES;
-        s->how.table = r->widen.params.table, s->how.decoding = r->widen.params.decode;
+        s->how.table = r->widen.params.table;
+        s->how.decoding = r->widen.params.decode;
     } else if (!s->wide && ps_is_integer(from) && from->bits <= 8) {
         to = from == PS_TYPE(UINT8) ? from : PS_TYPE(INT8);
         s->how.kind = to == PS_TYPE(INT8) ? PS_SIGNED_CODES : PS_UNSIGNED_CODES;
@@ -204,14 +216,14 @@ static ps_status route_codes(planar_source *s) {
     return PS_OK;
 }
 
-static size_t reserve(ps_source *base, size_t n_bytes) {
+static size_t reserve(ps_decoder *base, size_t n_bytes) {
     const size_t place = base->scratch_bytes;
     base->scratch_bytes += (n_bytes + 63) / 64 * 64;
     return place;
 }
 
-static ps_status prepare_plane(planar_source *s, int plane) {
-    ps_source *base = &s->base;
+static ps_status prepare_plane(planar_decoder *s, int plane) {
+    ps_decoder *base = &s->base;
     plane_reader *r = &s->planes[plane];
     const ps_tensor *stored = r->plane.stored, *table = r->plane.table;
     if (table) {
@@ -242,15 +254,18 @@ static bool is_one_zero(const ps_plane *p) {
     return value.category == PS_ZERO && !value.negative;
 }
 
-static ps_status prepare(planar_source *s, const ps_planar *given, int rank,
+static ps_status prepare(planar_decoder *s, const ps_planar *given, int rank,
                          const ptrdiff_t *size) {
     ps_planar *p = &s->planar;
-    *p = *given, s->wide = needs_float64(p);
-    if (!s->wide && p->formula == PS_MINUS_ZERO && is_one_zero(&p->offsets))
-        p->formula = PS_TIMES_SCALE, p->offsets.stored = NULL;
+    *p = *given;
+    s->wide = needs_float64(p);
+    if (!s->wide && p->formula == PS_MINUS_ZERO && is_one_zero(&p->offsets)) {
+        p->formula = PS_TIMES_SCALE;
+        p->offsets.stored = NULL;
+    }
     const ps_plane *planes[N_PLANES] = {&p->codes, &p->scales, &p->offsets, &p->outer_scales};
-    s->base = (ps_source){p->ndim, p->shape, .writes_bfloat16 = !s->wide, .open = ps_planar_open,
-                          .read = ps_planar_read};
+    s->base = (ps_decoder){p->ndim, p->shape, .writes_bfloat16 = !s->wide, .open = ps_planar_open,
+                           .read = ps_planar_read};
     for (int i = 0; i < N_PLANES; i++) {
         s->planes[i].plane = planes[i]->stored ? *planes[i] : (ps_plane){0};
         s->base.stored[i] = planes[i]->stored;
@@ -265,18 +280,18 @@ static ps_status prepare(planar_source *s, const ps_planar *given, int rank,
     return PS_OK;
 }
 
-ps_status ps_planar_source(const ps_planar *p, ps_source **source) {
+ps_status ps_planar_decoder(const ps_planar *p, ps_decoder **decoder) {
     ptrdiff_t n_elements;
     PS_TRY(ps_count_elements(p->shape, p->ndim, 1, &n_elements));
     const int rank = p->flat ? 1 : p->ndim;
     const ptrdiff_t *size = p->flat ? &n_elements : p->shape;
     PS_TRY(check_planes(p, rank, size));
-    planar_source *s = ps_alloc_or_fail(sizeof *s);
+    planar_decoder *s = ps_alloc_or_fail(sizeof *s);
     if (!s) return PS_MEMORY_ERROR;
     const ps_status status = prepare(s, p, rank, size);
     if (status)
         ps_free(s);
     else
-        *source = &s->base;
+        *decoder = &s->base;
     return status;
 }

@@ -1,11 +1,11 @@
-/* Schemes that keep codes, scales and zero points in separate arrays, as a source. They differ
+/* The decoder of schemes that keep codes, scales and zero points in separate arrays. They differ
  * only in the data below. */
 #ifndef PS_PLANAR_H
 #define PS_PLANAR_H
 
 #include "kernels/kernels.h"
-#include "quant/plane.h"
-#include "quant/source.h"
+#include "quant/decode/plane.h"
+#include "quant/decode/decoder.h"
 
 typedef struct {
     int ndim;
@@ -16,8 +16,8 @@ typedef struct {
     const ptrdiff_t *block;
 
     ps_plane codes, scales, offsets;
-    ps_formula formula;     /* PS_TIMES_SCALE, if and only if there are no offsets */
-    ps_precision precision; /* see ps_planar_source */
+    ps_formula formula;     /* which says whether there are offsets */
+    ps_precision precision; /* see ps_planar_decoder */
 
     /* If not NULL, row-major int32s that say which of its row's scales each column takes. One that
      * is out of range takes the last. */
@@ -31,10 +31,10 @@ typedef struct {
     float outer_bias;
 } ps_planar;
 
-/* Checks that the planes fit together and makes a source, which ps_free frees.
+/* Checks that the planes fit together and makes a decoder, which ps_free frees.
  *
  * Operands are rounded to float32 first, except that PS_MINUS_ZERO without groups or outer scales
  * follows `precision` where float32 does not hold them. */
-ps_status ps_planar_source(const ps_planar *planar, ps_source **source);
+ps_status ps_planar_decoder(const ps_planar *planar, ps_decoder **decoder);
 
 #endif

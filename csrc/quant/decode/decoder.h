@@ -1,22 +1,23 @@
-/* A packed format as a source of float32 values, and the conversion of any source to any dtype. */
-#ifndef PS_SOURCE_H
-#define PS_SOURCE_H
+/* A decoder gives the float32 values of a packed format, which ps_dequantize converts to any dtype.
+ */
+#ifndef PS_DECODER_H
+#define PS_DECODER_H
 
 #include "kernels/kernels.h"
 #include "layout/tensor.h"
 
-/* The most values that a source is asked for at once. */
+/* The most values that a decoder is asked for at once. */
 enum { PS_MAX_TILE_COLUMNS = 4096 };
 
-/* Consecutive columns of consecutive rows. Columns run along a source's last axis. */
+/* Consecutive columns of consecutive rows. Columns run along a decoder's last axis. */
 typedef struct {
     const ptrdiff_t *position; /* of the first element */
     size_t n_rows, n_columns;
-} ps_tile;
+} ps_decoder_tile;
 
 /* A format puts this first in a struct of its own, which is one block from ps_alloc. */
-typedef struct ps_source {
-    /* The tensor's shape. It belongs to whoever made the source, as the stored data does. */
+typedef struct ps_decoder {
+    /* The tensor's shape. It belongs to whoever made the decoder, as the stored data does. */
     int ndim;
     const ptrdiff_t *shape;
 
@@ -31,11 +32,11 @@ typedef struct ps_source {
     const ps_tensor *stored[5]; /* what it reads, and then NULLs */
 
     /* Readies `scratch` for reading a tile. */
-    void (*open)(const struct ps_source *source, const ps_tile *tile, char *scratch);
+    void (*open)(const struct ps_decoder *decoder, const ps_decoder_tile *tile, char *scratch);
     /* Writes one row of that tile. */
-    void (*read)(const struct ps_source *source, const ps_tile *tile, size_t row, void *dst,
-                 ps_writing writing, char *scratch);
-} ps_source;
+    void (*read)(const struct ps_decoder *decoder, const ps_decoder_tile *tile, size_t row,
+                 void *dst, ps_writing writing, char *scratch);
+} ps_decoder;
 
 /* How many of the `n` elements from `at` one call of a scaling kernel can take: all, if they start
  * a block of `repeat`, and otherwise the rest of that block. */
@@ -48,9 +49,9 @@ typedef struct {
     const ptrdiff_t *start, *step;
 } ps_slices;
 
-/* As ps_convert, from the source's values. With `slices`, `dst` takes only that part of them, and
+/* As ps_convert, from the decoder's values. With `slices`, `dst` takes only that part of them, and
  * its shape says how many steps to take. */
-ps_status ps_convert_source(const ps_tensor *dst, const ps_source *source, const ps_slices *slices,
-                            const ps_cast *cast);
+ps_status ps_dequantize(const ps_tensor *dst, const ps_decoder *decoder, const ps_slices *slices,
+                        const ps_cast *cast);
 
 #endif

@@ -2,12 +2,15 @@
 #ifndef PS_QUANTIZE_BLOCKS_H
 #define PS_QUANTIZE_BLOCKS_H
 
-#include "kernels/kernels.h"
 #include "layout/tensor.h"
+#include "quant/ggml_types.h"
 
-/* Writes the bytes of the ggml type of that name to `blocks`. The source's rows are whole blocks.
- */
-ps_status ps_quantize_ggml(const ps_tensor *blocks, const ps_tensor *src, const char *type);
+bool ps_can_quantize_ggml(const ps_ggml_type *type);
+
+/* Writes that type's bytes to `blocks`. The source's rows are whole blocks. `all_finite` gets
+ * whether every scale and minimum is. */
+ps_status ps_quantize_ggml(const ps_tensor *blocks, const ps_tensor *src, const ps_ggml_type *type,
+                           bool *all_finite);
 
 /* As bitsandbytes does: each 64 elements of the flattened source share a float32 scale, and each
  * gets the place of the nearest of the 16 ascending float32 in `table`, high nibble first. */
