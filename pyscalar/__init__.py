@@ -4,6 +4,7 @@ Start with `load` and `save` for files, `astype` and `from_literal` for conversi
 quantization, and `compare` and `testing.assert_close` for checking results.
 """
 
+from . import _startup  # isort: skip  # noqa: F401
 from . import _core, _hooks, _methods, testing
 from ._compare import Comparison, Comparisons, Mismatch, Summaries, Summary, compare, describe
 from ._core import (
@@ -25,6 +26,7 @@ from ._core import (
 )
 from ._files import Checkpoint, Literal, Snapshot, load, save
 from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
+from ._linalg import Probe, from_blocked, matmul, probe, to_blocked, units
 from ._quant import quantize, quantize_mx, schemes
 from ._quant.tensor import QuantizedTensor, quantized_tensor
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
@@ -53,6 +55,7 @@ __all__ = [
     "FloatFormat",
     "Literal",
     "Mismatch",
+    "Probe",
     "QuantizedTensor",
     "Snapshot",
     "SparseTensor",
@@ -69,12 +72,15 @@ __all__ = [
     "dtypes",
     "fake_quantize",
     "float_format",
+    "from_blocked",
     "from_literal",
     "frombuffer",
     "get_num_threads",
     "item",
     "load",
+    "matmul",
     "nextafter",
+    "probe",
     "quantize",
     "quantize_mx",
     "quantized_tensor",
@@ -90,5 +96,7 @@ __all__ = [
     "sparse_coo_tensor",
     "testing",
     "tf32",
+    "to_blocked",
+    "units",
     "wrapped_scalar_tensor",
 ]

@@ -66,6 +66,12 @@ from ._formats import float_format as float_format
 from ._formats import nextafter as nextafter
 from ._formats import spacing as spacing
 from ._formats import tf32 as tf32
+from ._linalg import Probe as Probe
+from ._linalg import from_blocked as from_blocked
+from ._linalg import matmul as matmul
+from ._linalg import probe as probe
+from ._linalg import to_blocked as to_blocked
+from ._linalg import units as units
 from ._quant import quantize as quantize
 from ._quant import quantize_mx as quantize_mx
 from ._quant import schemes as schemes

@@ -419,6 +419,24 @@ def quantize_groups(
 def quantize_ggml(src: Tensor, type: str, blocks: Tensor, /) -> None: ...
 def quantize_by_table(src: Tensor, table: Tensor, codes: Tensor, scale: Tensor, /) -> None: ...
 
+# Products.
+def exact_product(
+    result: Tensor, a: Tensor, b: Tensor, c: Tensor | None, options: CastOptions, /
+) -> None: ...
+def unit_product(
+    result: Tensor,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None,
+    /,
+    instruction: object,
+    min_exponents: tuple[int, int],
+    promote: int,
+    a_scales: Tensor | None = None,
+    b_scales: Tensor | None = None,
+    block: int = 0,
+) -> None: ...
+
 # Comparing.
 def ulp_distance(a: Tensor, b: Tensor, /) -> Tensor: ...
 

@@ -153,6 +153,7 @@ typedef struct {
 #include "kernels/slots/encode.h"
 #include "kernels/slots/rounding.h"
 #include "kernels/slots/packing.h"
+#include "kernels/slots/products.h"
 #include "kernels/slots/sparse.h"
 
 typedef struct {
@@ -219,6 +220,7 @@ typedef struct {
     ps_encode_kernels encode;
     ps_rounding_kernels rounding;
     ps_packing_kernels packing;
+    ps_product_kernels products;
     ps_sparse_kernels sparse;
 } ps_kernels;
 

@@ -10,7 +10,7 @@
 #define TABLES(X)                                                                                  \
     X(callback) X(dlpack) X(torch)                                                                 \
     X(item) X(number) X(promotion) X(conversion) X(list) X(indexing) X(storage) X(config)          \
-    X(formats) X(quantize) X(quantized) X(sparse) X(compare) X(checkpoints) X(xla)
+    X(formats) X(quantize) X(quantized) X(sparse) X(compare) X(checkpoints) X(xla) X(linalg)
 /* clang-format on */
 #define DECLARE_TABLE(name) extern PyMethodDef name##_functions[];
 #define LIST_TABLE(name) name##_functions,

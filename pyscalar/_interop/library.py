@@ -29,6 +29,10 @@ class Library(ABC):
         """`x` converted, as an array of this library on the same device."""
 
     @abstractmethod
+    def export_like(self, t: Tensor, x: Any) -> Any:
+        """A CPU Tensor of any shape, as the kind of array that `x` is and on its device."""
+
+    @abstractmethod
     def why_not_writable(self, x: Any) -> str | None:
         """Ends the sentence "the target cannot be written in place: it is", if that is so."""
 
@@ -89,10 +93,6 @@ class Framework(Library):
     @abstractmethod
     def export(self, t: Tensor) -> Any:
         """`t` as an array of this library, sharing memory if possible."""
-
-    def export_beside(self, t: Tensor, x: Any) -> Any:
-        """A CPU Tensor as an array of this library that can meet `x` in an operation."""
-        return self.export(t)
 
     @abstractmethod
     def put(self, t: Tensor, device: Any) -> Any:

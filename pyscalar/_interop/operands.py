@@ -64,7 +64,7 @@ def compare(name: str, a: Any, b: Any) -> Any:
         return _operator(name)(*_replaced((a, b), library.export))
     result = _operator(name)(*exact_operands(name, a, b))
     if isinstance(library, Framework):
-        return library.export_beside(as_tensor(result), other)
+        return library.export_like(as_tensor(result), other)
     return result
 
 

@@ -27,6 +27,19 @@ def convert(x: Any, conversion: Conversion) -> Any:
     return result.numpy() if isinstance(x, np.ndarray) else result
 
 
+def like(x: Any, result: Tensor) -> Any:
+    """A new CPU Tensor of any shape, handed back as the kind of object that `x` is."""
+    if library := library_of(x):
+        return library.export_like(result, x)
+    if isinstance(x, DeviceTensor):
+        return DeviceTensor.of(x._library, like(x._origin, result))
+    if isinstance(x, TensorHolder) and x._array().ndim == result.ndim:
+        return x._holding(result)
+    if isinstance(x, np.ndarray):
+        return result.numpy() if result.ndim else result.numpy()[()]
+    return result
+
+
 def place(t: Tensor, device: Any) -> Tensor:
     """Moves a new CPU Tensor to a device. A device given as a string is torch's."""
     framework = framework_of_device(device)

@@ -18,11 +18,12 @@ LAYERS = [
     ["number"],
     ["layout"],
     ["cast"],
-    ["quant", "sparse", "compare", "xla", "files"],
+    ["quant", "sparse", "compare", "xla", "files", "linalg"],
     ["python/support"],
     ["python/types"],
     ["python/interop"],
     ["python/api"],
+    ["python/features"],
     ["python"],
 ]
 HEIGHTS = {folder: height for height, row in enumerate(LAYERS) for folder in row}

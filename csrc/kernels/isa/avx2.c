@@ -53,6 +53,10 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm256_set_m128(_mm256_cvtpd_ps((__m256d)second), _mm256_cvtpd_ps((__m256d)first));
 }
 
+PS_INLINE vec_f64 trunc_f64(vec_f64 x) {
+    return (vec_f64)_mm256_round_pd((__m256d)x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm256_cvttps_epi32((__m256)x); }
 
 PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {

@@ -67,6 +67,10 @@ PS_INLINE vec narrow_f64(vec_u64 first, vec_u64 second) {
     return (vec)_mm512_insertf32x8(low, _mm512_cvtpd_ps((__m512d)second), 1);
 }
 
+PS_INLINE vec_f64 trunc_f64(vec_f64 x) {
+    return (vec_f64)_mm512_roundscale_pd((__m512d)x, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC);
+}
+
 PS_INLINE vec f32_to_i32(vec x) { return (vec)_mm512_cvttps_epi32((__m512)x); }
 
 PS_INLINE vec f64_to_i32(vec_u64 first, vec_u64 second) {

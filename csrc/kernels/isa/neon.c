@@ -34,6 +34,10 @@ PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b) {
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
     return (vec_f32)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
+PS_INLINE vec_f64 fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
+    return (vec_f64)vfmaq_f64((float64x2_t)c, (float64x2_t)a, (float64x2_t)b);
+}
+PS_INLINE vec_f64 trunc_f64(vec_f64 x) { return (vec_f64)vrndq_f64((float64x2_t)x); }
 PS_INLINE vec lookup_bytes(vec table, vec indices) {
     return (vec)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }

@@ -50,9 +50,29 @@ NARROWING(f64_to_byte, u64, u8, narrow_32(from_f64(x), &e, increment))
 #define byte_to_f32 lookup_u32
 #endif
 
+/* The products need only these operations, which plain C does on pairs of numbers. */
+#define VECTOR_BYTES 16
+typedef double vec_f64 PS_VECTOR(VECTOR_BYTES);
+typedef uint64_t vec_u64 PS_VECTOR(VECTOR_BYTES);
+
+PS_INLINE vec_f64 min_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64){PS_MIN(a[0], b[0]), PS_MIN(a[1], b[1])};
+}
+PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b) {
+    return (vec_f64){PS_MAX(a[0], b[0]), PS_MAX(a[1], b[1])};
+}
+PS_INLINE vec_f64 fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
+    return (vec_f64){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])};
+}
+PS_INLINE vec_f64 multiply_add_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return a * b + c; }
+PS_INLINE vec_f64 trunc_f64(vec_f64 x) { return (vec_f64){trunc(x[0]), trunc(x[1])}; }
+
+#include "kernels/simd/products.h"
+
 #define INSTALL_PAIR(from, FROM, to, TO) table->convert[PS_AS_##FROM][PS_AS_##TO] = from##_to_##to;
 
 void ps_install_portable(ps_kernels *table) {
     install_loops(table);
+    install_products(table);
     PS_FLOAT_PAIRS(INSTALL_PAIR)
 }

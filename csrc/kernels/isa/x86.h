@@ -28,6 +28,9 @@ PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b) {
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c) {
     return (vec_f32)INTRINSIC(fmadd_ps)((floats)a, (floats)b, (floats)c);
 }
+PS_INLINE vec_f64 fma_f64(vec_f64 a, vec_f64 b, vec_f64 c) {
+    return (vec_f64)INTRINSIC(fmadd_pd)((doubles)a, (doubles)b, (doubles)c);
+}
 
 PS_INLINE vec pack_u16(vec a, vec b) { return order_halves(BINARY(packus_epi32, a, b)); }
 PS_INLINE vec pack_i16(vec a, vec b) { return order_halves(BINARY(packs_epi32, a, b)); }

@@ -40,6 +40,11 @@ PS_INLINE vec_f64 min_f64(vec_f64 a, vec_f64 b);
 PS_INLINE vec_f64 max_f64(vec_f64 a, vec_f64 b);
 /* a * b + c, rounded once. */
 PS_INLINE vec_f32 fma_f32(vec_f32 a, vec_f32 b, vec_f32 c);
+PS_INLINE vec_f64 fma_f64(vec_f64 a, vec_f64 b, vec_f64 c);
+/* The same where either way of rounding will do. */
+PS_INLINE vec_f64 multiply_add_f64(vec_f64 a, vec_f64 b, vec_f64 c) { return fma_f64(a, b, c); }
+/* To a whole number, toward zero. */
+PS_INLINE vec_f64 trunc_f64(vec_f64 x);
 /* Within each 16 bytes, the bytes of `table` at `indices`, which are below 16. */
 PS_INLINE vec lookup_bytes(vec table, vec indices);
 /* The bytes of `x` at `indices`, which are below 16, or PS_NO_PICK for a zero. */

@@ -13,6 +13,7 @@
 #include "kernels/simd/encode.h"
 #include "kernels/simd/rounding.h"
 #include "kernels/simd/packing.h"
+#include "kernels/simd/products.h"
 
 static void install_vector_kernels(ps_kernels *table) {
     inherited = *table;
@@ -27,4 +28,5 @@ static void install_vector_kernels(ps_kernels *table) {
     install_vector_encode(table);
     install_vector_rounding(table);
     install_vector_packing(table);
+    install_products(table);
 }

@@ -67,6 +67,9 @@ class Dask(Library):
     def why_not_writable(self, x: Any) -> str:
         return "a lazy Dask array"
 
+    def export_like(self, t: _core.Tensor, x: Any) -> Any:
+        return sys.modules["dask.array"].from_array(t.numpy())
+
     def convert(self, x: Any, conversion: Conversion) -> Any:
         if not isinstance(conversion, ElementwiseConversion):
             x = x.rechunk(-1)

@@ -131,6 +131,12 @@ class Jax(Framework):
             else self.put(t, None)
         )
 
+    def export_like(self, t: Tensor, x: Any) -> Any:
+        if not x.committed:
+            return self.put(t, None)
+        has_mesh = isinstance(x.sharding, jax.sharding.NamedSharding)
+        return self.put(t, replicated(x.sharding) if has_mesh else min(x.devices(), key=str))
+
     def convert(self, x: Any, conversion: Conversion) -> Any:
         return self.put(conversion.apply(x), x.sharding if x.committed else None)
 

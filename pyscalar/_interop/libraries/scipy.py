@@ -11,6 +11,11 @@ from ..library import Library
 from ..protocols import is_from
 
 
+def _require_dtype(dtype: _core.dtype) -> None:
+    if dtype.dtype.isbuiltin != 1 or dtype is _core.float16:
+        raise TypeError(f"SciPy's sparse arrays have no dtype {dtype}; use from_literal")
+
+
 class SciPy(Library):
     def owns(self, x: object) -> bool:
         return is_from(x, "scipy.sparse", "sparray", "spmatrix")
@@ -29,10 +34,12 @@ class SciPy(Library):
     def why_not_writable(self, x: Any) -> str:
         return f"a {type(x).__name__}"
 
+    def export_like(self, t: _core.Tensor, x: Any) -> Any:
+        _require_dtype(t.dtype)
+        return type(x)(t.numpy()) if t.ndim == 2 else t.numpy()
+
     def convert(self, x: Any, conversion: Conversion) -> Any:
-        dtype = conversion.dtype
-        if dtype.dtype.isbuiltin != 1 or dtype is _core.float16:
-            raise TypeError(f"SciPy's sparse arrays have no dtype {dtype}; use from_literal")
+        _require_dtype(conversion.dtype)
         merged = self.read(x, False).coalesce()
         coords = tuple(merged.indices.numpy())
         if not isinstance(conversion, ElementwiseConversion):

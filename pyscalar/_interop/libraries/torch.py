@@ -321,7 +321,7 @@ class Torch(Framework):
             return t._origin.detach().resolve_conj().resolve_neg()
         return self._placed(t, torch.device("meta" if isinstance(t, MetaTensor) else "cpu"))
 
-    def export_beside(self, t: Tensor, x: Any) -> Any:
+    def export_like(self, t: Tensor, x: Any) -> Any:
         return self._placed(t, x.device)
 
     def _placed(self, t: Tensor, device: Any) -> Any:
