@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,14 @@ def assert_close(
     actual: object,
     expected: object,
     *,
-    ulps: int = 0,
+    ulps: int | Mapping[Any, Any] = 0,
     rounding: Rounding | None = None,
     overflow: Overflow = "raise",
-    ulp_error: float = 0,
+    ulp_error: float | Mapping[Any, Any] = 0,
     atol: object = 0,
-    rtol: float = 0,
+    rtol: object = 0,
     dtype: object = None,
-    equal_nan: bool = True,
+    equal_nan: bool | None = None,
     signed_zeros: bool = False,
     broadcast: bool = False,
     msg: str | None = None,
@@ -70,10 +71,12 @@ def assert_close(
     rounding: how `expected` is rounded. A fraction expected of an integer fails unless this,
         `ulp_error`, `atol` or `rtol` covers it.
     overflow: what an expected value out of the format's range becomes. With 'raise', it fails.
-    atol: a number, or a tensor-like that broadcasts to the shape of `actual`.
+    atol, rtol: a number, or a tensor-like that broadcasts to the shape of `actual`. For mappings,
+        any tolerance may be a mapping too, and a name that it lacks gets none.
     dtype: the working format, a dtype or a float_format. By default it is the dtype of `actual`, or
         float32 if that is quantized. An actual value that it cannot hold fails.
-    equal_nan: if false, every NaN fails.
+    equal_nan: if false, every NaN fails. Unless it is true, several expected values that are
+        all NaN fail, since they check nothing.
     signed_zeros: if true, the two zeros differ.
     broadcast: if true, `expected` may broadcast to the shape of `actual`.
     msg: the first line of a failure's message.
@@ -82,17 +85,17 @@ def assert_close(
     tolerances that would pass. A negative tolerance raises ValueError.
     """
     __tracebackhide__ = True
-    from ._compare.assertion import failure_message
-    from ._compare.case import atol_of
-    from ._compare.rule import Request
+    from ._compare.report.assertion import failure_message
+    from ._compare.request import Request
 
     request = Request(
-        dtype=dtype,
         ulps=ulps,
+        rounding=rounding,
+        overflow=overflow,
         ulp_error=ulp_error,
-        atol=atol_of(atol),
+        atol=atol,
         rtol=rtol,
-        options=_core.CastOptions(rounding, overflow),
+        dtype=dtype,
         equal_nan=equal_nan,
         signed_zeros=signed_zeros,
         broadcast=broadcast,

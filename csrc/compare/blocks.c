@@ -76,10 +76,13 @@ static ps_status check_inputs(const ps_comparison *c) {
     return PS_OK;
 }
 
-ps_status ps_judge_init(ps_judge *j, const ps_comparison *c, bool distances) {
+ps_status ps_judge_init(ps_judge *j, const ps_comparison *c, ps_purpose purpose) {
     PS_TRY(check_inputs(c));
     const ps_rule *rule = j->rule = &c->rule;
-    j->inputs[ACTUAL] = c->actual, j->inputs[EXPECTED] = c->expected, j->inputs[ATOL] = c->atol;
+    j->inputs[ACTUAL] = c->actual;
+    j->inputs[EXPECTED] = c->expected;
+    j->inputs[ATOL] = c->atol;
+    j->purpose = purpose;
     j->n_inputs = c->atol ? 3 : 2;
     j->n_parts = ps_is_complex(c->actual->dtype) || ps_is_complex(c->expected->dtype) ? 2 : 1;
     j->block_size = PS_COMPARE_BLOCK / j->n_parts;
@@ -107,7 +110,8 @@ ps_status ps_judge_init(ps_judge *j, const ps_comparison *c, bool distances) {
     j->holds_actual =
         stored == rule->format ||
         (ps_is_listed(rule->format) && rule->format->kind != 'b' && ps_holds(rule->format, stored));
-    const bool plainly = !distances && !rule->ulps && j->judging.nearest_even && j->holds_actual;
+    const bool plainly =
+        purpose != PS_FOR_PROFILE && !rule->ulps && j->judging.nearest_even && j->holds_actual;
     j->kernel = plainly ? ps_active.compare.judge_plainly : ps_active.compare.judge;
     return PS_OK;
 }
@@ -174,16 +178,17 @@ static void spread_tolerance(const ps_judge *j, ps_block *b) {
 }
 
 static void join_parts(const ps_judge *j, ps_block *b) {
+    double *errors = b->found.errors, *distances = b->found.distances, *used = b->found.used;
     b->n_mismatches = 0;
     for (size_t i = 0; i < b->padded / 2; i++) {
-        const double real = b->errors[2 * i], imaginary = b->errors[2 * i + 1];
-        const bool mismatch = signbit(real) || signbit(imaginary);
-        b->errors[i] = copysign(PS_MAX(fabs(real), fabs(imaginary)), mismatch ? -1 : 1);
+        const size_t real = 2 * i, imaginary = real + 1;
+        const bool mismatch = signbit(errors[real]) || signbit(errors[imaginary]);
+        errors[i] =
+            copysign(PS_MAX(fabs(errors[real]), fabs(errors[imaginary])), mismatch ? -1 : 1);
         b->n_mismatches += mismatch;
-    }
-    for (size_t i = 0; j->kernel == ps_active.compare.judge && i < b->size; i++) {
-        const double real = b->distances[2 * i], imaginary = b->distances[2 * i + 1];
-        b->distances[i] = isnan(real) ? real : PS_MAX(real, imaginary);
+        if (j->purpose == PS_FOR_COUNT) continue;
+        distances[i] = isnan(distances[real]) ? NAN : PS_MAX(distances[real], distances[imaginary]);
+        if (j->purpose == PS_FOR_FIGURES) used[i] = PS_MAX(used[real], used[imaginary]);
     }
 }
 
@@ -198,7 +203,9 @@ static void prefetch_next(const ps_judge *j, const ps_block *b, int input) {
 }
 
 void ps_judge_block(const ps_judge *j, const ps_tile *tile, size_t start, ps_block *b) {
-    b->tile = tile, b->start = start, b->size = PS_MIN(j->block_size, tile->size - start);
+    b->tile = tile;
+    b->start = start;
+    b->size = PS_MIN(j->block_size, tile->size - start);
     b->padded = (b->size * j->n_parts + PS_COMPARE_GROUP - 1) / PS_COMPARE_GROUP * PS_COMPARE_GROUP;
     b->n_aside = 0;
     double *const arrays[] = {b->actual, b->expected, b->atol};
@@ -220,8 +227,8 @@ void ps_judge_block(const ps_judge *j, const ps_tile *tile, size_t start, ps_blo
     prefetch_next(j, b, EXPECTED);
     if (j->n_parts == 2) spread_tolerance(j, b);
     const double *atol = j->inputs[ATOL] || j->n_parts == 2 ? b->atol : NULL;
-    b->n_mismatches =
-        j->kernel(b->errors, b->distances, b->actual, b->expected, atol, b->padded, &j->judging);
+    b->n_mismatches = j->kernel(&b->found, b->actual, b->expected, atol, b->padded, &j->judging,
+                                j->purpose == PS_FOR_FIGURES);
     if (j->n_parts == 2) join_parts(j, b);
 }
 
@@ -251,30 +258,6 @@ void ps_judge_aside(const ps_judge *j, const ps_block *b, size_t i, ps_example *
     const bool noisy = j->rule->cast.rounding == PS_STOCHASTIC;
     example->index = noisy ? ps_tile_index(b->tile, b->start + i) : 0;
     judge_stored(j->rule, j->inputs, stored, example);
-}
-
-void ps_block_pair(const ps_judge *j, const ps_block *b, size_t i, ps_pair *pair) {
-    PS_ASSERT(j->kernel == ps_active.compare.judge && !(b->n_aside && b->aside[i]));
-    const double distance = b->distances[i];
-    pair->mismatch = signbit(b->errors[i]), pair->ulp_error = fabs(b->errors[i]);
-    pair->obstacle = isnan(distance)   ? PS_UNHELD_ACTUAL
-                     : isinf(distance) ? PS_FRACTION
-                                       : PS_NO_OBSTACLE;
-    /* From 2^53 up, the kernel's count may have been rounded down. */
-    pair->distance = pair->obstacle      ? 0
-                     : distance < 0x1p53 ? (uint64_t)(int64_t)distance
-                                         : (uint64_t)distance + 4096;
-    pair->finite = true;
-    pair->absolute = pair->actual[1] = pair->expected[1] = 0;
-    for (size_t k = 0, at = i * j->n_parts; k < j->n_parts; k++, at++) {
-        pair->actual[k] = b->actual[at], pair->expected[k] = b->expected[at];
-        pair->absolute = PS_MAX(pair->absolute, fabs(b->actual[at] - b->expected[at]));
-    }
-    pair->magnitude = j->n_parts == 1 ? fabs(pair->expected[0])
-                                      : ps_modulus(pair->expected[0], pair->expected[1]);
-    const double atol =
-        j->inputs[ATOL] || j->n_parts == 2 ? b->atol[i * j->n_parts] : j->rule->atol;
-    pair->slack = atol + j->judging.rtol * pair->magnitude;
 }
 
 void ps_find_example(const ps_comparison *c, uint64_t index, ps_example *example) {

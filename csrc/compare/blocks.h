@@ -1,5 +1,6 @@
 /* Judges two tensors a block at a time: widens both to float64, sets aside the pairs that the
- * kernels cannot take, and runs the kernels on the rest. The figures and the survey build on it. */
+ * kernels cannot take, and runs the kernels on the rest. The figures and the profile build on it.
+ */
 #ifndef PS_BLOCKS_H
 #define PS_BLOCKS_H
 
@@ -19,8 +20,12 @@ typedef struct {
     double low, high, least;
 } ps_limits;
 
+/* What a pass needs of each pair, besides its error. */
+typedef enum { PS_FOR_COUNT, PS_FOR_FIGURES, PS_FOR_PROFILE } ps_purpose;
+
 typedef struct {
     const ps_rule *rule;
+    ps_purpose purpose;
     const ps_tensor *inputs[PS_ZIP_INPUTS];
     int n_inputs;
     size_t n_parts; /* 2 if either side is complex */
@@ -47,8 +52,7 @@ typedef struct {
     ps_extent actual_extent, expected_extent;
     /* By part. */
     _Alignas(64) double actual[PS_COMPARE_BLOCK], expected[PS_COMPARE_BLOCK];
-    /* By element, as ps_judge_kernel stores them, unless all are set aside. */
-    double errors[PS_COMPARE_BLOCK], distances[PS_COMPARE_BLOCK];
+    ps_judgments found;            /* by element, unless all are set aside */
     double atol[PS_COMPARE_BLOCK]; /* by part: as given, or for complex pairs, with rtol's share */
     double spare[PS_COMPARE_BLOCK];
     uint8_t aside[PS_COMPARE_BLOCK]; /* by element, if there are any */
@@ -61,15 +65,11 @@ PS_INLINE void ps_prefetch_after(const char *block, size_t n_bytes) {
         PS_PREFETCH((const void *)((uintptr_t)block + at));
 }
 
-/* Checks the inputs' shapes and dtypes. Without `distances`, blocks may lack them.
- * `judge` keeps pointers into `comparison`. */
-ps_status ps_judge_init(ps_judge *judge, const ps_comparison *comparison, bool distances);
+/* Checks the inputs' shapes and dtypes. `judge` keeps pointers into `comparison`. */
+ps_status ps_judge_init(ps_judge *judge, const ps_comparison *comparison, ps_purpose purpose);
 
 /* Fills a block with the pairs from `start` on. */
 void ps_judge_block(const ps_judge *judge, const ps_tile *tile, size_t start, ps_block *block);
-
-/* A pair that the kernels have judged, with distances. */
-void ps_block_pair(const ps_judge *judge, const ps_block *block, size_t i, ps_pair *pair);
 
 /* A pair that the reference has judged, with its elements in the machine's byte order. */
 typedef struct {

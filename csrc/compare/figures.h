@@ -17,9 +17,9 @@ typedef enum {
     PS_SUMS
 } ps_sum_kind;
 
-/* A mismatch. Its severity is its ulp error, or infinity if and only if it is not finite. */
+/* A mismatch. Its ulp error is infinity if and only if it is not finite. */
 typedef struct {
-    double severity;
+    double used, ulp_error;
     uint64_t index;
 } ps_offender;
 
@@ -27,14 +27,15 @@ typedef struct {
     uint64_t mismatches;
     uint64_t nonfinite; /* the pairs that differ and hold a NaN or an infinity */
     bool bad_atol;
-    ps_measures measures; /* of the finite pairs, but for `became_zero` */
+    bool only_nans;       /* are expected */
+    ps_measures measures; /* of the finite pairs, but for `became_zero` and `max_used` */
     bool exact_products;  /* float64 holds the product of any two of the values */
     ps_exact_sum sums[PS_SUMS];
     int n_worst;
-    ps_offender worst[PS_WORST]; /* by falling severity, and then by index */
+    ps_offender worst[PS_WORST]; /* by falling `used`, falling ulp error, and index */
 } ps_figures;
 
-/* With `count_only`, it finds only `mismatches`, which is faster. */
+/* With `count_only`, it finds only `mismatches` and `only_nans`, which is faster. */
 ps_status ps_compare(const ps_comparison *comparison, bool count_only, ps_figures *figures);
 
 #endif

@@ -26,7 +26,8 @@ double ps_modulus(double real, double imaginary) {
     const double scale = larger > PS_ORDINARY_MAX   ? 0x1p-600
                          : larger < PS_ORDINARY_MIN ? 0x1p600
                                                     : 1;
-    real *= scale, imaginary *= scale;
+    real *= scale;
+    imaginary *= scale;
     const double modulus = sqrt(real * real + imaginary * imaginary) / scale;
     return PS_MIN(modulus, DBL_MAX);
 }
@@ -118,8 +119,8 @@ static bool holds(const ps_dtype *format, const ps_real *x, uint64_t *bits) {
 }
 
 /* Rounds each part of the expected value. Returns what stands in the way of any match. */
-static ps_obstacle round_expected(const ps_rule *rule, const ps_number *expected, uint64_t index,
-                                  uint64_t codes[2]) {
+static ps_reason round_expected(const ps_rule *rule, const ps_number *expected, uint64_t index,
+                                uint64_t codes[2]) {
     const bool raises = rule->cast.overflow == PS_RAISE;
     const ps_dtype *format = raises ? holder_of(rule->format) : rule->format;
     const ps_number real = {.real = expected->real}, imaginary = {.real = expected->imaginary};
@@ -127,15 +128,14 @@ static ps_obstacle round_expected(const ps_rule *rule, const ps_number *expected
         ps_write_number(format, &codes[0], rule->is_complex ? &real : expected, &rule->cast, index);
     if (rule->is_complex && ps_write_number(format, &codes[1], &imaginary, &rule->cast, ~index))
         fit = PS_OUT_OF_RANGE;
-    if (!raises || !fit) return PS_NO_OBSTACLE;
+    if (!raises || !fit) return PS_BY_DISTANCE;
     return fit == PS_IMAGINARY ? PS_LOST_IMAGINARY : PS_UNHELD_EXPECTED;
 }
 
 /* Finds the distance from one actual part to the rounded expected one, unless it returns why there
  * is none. */
-static ps_obstacle find_distance(const ps_rule *rule, const ps_real *actual,
-                                 const ps_real *expected, uint64_t *actual_code,
-                                 uint64_t expected_code, uint64_t *distance) {
+static ps_reason find_distance(const ps_rule *rule, const ps_real *actual, const ps_real *expected,
+                               uint64_t *actual_code, uint64_t expected_code, uint64_t *distance) {
     const ps_dtype *format = rule->format;
     const ps_real rounded = ps_decode(format, expected_code);
     *distance = 0;
@@ -144,7 +144,7 @@ static ps_obstacle find_distance(const ps_rule *rule, const ps_real *actual,
     if (!is_finite(actual) || !is_finite(&rounded)) {
         const bool matches =
             same_value(actual, &rounded) && (rule->equal_nan || actual->category != PS_NAN);
-        return matches ? PS_NO_OBSTACLE : PS_NOT_FINITE;
+        return matches ? PS_BY_DISTANCE : PS_NOT_FINITE;
     }
     if (rule->signed_zeros && actual->category == PS_ZERO && rounded.category == PS_ZERO &&
         *actual_code != expected_code)
@@ -156,7 +156,7 @@ static ps_obstacle find_distance(const ps_rule *rule, const ps_real *actual,
         return PS_FRACTION;
     const wide_integer steps = rank_of(format, *actual_code) - rank_of(format, expected_code);
     *distance = (uint64_t)(steps < 0 ? -steps : steps);
-    return PS_NO_OBSTACLE;
+    return PS_BY_DISTANCE;
 }
 
 /* ---- The errors ---- */
@@ -167,9 +167,9 @@ static double scaled_down(double x, int exponent) {
     return scaled < DBL_MIN && ldexp(scaled, -exponent) > x ? nextafter(scaled, 0) : scaled;
 }
 
-/* Adds one finite part's error to the pair's, and returns whether the tolerances allow it. */
-static bool measure_part(const ps_rule *rule, const ps_real *actual, const ps_real *expected, int k,
-                         double atol, ps_pair *pair, ps_pair_details *details) {
+/* Adds one finite part's error to the pair's, and returns it over what the tolerances allow. */
+static double measure_part(const ps_rule *rule, const ps_real *actual, const ps_real *expected,
+                           int k, double atol, ps_pair *pair, ps_pair_details *details) {
     const double shrink = details->scale ? 0.5 : 1;
     const int gap = gap_exponent(rule->format, expected);
     const double magnitude = pair->finite ? pair->magnitude : fabs(pair->expected[k]);
@@ -190,7 +190,8 @@ static bool measure_part(const ps_rule *rule, const ps_real *actual, const ps_re
     details->difference[k] = difference;
     pair->absolute = PS_MAX(pair->absolute, absolute);
     pair->ulp_error = PS_MAX(pair->ulp_error, error);
-    return within;
+    const double used = difference != 0 ? difference / allowed : 0;
+    return within ? fmin(used, 1) : fmax(used, 1 + DBL_EPSILON);
 }
 
 void ps_judge_pair(const ps_rule *rule, const ps_number *actual, const ps_number *expected,
@@ -202,7 +203,8 @@ void ps_judge_pair(const ps_rule *rule, const ps_number *actual, const ps_number
     *details = (ps_pair_details){0};
     for (int k = 0; k < n_parts; k++) {
         const bool finite = is_finite(a[k]) && is_finite(e[k]);
-        pair->actual[k] = nearest_double(a[k]), pair->expected[k] = nearest_double(e[k]);
+        pair->actual[k] = nearest_double(a[k]);
+        pair->expected[k] = nearest_double(e[k]);
         pair->finite &= finite;
         details->nonfinite |= !finite && !same_value(a[k], e[k]);
         details->scale |= finite && isinf(pair->actual[k] - pair->expected[k]);
@@ -215,19 +217,29 @@ void ps_judge_pair(const ps_rule *rule, const ps_number *actual, const ps_number
                                        : (size > pair->magnitude) - (size < pair->magnitude);
     }
 
-    pair->obstacle = round_expected(rule, expected, index, details->codes[1]);
+    pair->reason = round_expected(rule, expected, index, details->codes[1]);
     /* An atol that is worked out from the data is NaN where the data is. */
-    if (atol < 0 || (isnan(atol) && pair->finite)) pair->obstacle = PS_BAD_ATOL;
+    if (atol < 0 || (isnan(atol) && pair->finite)) pair->reason = PS_BAD_ATOL;
     for (int k = 0; k < n_parts; k++) {
-        const bool within = is_finite(a[k]) && is_finite(e[k]) &&
-                            measure_part(rule, a[k], e[k], k, atol, pair, details);
+        const double by_error = is_finite(a[k]) && is_finite(e[k])
+                                    ? measure_part(rule, a[k], e[k], k, atol, pair, details)
+                                    : INFINITY;
         if (k && !rule->is_complex) break;
         uint64_t distance;
-        const ps_obstacle obstacle =
+        const ps_reason reason =
             find_distance(rule, a[k], e[k], &details->codes[0][k], details->codes[1][k], &distance);
-        pair->obstacle = PS_MAX(pair->obstacle, obstacle);
+        pair->reason = PS_MAX(pair->reason, reason);
         pair->distance = PS_MAX(pair->distance, distance);
-        pair->mismatch |= !within && (obstacle || distance > rule->ulps);
+        const bool mismatch = by_error > 1 && (reason || distance > rule->ulps);
+        const double steps = reason ? INFINITY : (double)distance;
+        const double used = ps_tolerance_used(by_error, 1, steps, (double)rule->ulps);
+        details->used = fmax(details->used, mismatch ? fmax(used, 1 + DBL_EPSILON) : used);
+        pair->mismatch |= mismatch;
     }
-    pair->mismatch |= pair->obstacle > PS_FRACTION;
+    details->misrounded =
+        (pair->reason || pair->distance) && pair->ulp_error > ps_forgiven_ulps(rule);
+    if (pair->reason > PS_FRACTION) {
+        pair->mismatch = true;
+        details->used = INFINITY;
+    }
 }

@@ -16,9 +16,10 @@ typedef struct {
     bool equal_nan, signed_zeros;
 } ps_rule;
 
-/* Why no number of `ulps` would let a pair match. Only a fraction yields to other tolerances. */
+/* Why a pair does not match. No number of `ulps` mends any but the first, and only that and a
+ * fraction yield to other tolerances. */
 typedef enum {
-    PS_NO_OBSTACLE,
+    PS_BY_DISTANCE,
     PS_FRACTION,        /* is expected of an integer format, and no rounding is given */
     PS_ZERO_SIGN,       /* differs, and signed_zeros is set */
     PS_NOT_FINITE,      /* a NaN or an infinity does not match */
@@ -26,15 +27,15 @@ typedef enum {
     PS_UNHELD_EXPECTED, /* the expected value is out of range, and overflow is PS_RAISE */
     PS_LOST_IMAGINARY,  /* it has an imaginary part that the format lacks, likewise */
     PS_BAD_ATOL,        /* this element's atol is negative or NaN */
-    PS_OBSTACLES,
-} ps_obstacle;
+    PS_REASONS,
+} ps_reason;
 
 /* Complex numbers are as far apart as their more distant parts. */
 typedef struct {
     double actual[2], expected[2]; /* the parts, to nearest */
     bool mismatch;
-    ps_obstacle obstacle;
-    uint64_t distance; /* where there is no obstacle */
+    ps_reason reason;
+    uint64_t distance; /* where there is no other reason */
     bool finite;       /* all four parts are */
     /* The rest is for a finite pair. */
     double absolute, ulp_error; /* the error */
@@ -46,6 +47,8 @@ typedef struct {
 typedef struct {
     double difference[2]; /* of each part, times 2^-scale so that it is finite */
     int scale;
+    double used;          /* as ps_tolerance_used gives */
+    bool misrounded;      /* as in ps_measures */
     int growth;           /* the sign of abs(actual) - abs(expected) */
     bool nonfinite;       /* a part differs and holds a NaN or an infinity */
     uint64_t codes[2][2]; /* the actual and the rounded expected parts, in the format */
@@ -64,6 +67,11 @@ double ps_modulus(double real, double imaginary);
 PS_INLINE bool ps_rule_is_whole_only(const ps_rule *rule) {
     return !ps_is_float(rule->format) && rule->cast.rounding == PS_NATURAL_ROUNDING &&
            (rule->format->kind != 'b' || rule->cast.overflow == PS_RAISE);
+}
+
+/* Under such a rule, the nearest integer still does not count as misrounded. */
+PS_INLINE double ps_forgiven_ulps(const ps_rule *rule) {
+    return ps_rule_is_whole_only(rule) ? 0.5 : 0;
 }
 
 /* The largest and the smallest finite value of a real dtype, to nearest. */

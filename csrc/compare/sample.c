@@ -2,9 +2,9 @@
 
 void ps_sample_init(ps_sample *sample) {
     atomic_init(&sample->locked, false);
-    for (int stratum = 0; stratum < PS_STRATA; stratum++) {
-        atomic_init(&sample->lowest_rank[stratum], 0);
-        sample->counts[stratum] = 0;
+    for (int group = 0; group < PS_GROUPS; group++) {
+        atomic_init(&sample->lowest_rank[group], 0);
+        sample->counts[group] = 0;
     }
 }
 
@@ -16,12 +16,12 @@ static size_t thin(ps_sampled *pairs, size_t n, int lowest_rank) {
     return kept;
 }
 
-void ps_sample_insert(ps_sample *sample, ps_stratum stratum, const ps_sampled *pair) {
+void ps_sample_insert(ps_sample *sample, ps_group group, const ps_sampled *pair) {
     while (atomic_exchange(&sample->locked, true)) ps_thread_yield();
-    ps_sampled *pairs = sample->pairs[stratum];
-    size_t *count = &sample->counts[stratum];
-    atomic_int *lowest_rank = &sample->lowest_rank[stratum];
-    while (*count == PS_STRATUM_SIZE && pair->rank >= *lowest_rank)
+    ps_sampled *pairs = sample->pairs[group];
+    size_t *count = &sample->counts[group];
+    atomic_int *lowest_rank = &sample->lowest_rank[group];
+    while (*count == PS_GROUP_SIZE && pair->rank >= *lowest_rank)
         *count = thin(pairs, *count, ++*lowest_rank);
     if (pair->rank >= *lowest_rank) pairs[(*count)++] = *pair;
     atomic_store(&sample->locked, false);

@@ -1,7 +1,7 @@
 /* A sample of pairs that depends only on their indices, whatever the threads and the pieces.
  *
  * A pair's rank is the number of leading zeros in a hash of its index, so one in 2^r has a rank of
- * at least r. Each stratum keeps the pairs from the lowest rank at which they all fit. */
+ * at least r. Each group keeps the pairs from the lowest rank at which they all fit. */
 #ifndef PS_SAMPLE_H
 #define PS_SAMPLE_H
 
@@ -16,10 +16,10 @@ typedef enum {
     PS_MISMATCHES,
     PS_NEAR_TIES, /* a match that is about half a step off */
     PS_OTHER_PAIRS,
-    PS_STRATA
-} ps_stratum;
+    PS_GROUPS
+} ps_group;
 
-enum { PS_STRATUM_SIZE = 1024 };
+enum { PS_GROUP_SIZE = 1024 };
 
 typedef struct {
     uint64_t index;
@@ -28,28 +28,25 @@ typedef struct {
 } ps_sampled;
 
 typedef struct {
-    atomic_int lowest_rank[PS_STRATA];
+    atomic_int lowest_rank[PS_GROUPS];
     _Alignas(64) atomic_bool locked; /* guards the rest */
-    size_t counts[PS_STRATA];
-    ps_sampled pairs[PS_STRATA][PS_STRATUM_SIZE]; /* in no order */
+    size_t counts[PS_GROUPS];
+    ps_sampled pairs[PS_GROUPS][PS_GROUP_SIZE]; /* in no order */
 } ps_sample;
 
 void ps_sample_init(ps_sample *sample);
-void ps_sample_insert(ps_sample *sample, ps_stratum stratum, const ps_sampled *pair);
+/* Any thread may call it. */
+void ps_sample_insert(ps_sample *sample, ps_group group, const ps_sampled *pair);
 
-/* Any thread may call it. Few calls get as far as the lock. */
-PS_INLINE void ps_sample_offer(ps_sample *sample, ps_stratum stratum, uint64_t index,
-                               const ps_pair *p) {
+PS_INLINE int ps_sample_rank(uint64_t index) {
     uint64_t hash = (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
     hash = (hash ^ hash >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    const int rank = ps_leading_zeros(hash | 1);
-    if (rank < atomic_load_explicit(&sample->lowest_rank[stratum], memory_order_relaxed)) return;
-    ps_sample_insert(sample, stratum,
-                     &(ps_sampled){index,
-                                   {p->actual[0], p->actual[1]},
-                                   {p->expected[0], p->expected[1]},
-                                   rank,
-                                   p->mismatch});
+    return ps_leading_zeros(hash | 1);
+}
+
+/* Few pairs pass this, and get as far as the lock. */
+PS_INLINE bool ps_sample_wants(ps_sample *sample, ps_group group, int rank) {
+    return rank >= atomic_load_explicit(&sample->lowest_rank[group], memory_order_relaxed);
 }
 
 #endif

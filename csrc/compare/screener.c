@@ -26,15 +26,21 @@ static bool narrow_rule(const ps_judge *j, ps_screening *narrow) {
         !is_moderate(rule->rtol, MOST_FACTOR) || !is_moderate(rule->atol, HIGHEST))
         return false;
     const double highest = fmin(ps_highest_value(j->rule->format), HIGHEST);
-    *narrow = (ps_screening){(float)rule->min_binade, (float)highest,    (float)reach,
-                             (float)per_binade,       (float)rule->atol, (float)rule->rtol};
+    *narrow = (ps_screening){.min_binade = (float)rule->min_binade,
+                             .highest = (float)highest,
+                             .reach = (float)reach,
+                             .per_binade = (float)per_binade,
+                             .atol = (float)rule->atol,
+                             .rtol = (float)rule->rtol,
+                             .ulps = (float)rule->ulps,
+                             .steps = (float)rule->steps,
+                             .rounder = rule->steps < 0x1p23 ? (float)(0x1p23 / rule->steps) : 0};
     return true;
 }
 
 ps_status ps_screener_init(ps_screener *s, const ps_judge *j) {
     const ps_float_state saved = ps_float_enter();
     s->applies = suits_float32(j) && narrow_rule(j, &s->rule);
-    s->half_step = 0.5 / j->judging.steps * (1 - 2 * PS_RELATIVE_DOUBT);
     ps_float_leave(saved);
     s->n_inputs = j->n_inputs;
     for (int i = 0; s->applies && i < s->n_inputs; i++)
@@ -46,7 +52,8 @@ ps_status ps_screener_init(ps_screener *s, const ps_judge *j) {
 void ps_screen_read(const ps_screener *s, const ps_tile *tile, size_t start, size_t n, ps_block *b,
                     const char **values) {
     PS_ASSERT(s->applies && ps_is_compare_block(n));
-    double *const buffers[] = {b->errors, b->errors + PS_COMPARE_BLOCK / 2, b->distances};
+    double *const buffers[] = {b->found.errors, b->found.distances, b->found.used};
+    values[2] = NULL;
     for (int i = 0; i < s->n_inputs; i++) {
         const int log2_size = s->widen[i].from->log2_size;
         values[i] = tile->data[i] + (start << log2_size);
@@ -55,18 +62,4 @@ void ps_screen_read(const ps_screener *s, const ps_tile *tile, size_t start, siz
         ps_route_run(&s->widen[i], (char *)buffers[i], values[i], n, 0);
         values[i] = (const char *)buffers[i];
     }
-}
-
-/* A value of the format that lies within half a step of another is that one rounded, and so matches
- * it under any tolerance. A NaN makes its extent's `high` one too. */
-static bool all_nearest(const ps_screener *s, const ps_estimate *found) {
-    return found->measures.max_ulp_error < s->half_step && found->actual.high <= s->rule.highest &&
-           found->expected.high <= s->rule.highest;
-}
-
-ptrdiff_t ps_screen_count(const ps_screener *s, const char *const *values, size_t n,
-                          const ps_estimate *estimate) {
-    if (estimate && s->n_inputs == 2 && all_nearest(s, estimate)) return 0;
-    return ps_active.compare.count_surely(values[0], values[1], s->n_inputs > 2 ? values[2] : NULL,
-                                          n, &s->rule);
 }

@@ -9,7 +9,6 @@ typedef struct {
     int n_inputs;
     ps_route widen[PS_ZIP_INPUTS];
     ps_screening rule;
-    double half_step; /* in binades, less the doubt of an estimate */
 } ps_screener;
 
 /* Whether float32 holds every value of a dtype's parts. */
@@ -19,15 +18,11 @@ PS_INLINE bool ps_fits_float32(const ps_dtype *type) {
 
 ps_status ps_screener_init(ps_screener *screener, const ps_judge *judge);
 
-/* Points `values` to each input's `n` elements from `start` as float32, in the tile or in the
- * block's `errors` and `distances`. Here and below, `n` is the length of a block for the kernels.
+/* Points `values` to each input's `n` elements from `start` as float32, or to NULL if there is no
+ * such input. They lie in the tile or in the block's `found`. `n` is the length of a block for the
+ * kernels.
  */
 void ps_screen_read(const ps_screener *screener, const ps_tile *tile, size_t start, size_t n,
                     ps_block *block, const char **values);
-
-/* Counts the mismatches among those, or returns -1 if it cannot be sure. An estimate of the same
- * pairs, unless it is NULL, may spare that work. */
-ptrdiff_t ps_screen_count(const ps_screener *screener, const char *const *values, size_t n,
-                          const ps_estimate *estimate);
 
 #endif

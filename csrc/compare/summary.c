@@ -30,7 +30,8 @@ static void take_magnitudes(double *values, size_t n) {
 }
 
 static void add_range(ps_summary *s, double low, double high) {
-    s->low = PS_MIN(low + 0.0, s->low), s->high = PS_MAX(high + 0.0, s->high);
+    s->low = PS_MIN(low + 0.0, s->low);
+    s->high = PS_MAX(high + 0.0, s->high);
 }
 
 static void add_value(ps_summary *s, double x) {
@@ -119,7 +120,9 @@ static void visit(const void *context, void *state, const ps_tile *tile, void *s
 static void merge(PS_UNUSED const void *context, void *state, const void *other_state) {
     ps_summary *s = state;
     const ps_summary *other = other_state;
-    s->zeros += other->zeros, s->nans += other->nans, s->infinities += other->infinities;
+    s->zeros += other->zeros;
+    s->nans += other->nans;
+    s->infinities += other->infinities;
     for (int i = 0; i < PS_BINADES; i++) s->binades[i] += other->binades[i];
     ps_exact_merge(&s->sum, &other->sum);
     ps_exact_merge(&s->squares, &other->squares);
@@ -133,7 +136,9 @@ ps_status ps_summarize(const ps_tensor *t, ps_summary *summary) {
     const ps_dtype *wide = ps_is_complex(t->dtype) ? PS_TYPE(COMPLEX128) : PS_TYPE(FLOAT64);
     PS_TRY(ps_route_init_widening(&j.widen, wide, t->dtype, t->swapped));
     memset(summary, 0, sizeof *summary);
-    summary->low = INFINITY, summary->high = -INFINITY, summary->low_bits = UINT64_MAX;
+    summary->low = INFINITY;
+    summary->high = -INFINITY;
+    summary->low_bits = UINT64_MAX;
     const ps_reduction reduction = {visit,           merge,           &j,
                                     sizeof *summary, sizeof(buffers), j.widen.work + SUMMARY_WORK};
     return ps_zip_reduce(&reduction, summary, &t, 1);

@@ -104,7 +104,8 @@ static ps_status sort_by_digit(sorting *s) {
     for (size_t digit = 0, place = 0; digit < N_DIGITS; digit++)
         for (size_t chunk = 0; chunk < chunk_count(s->t); chunk++) {
             const size_t count = s->places[chunk][digit];
-            s->places[chunk][digit] = place, place += count;
+            s->places[chunk][digit] = place;
+            place += count;
         }
     PS_TRY(run_pass(s, move_by_digit));
     return PS_OK;
@@ -115,7 +116,9 @@ static ps_status sort_entries(sorting *s, uint64_t *work) {
     const ps_sparse *t = s->t;
     const size_t n = entry_count(t);
     const ordering halves[2] = {{work, (char *)(work + n)}, {work + 2 * n, (char *)(work + 3 * n)}};
-    s->now = halves[0], s->next = halves[1], s->places = (void *)(work + 4 * n);
+    s->now = halves[0];
+    s->next = halves[1];
+    s->places = (void *)(work + 4 * n);
     if (s->carries_values) s->now.items = t->values->data;
     PS_TRY(run_pass(s, find_keys));
     if (*s->out_of_bounds) return ps_sparse_refuse(t);
@@ -125,7 +128,8 @@ static ps_status sort_entries(sorting *s, uint64_t *work) {
 
     for (; unsorted && s->shift < 64 && (key_count(t) - 1) >> s->shift; s->shift += DIGIT_BITS) {
         PS_TRY(sort_by_digit(s));
-        s->now = s->next, s->next = halves[s->now.keys == halves[0].keys];
+        s->now = s->next;
+        s->next = halves[s->now.keys == halves[0].keys];
     }
     return PS_OK;
 }
@@ -216,10 +220,12 @@ ps_status ps_sparse_merge(const ps_sparse *t, void *work, ps_merged *merged) {
     PS_TRY(sort_entries(&s, work));
     PS_TRY(run_pass(&s, count_runs));
     bool all_short = carries_values;
-    merged->keys = s.next.keys, merged->n = 0;
+    merged->keys = s.next.keys;
+    merged->n = 0;
     for (size_t chunk = 0; chunk < chunk_count(t); chunk++) {
         const size_t count = s.places[chunk][0];
-        s.places[chunk][0] = merged->n, merged->n += count;
+        s.places[chunk][0] = merged->n;
+        merged->n += count;
         all_short &= count || chunk + 1 == chunk_count(t);
     }
     if (carries_values && merged->n == entry_count(t)) {
@@ -253,8 +259,12 @@ static void unravel_keys(const void *context, size_t begin, size_t end, PS_UNUSE
         uint64_t *along = rest + (size_t)axis * u->merged->n, quotient = 0, multiple = 0;
         for (size_t i = begin; i < end; i++) {
             const uint64_t key = keys[i];
-            if (key - multiple >= length) quotient = key / length, multiple = quotient * length;
-            rest[i] = quotient, along[i] = key - multiple;
+            if (key - multiple >= length) {
+                quotient = key / length;
+                multiple = quotient * length;
+            }
+            rest[i] = quotient;
+            along[i] = key - multiple;
         }
     }
 }

@@ -132,7 +132,7 @@ static bool is_crowded(const ps_sparse *t) {
 }
 
 static ps_status add_up(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
-    if (is_crowded(t)) PS_TRY(ps_sparse_tally(dst, t, work, done));
+    if (is_crowded(t)) PS_TRY(ps_sparse_accumulate(dst, t, work, done));
     return *done ? PS_OK : ps_sparse_scatter(dst, t, work, done);
 }
 

@@ -80,7 +80,7 @@ typedef struct {
 /* Sorts the entries and sums those with one key. `merged->values` has room for all of `t`'s. */
 ps_status ps_sparse_merge(const ps_sparse *t, void *work, ps_merged *merged);
 
-/* ---- scatter.c and tally.c ---- */
+/* ---- scatter.c and accumulate.c ---- */
 
 /* These make `t` dense with no sort. `dst` is row-major, of `t`'s dtype and apart from its parts,
  * and its cells are integers, float32 or float64. They give up on rare values: `*done` then stays
@@ -89,6 +89,6 @@ ps_status ps_sparse_merge(const ps_sparse *t, void *work, ps_merged *merged);
 /* For entries that seldom share a cell. It refuses a bad index before it writes. */
 ps_status ps_sparse_scatter(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done);
 /* For at least half as many entries as elements. It gives up on a bad index before it writes. */
-ps_status ps_sparse_tally(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done);
+ps_status ps_sparse_accumulate(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done);
 
 #endif

@@ -3,7 +3,7 @@
  * Integers simply wrap. A float is stored in its cell, which most often was empty. If it displaces
  * another, the cell gets an exact running sum, and until the end holds that sum's number as the
  * payload of a NaN. */
-#include "sparse/slabs.h"
+#include "sparse/row_blocks.h"
 
 #include "kernels/kernels.h"
 #include "number/sum.h"
@@ -15,7 +15,7 @@ typedef struct {
     ps_short_sum total;
 } open_sum;
 
-/* The running sums of one slab. */
+/* The running sums of one row block. */
 typedef struct {
     _Alignas(64) open_sum *sums;
     size_t n, capacity;
@@ -26,7 +26,7 @@ typedef struct {
     const ps_sparse *t;
     const ps_dtype *type; /* of a cell */
     char *dense;
-    ledger ledgers[PS_MAX_SLABS];
+    ledger ledgers[PS_MAX_ROW_BLOCKS];
 } scattering;
 
 PS_INLINE char *cell_of(char *dense, ps_term_block b, size_t i, int log2_size) {
@@ -42,7 +42,7 @@ PS_INLINE void add_integers_of(const scattering *job, ps_term_block b, int log2_
                                     wrapping, log2_size));
 }
 
-static ps_next_step add_integers(void *context, PS_UNUSED size_t slab, ps_term_block b) {
+static ps_next_step add_integers(void *context, PS_UNUSED size_t row_block, ps_term_block b) {
     const scattering *job = context;
     switch (job->type->log2_size) {
     case 0: add_integers_of(job, b, 0); break;
@@ -108,7 +108,8 @@ PS_INLINE ps_next_step add_floats_of(const scattering *job, ledger *l, ps_term_b
     }
     /* A positive zero passes for an empty cell, which is wrong only beside a negative one. */
     if (!l->minds_zeros && ps_sparse_has_negative_zero(job->t, b.first, b.n)) {
-        l->minds_zeros = true, l->n = 0;
+        l->minds_zeros = true;
+        l->n = 0;
         return PS_START_OVER;
     }
     if (b.picked) memset(displaced, 0, b.n * size);
@@ -125,17 +126,17 @@ PS_INLINE ps_next_step add_floats_of(const scattering *job, ledger *l, ps_term_b
     return join_flagged(job, l, b, flags, b.values, log2_size) ? PS_GO_ON : PS_GIVE_UP;
 }
 
-static ps_next_step add_floats(void *context, size_t slab, ps_term_block b) {
+static ps_next_step add_floats(void *context, size_t row_block, ps_term_block b) {
     _Alignas(64) char displaced[PS_TERM_BLOCK * sizeof(double)];
     scattering *job = context;
-    ledger *l = &job->ledgers[slab];
+    ledger *l = &job->ledgers[row_block];
     return job->type->log2_size == 2 ? add_floats_of(job, l, b, displaced, 2)
                                      : add_floats_of(job, l, b, displaced, 3);
 }
 
-static void round_sums(void *context, size_t slab) {
+static void round_sums(void *context, size_t row_block) {
     const scattering *job = context;
-    const ledger l = job->ledgers[slab];
+    const ledger l = job->ledgers[row_block];
     for (const open_sum *sum = l.sums; sum < l.sums + l.n; sum++)
         if (job->type->log2_size == 2)
             ps_store_bits(sum->cell, 2, ps_short_sum_bits(job->type, sum->total, 2));
@@ -146,13 +147,15 @@ static void round_sums(void *context, size_t slab) {
 ps_status ps_sparse_scatter(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
     PS_TRY(ps_sparse_check_bounds(t));
     scattering job = {.t = t, .type = dst->dtype->part, .dense = dst->data};
-    ps_adder adder = {&job, dst->data, ps_count_slabs(t), .add = add_integers};
+    ps_adder adder = {&job, dst->data, ps_count_row_blocks(t), .add = add_integers};
     if (ps_is_float(job.type)) {
-        const size_t room = term_count(t) * PS_WORK_PER_TERM / sizeof(open_sum) / adder.n_slabs;
-        for (size_t i = 0; i < adder.n_slabs; i++)
+        const size_t room =
+            term_count(t) * PS_WORK_PER_TERM / sizeof(open_sum) / adder.n_row_blocks;
+        for (size_t i = 0; i < adder.n_row_blocks; i++)
             job.ledgers[i] =
                 (ledger){(open_sum *)work + i * room, .capacity = PS_MIN(room, MAX_SUMS)};
-        adder.add = add_floats, adder.finish = round_sums;
+        adder.add = add_floats;
+        adder.finish = round_sums;
     }
-    return ps_add_in_slabs(t, &adder, done);
+    return ps_add_in_row_blocks(t, &adder, done);
 }

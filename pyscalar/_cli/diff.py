@@ -5,10 +5,13 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import Any
 
-from .._compare import compare
-from .._compare.showing import comparisons_table
+from .._compare import Comparison, Comparisons, compare_by
+from .._compare.driver import judge_fully
+from .._compare.measure.case import Case
+from .._compare.measure.outcome import Outcome
+from .._compare.report.views import worst_first
+from .._compare.request import Request
 from .._display.table import printable
 from .._files import Checkpoint
 from .._files.checkpoint import Entry
@@ -30,7 +33,7 @@ examples:
   pyscalar diff Qwen3-8B-AWQ/ Qwen3-8B/ --include "*.mlp.*"
   pyscalar diff out.bin reference.npy --raw-dtype bfloat16 --shape 128,64 --json"""
 
-# Finding causes takes about ten times as long as comparing, so it stops after this many elements.
+# Finding causes takes several times as long as comparing, so it stops after this many elements.
 MOST_EXPLAINED = 1 << 26
 
 _Entries = dict[str, Entry]
@@ -51,6 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, kind, metavar, text in _TOLERANCES:
         flag = f"--{name.replace('_', '-')}"
         group.add_argument(flag, type=kind, default=0, metavar=metavar, help=text)
+    group.add_argument(
+        "--equal-nan",
+        action="store_true",
+        default=None,
+        help="pass a tensor that is all NaN in both files",
+    )
     add_input_options(parser, "compare")
 
 
@@ -71,58 +80,57 @@ def _paired(
 
 
 class _Diff:
-    """Compares a pair at a time and keeps only the figures, so memory does not grow."""
+    """Takes the figures of every pair, and then reads the worst again for their causes."""
 
-    def __init__(self, actual: _Entries, expected: _Entries, tolerances: dict[str, Any]) -> None:
-        self._actual, self._expected, self._tolerances = actual, expected, tolerances
-        self.sizes = {name: math.prod(e.shape) for name, e in actual.items() if name in expected}
-        self.missing = [name for name in expected if name not in actual]
-        self.unexpected = [name for name in actual if name not in expected]
-        self.incomparable: dict[Hashable, str] = {}
-        figures = {}
-        with progress_bar("comparing", sum(self.sizes.values())) as advance:
-            for name, size in self.sizes.items():
-                results = self._compare(name)
-                figures.update(results.to_dict())
-                self.incomparable.update(results.incomparable)
-                advance(size)
-        self.table = comparisons_table(figures, self.missing, self.unexpected, self.incomparable)
-        self.failed = [str(name) for name, row in self.table.entries.items() if row["mismatches"]]
-        self.passed = not (self.failed or self.missing or self.unexpected or self.incomparable)
+    def __init__(self, actual: _Entries, expected: _Entries, request: Request) -> None:
+        self._sides, self._request = (Checkpoint(actual), Checkpoint(expected)), request
+        total = sum(math.prod(entry.shape) for name, entry in actual.items() if name in expected)
+        with progress_bar("comparing", total) as advance:
 
-    def _compare(self, name: str) -> Any:
-        pair = ({name: side[name].read()} for side in (self._actual, self._expected))
-        return compare(*pair, **self._tolerances)
+            def measure(case: Case) -> Outcome:
+                advance(math.prod(case.shape))
+                return case.measure()
+
+            self.results: Comparisons = compare_by(*self._sides, request, measure)
+        self.names = list(map(str, worst_first(self.results._outcomes())))
+        self.failed = [name for name in self.names if not self.results[name]]
+
+    def _in_full(self, name: str) -> Comparison:
+        actual, expected = (side[name] for side in self._sides)
+        result: Comparison = compare_by(actual, expected, self._request, judge_fully)
+        return result
 
     def _causes(self) -> dict[str, dict[str, str]]:
         """For each of the worst tensors, a sentence for each tag."""
-        totals = itertools.accumulate(self.sizes[name] for name in self.failed)
-        worst = self.failed[: max(1, sum(total <= MOST_EXPLAINED for total in totals))]
+        sizes = [self.results[name].size for name in self.failed]
+        count = max(1, sum(total <= MOST_EXPLAINED for total in itertools.accumulate(sizes)))
         causes = {}
-        with progress_bar("finding causes", sum(self.sizes[name] for name in worst)) as advance:
-            for name in worst:
-                result = self._compare(name)[name]
+        with progress_bar("finding causes", sum(sizes[:count])) as advance:
+            for name in self.failed[:count]:
+                result = self._in_full(name)
                 causes[name] = dict(zip(result.causes, result.explanations, strict=True))
-                advance(self.sizes[name])
+                advance(result.size)
         return causes
 
     def to_dict(self) -> dict[str, object]:
         tags: dict[Hashable, list[str] | None] = dict.fromkeys(self.failed)
         tags.update((name, list(causes)) for name, causes in self._causes().items())
-        rows = self.table.entries.items()
+        results = self.results
         return {
-            "passed": self.passed,
-            "tensors": {name: {**row, "causes": tags.get(name, [])} for name, row in rows},
-            "missing": self.missing,
-            "unexpected": self.unexpected,
-            "incomparable": self.incomparable,
+            "passed": results.passed,
+            "tensors": {n: {**results[n].to_dict(), "causes": tags.get(n, [])} for n in self.names},
+            "missing": results.missing,
+            "unexpected": results.unexpected,
+            "incomparable": results.incomparable,
         }
 
     def lines(self) -> Iterator[str]:
-        yield self.table.text()
-        if len(self.sizes) == len(self.failed) == 1:
-            (name,) = self.failed
-            yield f"\n{printable(name)}: {self._compare(name)[name]}"
+        yield str(self.results)
+        if (
+            len(self.names) == len(self.failed) == 1
+            and not self.results[self.names[0]]._outcome.storage
+        ):
+            yield f"\n{printable(self.names[0])}: {self._in_full(self.names[0])}"
             return
         causes, names_by_cause = self._causes(), defaultdict(list)
         for name, sentences in causes.items():
@@ -141,8 +149,8 @@ def run(args: argparse.Namespace) -> Result:
     actual = open_tensors(args.actual, args, may_have_format=True)
     expected = open_tensors(args.expected, args, may_have_format=True)
     tolerances = {name: getattr(args, name) for name, *_ in _TOLERANCES}
-    diff = _Diff(*_paired(actual, expected, args), tolerances)
-    status = 0 if diff.passed else 1
+    diff = _Diff(*_paired(actual, expected, args), Request(equal_nan=args.equal_nan, **tolerances))
+    status = 0 if diff.results.passed else 1
     if args.json:
         left_out = list(dict.fromkeys(elided(actual) + elided(expected)))
         return status, [as_json({**diff.to_dict(), "elided": left_out})]

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _core
+from .._tensors.indirect import Overflow, Rounding
+
+if TYPE_CHECKING:
+    from .measure.case import Case
+    from .measure.outcome import Outcome
+    from .request import Request
 
 __all__ = ["Comparison", "Comparisons", "Mismatch", "Summaries", "Summary", "compare", "describe"]
 
@@ -44,93 +50,108 @@ class Mismatch:
 class Comparison:
     """How far one tensor is from another; `compare` makes it. It shows as text and in notebooks.
 
-    Pairs that hold a NaN or an infinity are left out of the maxima and the norms. The causes and
-    the views read the two tensors again, so leave those unchanged until then.
+    It is true if it passed, and holds neither tensor. If a pair differs and holds a NaN or an
+    infinity, the errors are infinite, `snr_db` is -inf and `cosine` is NaN.
     """
 
-    def __init__(self, case: Any) -> None:
-        self._case, self._figures = case, case.figures
+    _msg: object = None
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._figures: dict[str, Any] | None = None
         self._found: list[Any] | None = None
+
+    def _figure(self, name: str) -> Any:
+        if self._figures is None:
+            self._figures = self._outcome.to_dict()
+        return self._figures[name]
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return int(self._case.size)
+        return int(self._figure("size"))
 
     @property
     def mismatches(self) -> int:
         """The number of elements that are outside the tolerances."""
-        return int(self._figures.counts.mismatches)
+        return int(self._figure("mismatches"))
 
     @property
     def passed(self) -> bool:
         """Whether assert_close would pass."""
-        return not self.mismatches
+        return self._outcome.passed
+
+    @property
+    def tolerance_used(self) -> float:
+        """The largest error over its allowance: at most 1 if all pass, and 0 or inf with none."""
+        return float(self._figure("tolerance_used"))
 
     @property
     def max_abs(self) -> float:
         """The largest abs(actual - expected)."""
-        return float(self._figures.maxima.abs)
+        return float(self._figure("max_abs"))
 
     @property
     def max_rel(self) -> float:
         """The largest error relative to abs(expected), skipping expected zeros."""
-        return float(self._figures.maxima.rel)
+        return float(self._figure("max_rel"))
 
     @property
     def max_ulp_error(self) -> float:
         """The largest error in steps of the working format. Nearest rounding stays within 0.5."""
-        return float(self._figures.maxima.ulp_error)
+        return float(self._figure("max_ulp_error"))
 
     @property
     def relative_rms(self) -> float:
         """norm(actual - expected) / norm(expected); 0 if the two are equal."""
-        return float(self._figures.relative_rms)
+        return float(self._figure("relative_rms"))
 
     @property
     def snr_db(self) -> float:
         """The signal-to-noise ratio in decibels, -20 * log10(relative_rms)."""
-        return float(self._figures.snr_db)
+        return float(self._figure("snr_db"))
 
     @property
     def cosine(self) -> float:
         """The cosine of the angle between the two: 1 if both are all zeros, and 0 if one is."""
-        return float(self._figures.cosine)
+        return float(self._figure("cosine"))
 
     @property
     def bias(self) -> float:
-        """Of the inexact finite pairs, the share where abs(actual) is the larger, less the share
-        where it is the smaller: near 0 for nearest rounding, and -1 for truncation."""
-        return float(self._figures.bias)
+        """Of the finite pairs that are not correctly rounded, the share where abs(actual) is the
+        larger, less the share where it is the smaller: near 0 for noise, and -1 for truncation."""
+        return float(self._figure("bias"))
 
     @property
     def became_zero(self) -> int:
         """The number of non-zero expected values whose actual value is zero."""
-        return int(self._figures.counts.became_zero)
+        return int(self._figure("became_zero"))
 
     @property
     def nonfinite(self) -> int:
         """The number of pairs that differ and hold a NaN or an infinity."""
-        return int(self._figures.counts.nonfinite)
+        return int(self._figure("nonfinite"))
 
     @property
     def worst(self) -> tuple[Mismatch, ...]:
-        """Up to ten mismatches: those that are not finite, then by falling ulp error and index."""
-        return tuple(Mismatch(*example[:4]) for example in self._figures.worst)
+        """Up to ten mismatches: non-finite ones, then by error over allowance, then by ulps."""
+        return tuple(Mismatch(*example[:4]) for example in self._outcome.figures.worst)
 
     def _causes(self) -> list[Any]:
-        from .causes import find_causes
+        from .explain.causes import find_causes
 
         if self._found is None:
-            self._found = find_causes(self._case)
+            self._found = find_causes(self._outcome)
         return self._found
 
     @property
     def causes(self) -> tuple[str, ...]:
         """Tags for the faults that explain the mismatches, such as 'toward_zero' or 'region'.
 
-        Noise has none. They are worked out when first asked for, in further passes; RuntimeError
-        means that the tensors were seen to have changed meanwhile.
+        Noise has none.
         """
         return tuple(cause.tag for cause in self._causes())
 
@@ -141,21 +162,17 @@ class Comparison:
 
     def to_dict(self) -> dict[str, float]:
         """The figures by name, as plain numbers, for JSON or pandas."""
-        names = (
-            *("size", "mismatches", "max_abs", "max_rel", "max_ulp_error", "relative_rms"),
-            *("snr_db", "cosine", "bias", "became_zero", "nonfinite"),
-        )
-        return {name: getattr(self, name) for name in names}
+        return self._outcome.to_dict()
 
     def __repr__(self) -> str:
-        from .showing import comparison_text
+        from .report.views import comparison_text
 
-        return comparison_text(self._case, self.to_dict(), self._causes)
+        return comparison_text(self._outcome, self._causes(), self._msg)
 
     def _repr_html_(self) -> str:
-        from .showing import comparison_html
+        from .report.views import comparison_html
 
-        return comparison_html(self._case, self.to_dict(), self._causes)
+        return comparison_html(self._outcome, self._causes(), self._msg)
 
 
 class _Table(Mapping[Hashable, _T]):
@@ -186,10 +203,14 @@ class _Table(Mapping[Hashable, _T]):
 class Comparisons(_Table[Comparison]):
     """A Comparison for each name that two mappings share. It shows as a table, the worst first.
 
+    It is true if it passed.
+
     missing: the names that only `expected` has.
     unexpected: the names that only `actual` has.
     incomparable: a mapping from each name whose shapes differ to a sentence that says so.
     """
+
+    _msg: object = None
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, Comparison] = {}
@@ -203,14 +224,23 @@ class Comparisons(_Table[Comparison]):
         is_flawed = self.missing or self.unexpected or self.incomparable
         return not is_flawed and all(c.passed for c in self.values())
 
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def _outcomes(self) -> dict[Hashable, Outcome]:
+        return {name: c._outcome for name, c in self.items()}
+
     def to_dict(self) -> dict[Hashable, dict[str, float]]:
         """Each Comparison's `to_dict()`, by name."""
         return {name: c.to_dict() for name, c in self.items()}
 
     def _table(self) -> Any:
-        from .showing import comparisons_table
+        from .report.views import comparisons_table
 
-        return comparisons_table(self.to_dict(), self.missing, self.unexpected, self.incomparable)
+        table = comparisons_table(
+            self._outcomes(), self.missing, self.unexpected, self.incomparable
+        )
+        return table._replace(msg=self._msg)
 
 
 class Summary:
@@ -235,7 +265,7 @@ class Summary:
     exponents: dict[int, int]
 
     def __init__(self, x: object) -> None:
-        from .summary import summarize
+        from .measure.summary import summarize
 
         vars(self).update(summarize(x))
 
@@ -245,12 +275,12 @@ class Summary:
         return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
-        from .showing import summary_text
+        from .report.views import summary_text
 
         return summary_text(self.dtype, self.shape, self.to_dict(), self.exponents)
 
     def _repr_html_(self) -> str:
-        from .showing import summary_html
+        from .report.views import summary_html
 
         return summary_html(self.dtype, self.shape, self.to_dict(), self.exponents)
 
@@ -263,62 +293,78 @@ class Summaries(_Table[Summary]):
         return {name: summary.to_dict() for name, summary in self.items()}
 
     def _table(self) -> Any:
-        from .showing import summaries_table
+        from .report.views import summaries_table
 
         return summaries_table(self.to_dict())
+
+
+def compare_by(
+    actual: object, expected: object, request: Request, judge: Callable[[Case], Outcome]
+) -> Any:
+    """`compare`, with the judging of a pair as a function."""
+    from .driver import judge_each
+    from .pairing import Flaw, new_name
+
+    results = Comparisons()
+    for path, found in judge_each(actual, expected, request, lambda _, case: judge(case)):
+        if not path:
+            if not isinstance(found, Flaw):
+                return Comparison(found)
+            is_mixed = isinstance(actual, Mapping) or isinstance(expected, Mapping)
+            raise (TypeError if is_mixed else ValueError)(found.text)
+        name = new_name(path, results, results.incomparable)
+        if not isinstance(found, Flaw):
+            results._entries[name] = Comparison(found)
+        elif found.kind == "incomparable":
+            results.incomparable[name] = found.text
+        else:
+            (results.missing if found.kind == "missing" else results.unexpected).append(name)
+    return results
 
 
 def compare(
     actual: object,
     expected: object,
     *,
-    dtype: object = None,
-    ulps: int = 0,
-    ulp_error: float = 0,
+    ulps: int | Mapping[Any, Any] = 0,
+    rounding: Rounding | None = None,
+    overflow: Overflow = "raise",
+    ulp_error: float | Mapping[Any, Any] = 0,
     atol: object = 0,
-    rtol: float = 0,
+    rtol: object = 0,
+    dtype: object = None,
+    equal_nan: bool | None = None,
+    signed_zeros: bool = False,
+    broadcast: bool = False,
+    msg: str | None = None,
 ) -> Any:
     """Measure how far `actual` is from `expected`, and assert nothing.
 
     Two tensor-likes of one shape, in any dtypes and libraries, give a Comparison. Two mappings give
-    Comparisons, in which nested names are joined by dots. The tolerances only decide which elements
-    count as mismatches; they and `dtype`, the working format, are as in testing.assert_close.
+    Comparisons, in which nested names are joined by dots. Either is true if assert_close would
+    pass. The options are those of testing.assert_close, and `msg` heads the printed result.
 
     Raises ValueError if two tensors differ in shape, or for a negative tolerance, and TypeError if
     only one argument is a mapping.
     """
-    from .case import Case, ShapeError, atol_of
-    from .rule import Request
-    from .trees import Flaw, flat_name, naming, walk
+    from .driver import judge_fully
+    from .request import Request
 
     request = Request(
-        dtype=dtype,
         ulps=ulps,
+        rounding=rounding,
+        overflow=overflow,
         ulp_error=ulp_error,
-        atol=atol_of(atol),
+        atol=atol,
         rtol=rtol,
-        options=_core.CastOptions(overflow="raise"),
+        dtype=dtype,
+        equal_nan=equal_nan,
+        signed_zeros=signed_zeros,
+        broadcast=broadcast,
     )
-    results = Comparisons()
-    for step in walk(actual, expected):
-        name = flat_name(step.path)
-        if not step.path:
-            if isinstance(step, Flaw):
-                raise TypeError(step.text)
-            return Comparison(Case(step.actual, step.expected, request))
-        if name in results or name in results.incomparable:
-            raise ValueError(f"two entries have the name {name!r} once their keys are joined")
-        if not isinstance(step, Flaw):
-            try:
-                with naming(step.path):
-                    results._entries[name] = Comparison(Case(step.actual, step.expected, request))
-            except ShapeError as error:
-                results.incomparable[name] = str(error)
-        elif step.kind == "incomparable":
-            results.incomparable[name] = step.text
-        else:
-            (results.missing if step.kind == "missing" else results.unexpected).append(name)
-    return results
+    result = compare_by(actual, expected, request, judge_fully)
+    result._msg = msg
+    return result
 
 
 def describe(x: object) -> Any:
@@ -327,16 +373,16 @@ def describe(x: object) -> Any:
     Returns a Summary, or for a mapping Summaries, in which nested names are joined by dots. A
     complex element counts as its magnitude. Raises TypeError for what is not a tensor-like.
     """
-    from .trees import flat_name, leaves, naming
+    from .pairing import Leaf, named, new_name, walk
 
-    summaries = {}
-    for path, value in leaves(x):
-        if not path:
-            return Summary(value)
-        if flat_name(path) in summaries:
-            raise ValueError(
-                f"two entries have the name {flat_name(path)!r} once their keys are joined"
-            )
-        with naming(path):
-            summaries[flat_name(path)] = Summary(value)
+    summaries: dict[Hashable, Summary] = {}
+    for step in walk(x, x):
+        assert isinstance(step, Leaf)
+        try:
+            summary = Summary(step.actual)
+        except (TypeError, ValueError) as error:
+            raise named(step.path, error) from error.__cause__
+        if not step.path:
+            return summary
+        summaries[new_name(step.path, summaries)] = summary
     return Summaries(summaries)

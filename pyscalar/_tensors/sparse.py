@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +14,23 @@ from .indirect import IndirectTensor, dense, slices
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .._core import _SparseParts, _StoredParts
-
 _INDEX_DTYPES = ({_core.int32}, {_core.int64})
+
+
+class Parts(NamedTuple):
+    """What the core reads. All the Tensors are row-major."""
+
+    indices: Any  # int64 coordinates, or a tuple with a Tensor for each sparse axis
+    values: Tensor
+    shape: tuple[int, ...]
+    is_coalesced: bool
+    compressed_axis: int = -1
 
 
 class SparseTensor(IndirectTensor):
     """A Tensor that stores some entries and is zero elsewhere. See sparse_coo_tensor."""
 
-    _parts: _SparseParts
+    _parts: Parts
 
     @property
     def is_sparse(self) -> bool:
@@ -32,22 +39,25 @@ class SparseTensor(IndirectTensor):
     @property
     def indices(self) -> Tensor:
         """Each entry's position: int64, of shape (sparse axes, nnz)."""
-        return self._parts[0]
+        if isinstance(self._parts.indices, tuple):
+            self._parts = _with_coordinates(self._parts)._parts
+        indices: Tensor = self._parts.indices
+        return indices
 
     @property
     def values(self) -> Tensor:
         """The entries, of shape (nnz, dense axes...)."""
-        return self._parts[1]
+        return self._parts.values
 
     @property
     def nnz(self) -> int:
         """The number of entries."""
-        return self.indices.shape[1]
+        return self.values.shape[0]
 
     @property
     def is_coalesced(self) -> bool:
         """Whether the entries are known to be sorted and distinct."""
-        return self._parts[3]
+        return self._parts.is_coalesced
 
     def coalesce(self) -> SparseTensor:
         """The same tensor with its entries sorted and the duplicates summed.
@@ -86,29 +96,9 @@ class SparseTensor(IndirectTensor):
         _core.sparse_to_dense(target, self._parts, options)
 
 
-class _Borrowed(SparseTensor):
-    """Another library's sparse array, for the length of a call.
-
-    The core reads its indices as they are stored. Coordinates are made only for whoever asks.
-    """
-
-    _stored: _StoredParts
-
-    @cached_property
-    def _parts(self) -> _SparseParts:  # type: ignore[override]
-        return _with_coordinates(self._stored)._parts
-
-    def coalesce(self) -> SparseTensor:
-        return _from_parts(*_core.sparse_coalesce(self._stored), self.shape, True)
-
-    def _write(self, target: Tensor, options: _core.CastOptions) -> None:
-        _core.sparse_to_dense(target, self._stored, options)
-
-
-def _with_coordinates(stored: _StoredParts) -> SparseTensor:
-    _, values, shape, is_coalesced, _ = stored
-    indices = _core.sparse_coordinates(stored)
-    return sparse_coo_tensor(indices, values, shape, is_coalesced=is_coalesced)
+def _with_coordinates(parts: Parts) -> SparseTensor:
+    indices = _core.sparse_coordinates(parts)
+    return sparse_coo_tensor(indices, parts.values, parts.shape, is_coalesced=parts.is_coalesced)
 
 
 def from_axes(
@@ -127,12 +117,10 @@ def from_axes(
     if {along.dtype for along in indices} not in _INDEX_DTYPES:
         indices = tuple(map(_as_int64, indices))
     entries = _core.row_major(_core.as_tensor(values))
-    stored = (indices, entries, shape, is_coalesced, compressed_axis)
-    if lasting:
-        return _with_coordinates(stored)
-    t = _Borrowed(entries.dtype, shape, False)
-    t._stored = stored
-    return t
+    t = SparseTensor(entries.dtype, shape, False)
+    t._parts = Parts(indices, entries, t.shape, is_coalesced, compressed_axis)
+    # For the length of one call, the core reads the indices as they are stored.
+    return _with_coordinates(t._parts) if lasting else t
 
 
 def _as_int64(indices: Tensor) -> Tensor:
@@ -178,7 +166,7 @@ def _from_parts(
 ) -> SparseTensor:
     """A SparseTensor of row-major parts, whose indices are not checked here."""
     t = SparseTensor(values.dtype, shape, False)
-    t._parts = (indices, values, t.shape, is_coalesced)
+    t._parts = Parts(indices, values, t.shape, is_coalesced)
     return t
 
 

@@ -44,7 +44,11 @@ def test_prints_what_compare_does(pyscalar):
     assert (status, out, err) == (1, f"{results}\ncut: {cause}\n", "") and "toward zero" in cause
     assert str(results["cut"]) in pyscalar("diff actual.npz expected.npz --include cut").out
     report = json.loads(pyscalar("diff actual.npz expected.npz --json").out)
-    assert report["tensors"]["cut"] == {**results["cut"].to_dict(), "causes": ["toward_zero"]}
+    assert report["tensors"]["cut"] == {
+        **results["cut"].to_dict(),
+        "tolerance_used": "inf",
+        "causes": ["toward_zero"],
+    }
     assert pyscalar("diff actual.npz expected.npz --exclude cut").status == 0
 
 
@@ -110,6 +114,24 @@ def test_nan_matches_nan_and_json_stays_strict(pyscalar):
     for other in ("a.npy", "b.npy"):
         out = pyscalar(f"diff a.npy {other} --json").out
         assert json.loads(out, parse_constant=pytest.fail)["passed"] is (other == "a.npy")
+
+
+def test_nan_spoils_the_figures_and_only_nan_checks_nothing(pyscalar):
+    np.save("nan.npy", X * np.nan)
+    np.save("x.npy", X)
+    row = json.loads(pyscalar("diff nan.npy x.npy --json").out)["tensors"]["array"]
+    assert (row["max_abs"], row["snr_db"], row["cosine"]) == ("inf", "-inf", "nan")
+    assert pyscalar("diff nan.npy nan.npy").status == 1
+    assert pyscalar("diff nan.npy nan.npy --equal-nan").status == 0
+
+
+def test_quantized_tensors_show_their_scheme(pyscalar):
+    weight = np.random.default_rng(0).standard_normal((8, 64), np.float32)
+    ps.save("a", {"fc.weight": ps.quantize(weight, "mxfp4")})
+    ps.save("b.npz", {"fc.weight": weight})
+    _, header, row = pyscalar("diff a b.npz").out.splitlines()
+    assert header.split() == ["name", "size", "scheme", "bits", "snr_db", "max_abs"]
+    assert row.split()[:4] == ["fc.weight", "512", "mxfp4", "4.25"]
 
 
 def test_modules(pyscalar):

@@ -69,7 +69,7 @@ def test_two_faults_at_once():
     actual = ps.astype(X, "bfloat16", rounding="toward_zero")
     assert causes(actual.T.reshape(X.shape), X) == ("transposed", "toward_zero")
     actual[60:, 80:] = 0
-    assert causes(actual, X) == ("toward_zero", "region")
+    assert causes(actual, X) == ("toward_zero", "unwritten", "region")
 
 
 def test_other_shapes_and_dtypes():
@@ -93,6 +93,7 @@ def test_the_sentences_give_the_factor_the_bound_and_the_box():
         return text
 
     assert "factor of 0.125." in sentence(X / 8) and "factor of 1.01." in sentence(X * 1.01)
+    assert "offset by -0.25." in sentence(X - 0.25)
     assert "clamped at -1 and 1.5." in sentence(X.clip(-1, 1.5))
     tile = X.copy()
     tile[48:, 32:64] *= 1.1
@@ -106,4 +107,11 @@ def test_a_region_is_at_most_half_and_more_than_chance():
         assert causes(actual, X) == wanted
     actual = X.copy()
     actual[:8] = actual[40, 3] = actual[60, 90] = 0
-    assert causes(actual, X) == ()
+    assert causes(actual, X) == ("unwritten",)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_offset_is_not_a_factor_however_large_the_mean(dtype):
+    x = 100 + X
+    (text,) = ps.compare((x + 1.5).astype(dtype), x).explanations
+    assert "offset by 1.5." in text and causes((x * 1.25).astype(dtype), x) == ("scaled",)

@@ -38,14 +38,25 @@ def near_pairs(name, other, n, seed=0):
 
 
 def check_figures(actual, expected, format, dtype=None, **tolerances):
-    wanted, worst = judging.figures(actual, expected, format, **tolerances)
+    wanted, worst, shares = judging.figures(actual, expected, format, **tolerances)
     found = ps.compare(actual, expected, dtype=dtype, **tolerances)
     loose = {name: wanted.pop(name) for name in ("snr_db", "cosine") if name in wanted}
-    got = found.to_dict()
+    got = found._outcome.to_dict(finite_only=True)
+    if found.nonfinite:
+        assert found.max_abs == found.max_rel == found.max_ulp_error == found.relative_rms == np.inf
+        assert found.snr_db == -np.inf and math.isnan(found.cosine)
+    elif not any(math.isinf(x.ulp_error) for x in found.worst):
+        assert found.to_dict() == got
     assert {name: got[name] for name in wanted} == pytest.approx(wanted, rel=1e-14, abs=1e-320)
     assert {name: got[name] for name in loose} == pytest.approx(loose, rel=1e-12, abs=1e-11)
-    assert [np.ravel_multi_index(x.index, actual.shape) for x in found.worst] == worst
-    for x, i in zip(found.worst, worst, strict=True):
+    ranked = [np.ravel_multi_index(x.index, actual.shape) for x in found.worst]
+    if "rtol" in tolerances:  # ratios that are within a rounding of each other come in any order
+        assert list(map(shares.get, ranked)) == pytest.approx(
+            list(map(shares.get, worst)), rel=1e-14
+        )
+    else:
+        assert ranked == worst
+    for x, i in zip(found.worst, ranked, strict=True):
         assert judging.identical(x.actual, oracle.reals(actual.flat[i])[0])
         assert judging.identical(x.expected, oracle.reals(expected.flat[i])[0])
     assert str(found)
@@ -264,12 +275,11 @@ def test_memory_does_not_grow():
     assert int(run_python(code).stdout) < 8 << 20
 
 
-def test_torch_tensors_stay_resizable_and_changes_are_noticed():
+def test_torch_tensors_stay_resizable():
     torch = need("torch")
     actual, expected = torch.ones(4, dtype=torch.bfloat16), torch.arange(4.0)
     c = ps.compare(actual, expected)
     assert count_failures(actual, expected, atol=expected / 9) == 3 and ps.describe(actual).max == 1
+    before = str(c), c._repr_html_()
     actual.resize_(100), expected.resize_(100)
-    with pytest.raises(RuntimeError, match="changed"):
-        _ = c.causes
-    assert c.mismatches == 3 and "changed" in str(c) and "changed" in c._repr_html_()
+    assert c.mismatches == 3 and c.causes == () and (str(c), c._repr_html_()) == before

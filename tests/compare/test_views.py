@@ -22,7 +22,7 @@ def test_a_comparison_shows_where_and_why():
     actual[92:, 94:] = 0
     c = ps.compare(actual, X)
     page = parsed(c)
-    assert c.explanations[0] in page.itertext() and c.explanations[0] in str(c)
+    assert c.explanations[1] in page.itertext() and c.explanations[0] in str(c)
     histogram, error_map = page.iter("svg")
     assert "9,208" in histogram.itertext()
     assert [path.get("d") for path in error_map.iter("path")] == [
@@ -39,7 +39,7 @@ def test_any_shape(shape):
     for actual in x, ps.astype(x, "float16"), x * 3, x * np.nan:
         c = ps.compare(actual, x)
         assert str(c).startswith(f"{c.mismatches} of {x.size} ")
-        assert len(list(parsed(c).iter("svg"))) == (2 if x.size else 0)
+        assert len(list(parsed(c).iter("svg"))) == (0 if c else 2)
 
 
 def test_a_summary_shows_what_would_overflow_or_vanish():

@@ -4,7 +4,7 @@
 
 #include "compare/figures.h"
 #include "compare/summary.h"
-#include "compare/survey.h"
+#include "compare/profile.h"
 
 #include <math.h>
 
@@ -35,39 +35,44 @@ static void fill(const ps_tensor *actual, const ps_tensor *expected, bool wild) 
 
 static void run(const ps_comparison *c, outcome *found) {
     static ps_sample sample;
-    ps_survey *survey = malloc(ps_survey_bytes(1));
+    ps_profile *profile = malloc(ps_profile_bytes(1));
     const ps_whole whole = {c->actual->shape, &(ptrdiff_t){0}, 1, 1};
     memset(found, 0, sizeof *found);
     REQUIRE(!ps_compare(c, true, &found->figures), "%s", ps_error_message());
     found->counted = found->figures.mismatches;
     REQUIRE(!ps_compare(c, false, &found->figures) && !ps_summarize(c->expected, &found->summary) &&
-                !ps_take_survey(c, &whole, survey, &sample),
+                !ps_take_profile(c, &whole, profile, &sample),
             "%s", ps_error_message());
-    memcpy(found->histogram, survey->histogram, sizeof found->histogram);
-    found->needed_ulps = survey->needed_ulps;
-    free(survey);
+    memcpy(found->histogram, profile->histogram, sizeof found->histogram);
+    found->needed_ulps = profile->needs.ulps;
+    free(profile);
 }
 
 static void check(const ps_comparison *c, const char *isa) {
     static outcome portable, own;
-    use_isa("portable"), run(c, &portable);
-    use_isa(isa), run(c, &own);
+    use_isa("portable");
+    run(c, &portable);
+    use_isa(isa);
+    run(c, &own);
     const char *a = c->actual->dtype->name, *e = c->expected->dtype->name;
     REQUIRE(!memcmp(&portable, &own, sizeof own), "%s against %s: the twins differ", a, e);
 
-    uint64_t mismatches = 0;
-    double max_abs = 0, max_ulp_error = 0;
+    uint64_t mismatches = 0, misrounded = 0;
+    double max_abs = 0, max_ulp_error = 0, max_used = 0;
     for (ptrdiff_t i = 0; i < c->actual->size; i++) {
         ps_example x;
         ps_find_example(c, (uint64_t)i, &x);
         mismatches += x.pair.mismatch;
+        max_used = fmax(max_used, x.details.used);
         if (!x.pair.finite) continue;
+        misrounded += x.details.misrounded;
         max_abs = fmax(max_abs, x.pair.absolute);
         max_ulp_error = fmax(max_ulp_error, x.pair.ulp_error);
     }
     const ps_measures *m = &own.figures.measures;
     REQUIRE(own.figures.mismatches == mismatches && own.counted == mismatches &&
-                m->max_abs == max_abs && m->max_ulp_error == max_ulp_error,
+                m->misrounded == misrounded && m->max_used == max_used && m->max_abs == max_abs &&
+                m->max_ulp_error == max_ulp_error,
             "%s against %s: the reference differs", a, e);
 }
 
@@ -83,13 +88,36 @@ static void check_half_steps(const char *isa) {
     const ps_tensor actual = {(char *)a, PS_TYPE(BFLOAT16), 1, .size = n, &n, &(ptrdiff_t){2}};
     const ps_tensor expected = {(char *)e, PS_TYPE(FLOAT32), 1, .size = n, &n, &(ptrdiff_t){4}};
     /* These set the records and fill the list of the worst, so that later blocks are screened. */
-    for (int i = 0; i < PS_WORST; i++) a[i] = 0x7000, e[i] = 0x3f800000;
+    for (int i = 0; i < PS_WORST; i++) {
+        a[i] = 0x7000;
+        e[i] = 0x3f800000;
+    }
     for (size_t s = 0; s < PS_COUNT(starts); s++)
         for (size_t k = 0; k < 2 * PS_COUNT(offsets); k++) {
             a[n - 1] = (uint16_t)(starts[s] >> 16);
             e[n - 1] = starts[s] + (uint32_t)(k % 2 ? -offsets[k / 2] : offsets[k / 2]);
             check(&(ps_comparison){&actual, &expected, NULL, {.format = actual.dtype}}, isa);
         }
+}
+
+/* Long runs with few records, so that most blocks are judged in float32. */
+static void check_screening(const char *isa) {
+    static uint16_t a[16 * PS_COMPARE_BLOCK];
+    static float e[16 * PS_COMPARE_BLOCK];
+    ptrdiff_t n = PS_COUNT(a);
+    const ps_tensor actual = {(char *)a, PS_TYPE(BFLOAT16), 1, .size = n, &n, &(ptrdiff_t){2}};
+    const ps_tensor expected = {(char *)e, PS_TYPE(FLOAT32), 1, .size = n, &n, &(ptrdiff_t){4}};
+    for (int options = 0; options < 24; options++) {
+        fill(&actual, &expected, false);
+        /* These set the records early. */
+        for (int i = 0; i < 16; i++) store(actual.dtype, (char *)&a[i], e[i] * 1.02);
+        const ps_rule rule = {.format = actual.dtype,
+                              .ulps = (uint64_t)(options / 8 * 3),
+                              .ulp_error = options & 1,
+                              .atol = (options & 2) / 100.0,
+                              .rtol = (options & 4) / 300.0};
+        check(&(ps_comparison){&actual, &expected, NULL, rule}, isa);
+    }
 }
 
 int main(int argc, char **argv) {
@@ -122,5 +150,6 @@ int main(int argc, char **argv) {
         n_cases++;
     }
     check_half_steps(isa);
+    check_screening(isa);
     printf("%s: %d comparisons equal the reference\n", isa, n_cases);
 }

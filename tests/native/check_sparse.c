@@ -124,8 +124,14 @@ int main(int argc, char **argv) {
     REQUIRE(argc > 1 && use_isa(argv[1]), "no such instruction set here");
     ps_set_num_threads(3);
     for (int i = 0; i < 4; i++) fences[i] = new_fenced(8 * MOST_CELLS);
-    for (size_t n = 0; n <= 70; n++) check_forms(3, 4, n), check_forms(13, 11, n);
-    for (size_t n = 1023; n <= 1025; n++) check_forms(5, 6, n), check_forms(50, 60, n);
+    for (size_t n = 0; n <= 70; n++) {
+        check_forms(3, 4, n);
+        check_forms(13, 11, n);
+    }
+    for (size_t n = 1023; n <= 1025; n++) {
+        check_forms(5, 6, n);
+        check_forms(50, 60, n);
+    }
     for (int i = 0; i < 100000; i++) check_exact_sum();
     check_forms(20, 30, MOST);
     check_forms(200, 300, MOST);

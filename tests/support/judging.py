@@ -7,6 +7,8 @@ import ml_dtypes
 
 from support import INTEGERS, oracle
 
+TINIEST = Fraction(1, 2**1074)  # an allowance is a float64
+
 
 def is_whole(format):
     return format == "bool" or format in INTEGERS
@@ -41,25 +43,41 @@ def identical(a, e):
     return a == e or (a != a and e != e)
 
 
-def matches(a, e, format, ulps=0, ulp_error=0, atol=0, rtol=0, rounding=None, overflow="raise"):
+def distance(a, e, format, rounding=None, overflow="raise"):
+    """In steps from `e` rounded: infinite for a refused fraction, and None if nothing can pass."""
     holder = "uint1" if format == "bool" else format
     rounded, fits = oracle.cast(
         e, holder if overflow == "raise" else format, rounding, overflow == "saturate"
     )
     if (overflow == "raise" and not fits) or not identical(oracle.cast(a, holder)[0], a):
-        return False
+        return None
     if not (math.isfinite(a) and math.isfinite(rounded)):
-        return identical(a, rounded)
+        return 0 if identical(a, rounded) else None
     is_refused = False
     if is_whole(format) and not rounding and (format != "bool" or overflow == "raise"):
         info = ml_dtypes.iinfo(holder)
         is_refused = int(info.min) < e < int(info.max) and e != int(e)
-    if not is_refused and abs(rank(a, format) - rank(rounded, format)) <= ulps:
-        return True
-    if not math.isfinite(e):
-        return False
-    allowed = Fraction(ulp_error) * gap(e, format) + Fraction(atol)
-    return abs(Fraction(a) - Fraction(e)) <= allowed + Fraction(rtol) * abs(Fraction(e))
+    return math.inf if is_refused else abs(rank(a, format) - rank(rounded, format))
+
+
+def ratio(x, limit):
+    return Fraction(x) / limit if limit and x != math.inf else math.inf if x else 0
+
+
+def used(a, e, format, ulps=0, ulp_error=0, atol=0, rtol=0, **cast):
+    """The error over the allowance."""
+    steps = distance(a, e, format, **cast)
+    if steps is None:
+        return math.inf
+    if not (math.isfinite(a) and math.isfinite(e)):
+        return ratio(steps, ulps)
+    allowed = Fraction(ulp_error) * gap(e, format) // TINIEST * TINIEST + Fraction(atol)
+    by_error = ratio(abs(Fraction(a) - Fraction(e)), allowed + Fraction(rtol) * abs(Fraction(e)))
+    return by_error if by_error <= 1 and not ulps else min(by_error, ratio(steps, ulps))
+
+
+def matches(a, e, format, **options):
+    return used(a, e, format, **options) <= 1
 
 
 def nearest(x):
@@ -71,7 +89,8 @@ def root(x):
 
 
 def figures(actual, expected, format, **tolerances):
-    """What `compare(...).to_dict()` should hold, and the indices of the worst mismatches."""
+    """What `compare(...).to_dict()` should hold of the finite pairs, the indices of the worst
+    mismatches, and each mismatch's error over its allowance."""
     pairs = list(zip(oracle.reals(actual), oracle.reals(expected), strict=True))
     finite = {
         i: (Fraction(a), Fraction(e))
@@ -79,11 +98,16 @@ def figures(actual, expected, format, **tolerances):
         if math.isfinite(a) and math.isfinite(e)
     }
     errors = {i: nearest(abs(a - e) / gap(e, format)) for i, (a, e) in finite.items()}
-    failing = [i for i, (a, e) in enumerate(pairs) if not matches(a, e, format, **tolerances)]
+    shares = [used(a, e, format, **tolerances) for a, e in pairs]
+    failing = [i for i, share in enumerate(shares) if share > 1]
     both = list(finite.values())
     noise, signal = sum((a - e) ** 2 for a, e in both), sum(e * e for _, e in both)
     product, power = sum(a * e for a, e in both), sum(a * a for a, _ in both)
-    growth = [(abs(a) > abs(e)) - (abs(a) < abs(e)) for a, e in both if a != e]
+    growth = [
+        (abs(a) > abs(e)) - (abs(a) < abs(e))
+        for i, (a, e) in finite.items()
+        if distance(*pairs[i], format) != 0 and errors[i] > is_whole(format) / 2
+    ]
     found = {
         "size": len(pairs),
         "mismatches": len(failing),
@@ -91,13 +115,15 @@ def figures(actual, expected, format, **tolerances):
         "max_rel": nearest(max((abs(a / e - 1) for a, e in both if e), default=0)),
         "max_ulp_error": max(errors.values(), default=0),
         "bias": sum(growth) / max(len(growth), 1),
+        "tolerance_used": nearest(max(shares, default=0)),
         "became_zero": sum(a == 0 and e != 0 for a, e in pairs),
         "nonfinite": sum(i not in finite and not identical(*p) for i, p in enumerate(pairs)),
     }
     if signal and noise:
-        ratio = noise / signal
-        found["relative_rms"] = root(ratio)
-        found["snr_db"] = 10 * (math.log10(ratio.denominator) - math.log10(ratio.numerator))
+        share = noise / signal
+        found["relative_rms"] = root(share)
+        found["snr_db"] = 10 * (math.log10(share.denominator) - math.log10(share.numerator))
     if signal and power:
         found["cosine"] = root(product**2 / (signal * power)) * (1 if product > 0 else -1)
-    return found, sorted(failing, key=lambda i: (i in finite, -errors.get(i, 0), i))[:10]
+    failing.sort(key=lambda i: (i in finite, -nearest(shares[i]), -errors.get(i, 0), i))
+    return found, failing[:10], {i: nearest(shares[i]) for i in failing}

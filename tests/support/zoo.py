@@ -91,7 +91,11 @@ def faulty(kernel, dtype, shape, seed=0):
     ]:
         actual = store(result)
         actual[box] = value
-        yield specimen(name, actual, "region")
+        yield specimen(name, actual, *["unwritten"] * (value == value), "region")
+    yield specimen("all zeros", store(0 * result), "unwritten")
+    yield specimen("odd columns", store(np.where(np.arange(columns) % 2, 7, result)), "unwritten")
+    for offset in (0.5, -3):
+        yield specimen(f"plus {offset}", store(result + np.float32(offset)), "offset")
 
 
 def blameless(kernel, dtype, shape, seed=0):
@@ -111,7 +115,6 @@ def blameless(kernel, dtype, shape, seed=0):
         ("a few wild values", np.where(few, 5 * noise, result), exact),
         ("a few zeros", np.where(few, 0, result), exact),
         ("garbage", noise, exact),
-        ("all zeros", 0 * result, exact),
     ]:
         label = f"{kernel.__name__} {dtype} {shape} {name}"
         yield Specimen(label, ps.astype(values, dtype), expected, ())

@@ -12,7 +12,8 @@ static ps_extent block_extent(const double *x, size_t n) {
         found.below_least = PS_MIN(below, found.below_least);
         found.has_nan |= x[i] != x[i];
     }
-    found.low += 0.0, found.high += 0.0;
+    found.low += 0.0;
+    found.high += 0.0;
     return found;
 }
 
@@ -47,9 +48,9 @@ PS_INLINE double distance_in_format(double a, double e, double binade, const ps_
                 (a_sign * steps_below(a, a_binade, rule) - e_sign * steps_below(e, binade, rule)));
 }
 
-PS_INLINE size_t judge_pairs(double *restrict errors, double *restrict distances,
-                             const double *actual, const double *expected, const double *atol,
-                             size_t n, const ps_judging rule, bool plainly) {
+PS_INLINE size_t judge_pairs(ps_judgments *restrict found, const double *actual,
+                             const double *expected, const double *atol, size_t n,
+                             const ps_judging rule, bool plainly, bool stores_used) {
     PS_ASSERT(ps_is_compare_block(n) && (!plainly || (rule.nearest_even && !rule.ulps)));
     const double per_binade = rule.ulp_error / rule.steps;
     const double rounder = rule.whole_only ? 0 : rule.rounder / rule.steps;
@@ -58,33 +59,35 @@ PS_INLINE size_t judge_pairs(double *restrict errors, double *restrict distances
         const double a = actual[i], e = expected[i], binade = binade_of(e, &rule);
         const double difference = fabs(a - e), error = in_steps(difference, binade, &rule);
         const double slack = (atol ? atol[i] : rule.atol) + rule.rtol * fabs(e);
-        bool passes = difference <= per_binade * binade + slack;
-        if (plainly) {
-            passes |= a == copysign(fabs(e) + rounder * binade - rounder * binade, e);
-        } else {
-            distances[i] = distance_in_format(a, e, binade, &rule);
-            passes = distances[i] <= rule.ulps || (passes && distances[i] == distances[i]);
-        }
-        errors[i] = passes ? error : -error;
+        const double allowed = per_binade * binade + slack;
+        const double distance =
+            plainly ? a != copysign(fabs(e) + rounder * binade - rounder * binade, e)
+                    : distance_in_format(a, e, binade, &rule);
+        const bool passes = (distance <= rule.ulps) | ((difference <= allowed) & !isnan(distance));
+        found->errors[i] = passes ? error : -error;
+        found->distances[i] = distance;
+        if (stores_used)
+            found->used[i] = ps_tolerance_used(difference, allowed, distance, rule.ulps);
         mismatches += !passes;
     }
     return mismatches;
 }
 
-static size_t block_judge(double *restrict errors, double *restrict distances, const double *actual,
+static size_t block_judge(ps_judgments *restrict found, const double *actual,
                           const double *expected, const double *atol, size_t n,
-                          const ps_judging *rule) {
-    return judge_pairs(errors, distances, actual, expected, atol, n, *rule, false);
+                          const ps_judging *rule, bool stores_used) {
+    return judge_pairs(found, actual, expected, atol, n, *rule, false, stores_used);
 }
 
-static size_t block_judge_plainly(double *restrict errors, double *restrict distances,
-                                  const double *actual, const double *expected, const double *atol,
-                                  size_t n, const ps_judging *rule) {
-    return judge_pairs(errors, distances, actual, expected, atol, n, *rule, true);
+static size_t block_judge_plainly(ps_judgments *restrict found, const double *actual,
+                                  const double *expected, const double *atol, size_t n,
+                                  const ps_judging *rule, bool stores_used) {
+    return judge_pairs(found, actual, expected, atol, n, *rule, true, stores_used);
 }
 
 static ps_measures block_measure(double *restrict differences, const double *actual,
-                                 const double *expected, const double *errors, size_t n) {
+                                 const double *expected, const ps_judgments *found, size_t n,
+                                 double forgiven) {
     PS_ASSERT(ps_is_compare_block(n));
     ps_measures m = {0};
     for (size_t i = 0; i < n; i++) {
@@ -93,9 +96,13 @@ static ps_measures block_measure(double *restrict differences, const double *act
         const double relative = e != 0 ? difference / e : 0;
         m.max_abs = PS_MAX(difference, m.max_abs);
         m.max_rel = PS_MAX(relative, m.max_rel);
-        m.max_ulp_error = PS_MAX(fabs(errors[i]), m.max_ulp_error);
-        m.inexact += difference != 0;
-        m.larger += a > e, m.smaller += a < e;
+        const double error = fabs(found->errors[i]);
+        const bool misrounded = (found->distances[i] != 0) & (error > forgiven);
+        m.max_ulp_error = PS_MAX(error, m.max_ulp_error);
+        m.max_used = PS_MAX(found->used[i], m.max_used);
+        m.misrounded += misrounded;
+        m.larger += misrounded & (a > e);
+        m.smaller += misrounded & (a < e);
         m.became_zero += (a == 0) & (e != 0);
     }
     return m;

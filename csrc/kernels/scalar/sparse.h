@@ -45,7 +45,8 @@ static ps_key_range range_of_keys(const uint32_t *keys, size_t n) {
     PS_ASSERT(n > 0);
     uint32_t lowest = keys[0], highest = keys[0], descents = 0;
     PS_UNROLL_VECTORIZED for (size_t i = 1; i < n; i++) {
-        lowest = PS_MIN(lowest, keys[i]), highest = PS_MAX(highest, keys[i]);
+        lowest = PS_MIN(lowest, keys[i]);
+        highest = PS_MAX(highest, keys[i]);
         descents |= keys[i] <= keys[i - 1] ? UINT32_MAX : 0;
     }
     return (ps_key_range){lowest, highest, !descents};
@@ -66,7 +67,8 @@ DEFINE_FLAG_WITHIN(u64)
         const type *x = src;                                                                       \
         for (size_t i = 0; i < n; i++) {                                                           \
             const double high = (x[i] + splitter) - splitter;                                      \
-            parts[2 * i] = high, parts[2 * i + 1] = x[i] - high;                                   \
+            parts[2 * i] = high;                                                                   \
+            parts[2 * i + 1] = x[i] - high;                                                        \
         }                                                                                          \
     }
 DEFINE_SPLIT(f32)

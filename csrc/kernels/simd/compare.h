@@ -86,9 +86,15 @@ PS_INLINE vec_f64 distances_in_format(vec_f64 a, vec_f64 e, vec_f64 binade,
                            (vec)(magnitudes_of(within + between) + barred));
 }
 
-PS_INLINE size_t judge_lanes(double *restrict errors, double *restrict distances,
-                             const double *actual, const double *expected, const double *atol,
-                             size_t n, const ps_judging rule, bool plainly) {
+PS_INLINE vec_f64 lanes_used(vec_f64 error, vec_f64 allowed, vec_f64 distance, double ulps) {
+    const vec_f64 by_error = ONLY_WHERE(error != 0, error / allowed);
+    if (ulps != 0) return min_f64(distance / ulps, by_error);
+    return ONLY_WHERE((distance != 0) | (by_error <= 1), by_error);
+}
+
+PS_INLINE size_t judge_lanes(ps_judgments *restrict found, const double *actual,
+                             const double *expected, const double *atol, size_t n,
+                             const ps_judging rule, bool plainly, bool stores_used) {
     PS_ASSERT(ps_is_compare_block(n) && (!plainly || (rule.nearest_even && !rule.ulps)));
     const double per_binade = rule.ulp_error / rule.steps;
     const double rounder = rule.whole_only ? 0 : rule.rounder / rule.steps;
@@ -98,39 +104,44 @@ PS_INLINE size_t judge_lanes(double *restrict errors, double *restrict distances
         const vec_f64 binade = binades_of(e, &rule), difference = magnitudes_of(a - e);
         const vec_f64 slack =
             (atol ? doubles_at(atol + i) : all_doubles(rule.atol)) + rule.rtol * magnitudes_of(e);
-        vec_u64 passes = (vec_u64)(difference <= per_binade * binade + slack);
-        if (plainly) {
-            const vec_f64 rounded = magnitudes_of(e) + rounder * binade - rounder * binade;
-            passes |= (vec_u64)(a == flip_signs(rounded, signs_of(e)));
-        } else {
-            const vec_f64 distance = distances_in_format(a, e, binade, &rule);
-            vec_store(distances + i, (vec)distance);
-            passes = (vec_u64)(distance <= rule.ulps) | (passes & (vec_u64)(distance == distance));
-        }
+        const vec_f64 allowed = per_binade * binade + slack;
+        const vec_f64 rounded = magnitudes_of(e) + rounder * binade - rounder * binade;
+        const vec_u64 is_nearest = (vec_u64)(a == flip_signs(rounded, signs_of(e)));
+        const vec_f64 distance = plainly ? ONLY_WHERE(~is_nearest, all_doubles(1))
+                                         : distances_in_format(a, e, binade, &rule);
+        const vec_u64 held = plainly ? ~(vec_u64){0} : (vec_u64)(distance == distance);
+        const vec_u64 passes = (plainly ? is_nearest : (vec_u64)(distance <= rule.ulps)) |
+                               (held & (vec_u64)(difference <= allowed));
         const vec_f64 error = lanes_in_steps(difference, binade, &rule);
-        vec_store(errors + i, (vec)flip_signs(error, signs_of((vec_f64)~passes)));
+        vec_store(found->errors + i, (vec)flip_signs(error, signs_of((vec_f64)~passes)));
+        if (stores_used || !plainly) vec_store(found->distances + i, (vec)distance);
+        if (stores_used) {
+            const vec_f64 used = lanes_used(difference, allowed, distance, plainly ? 0 : rule.ulps);
+            vec_store(found->used + i, choose((vec)held, (vec)used, (vec)all_doubles(INFINITY)));
+        }
         matches -= passes;
     }
     return n - sum_of_lanes(matches);
 }
 
-static size_t vector_judge(double *restrict errors, double *restrict distances,
-                           const double *actual, const double *expected, const double *atol,
-                           size_t n, const ps_judging *rule) {
-    return judge_lanes(errors, distances, actual, expected, atol, n, *rule, false);
+static size_t vector_judge(ps_judgments *restrict found, const double *actual,
+                           const double *expected, const double *atol, size_t n,
+                           const ps_judging *rule, bool stores_used) {
+    return judge_lanes(found, actual, expected, atol, n, *rule, false, stores_used);
 }
 
-static size_t vector_judge_plainly(double *restrict errors, double *restrict distances,
-                                   const double *actual, const double *expected, const double *atol,
-                                   size_t n, const ps_judging *rule) {
-    return judge_lanes(errors, distances, actual, expected, atol, n, *rule, true);
+static size_t vector_judge_plainly(ps_judgments *restrict found, const double *actual,
+                                   const double *expected, const double *atol, size_t n,
+                                   const ps_judging *rule, bool stores_used) {
+    return judge_lanes(found, actual, expected, atol, n, *rule, true, stores_used);
 }
 
 static ps_measures vector_measure(double *restrict differences, const double *actual,
-                                  const double *expected, const double *errors, size_t n) {
+                                  const double *expected, const ps_judgments *found, size_t n,
+                                  double forgiven) {
     PS_ASSERT(ps_is_compare_block(n));
-    vec_f64 max_abs = {0}, max_rel = {0}, max_ulp_error = {0};
-    vec_u64 inexact = {0}, larger = {0}, smaller = {0}, became_zero = {0};
+    vec_f64 max_abs = {0}, max_rel = {0}, max_ulp_error = {0}, max_used = {0};
+    vec_u64 misrounded = {0}, larger = {0}, smaller = {0}, became_zero = {0};
     for (size_t i = 0; i < n; i += DOUBLES_PER_VECTOR) {
         const vec_f64 a = magnitudes_of(doubles_at(actual + i));
         const vec_f64 e = magnitudes_of(doubles_at(expected + i));
@@ -138,15 +149,20 @@ static ps_measures vector_measure(double *restrict differences, const double *ac
         vec_store(differences + i, (vec)difference);
         max_abs = max_f64(difference, max_abs);
         max_rel = max_f64(ONLY_WHERE(e != 0, difference / e), max_rel);
-        max_ulp_error = max_f64(magnitudes_of(doubles_at(errors + i)), max_ulp_error);
-        inexact -= (vec_u64)(difference != 0);
-        larger -= (vec_u64)(a > e), smaller -= (vec_u64)(a < e);
+        const vec_f64 error = magnitudes_of(doubles_at(found->errors + i));
+        const vec_u64 wrong =
+            (vec_u64)(ONLY_WHERE(doubles_at(found->distances + i) != 0, error) > forgiven);
+        max_ulp_error = max_f64(error, max_ulp_error);
+        max_used = max_f64(doubles_at(found->used + i), max_used);
+        misrounded -= wrong;
+        larger -= wrong & (vec_u64)(a > e);
+        smaller -= wrong & (vec_u64)(a < e);
         became_zero -= (vec_u64)(ONLY_WHERE(a == 0, e) != 0);
     }
     return (ps_measures){largest_lane(max_abs),       largest_lane(max_rel),
-                         largest_lane(max_ulp_error), sum_of_lanes(inexact),
-                         sum_of_lanes(larger),        sum_of_lanes(smaller),
-                         sum_of_lanes(became_zero)};
+                         largest_lane(max_ulp_error), largest_lane(max_used),
+                         sum_of_lanes(misrounded),    sum_of_lanes(larger),
+                         sum_of_lanes(smaller),       sum_of_lanes(became_zero)};
 }
 
 PS_INLINE void split_lanes(int64_t sums[2], double *rest, const double *x, const double *y,

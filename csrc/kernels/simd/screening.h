@@ -56,32 +56,63 @@ static ptrdiff_t vector_count_surely(const void *actual, const void *expected, c
     return total_of_words(mismatches);
 }
 
-static ps_estimate vector_estimate(const void *actual, const void *expected, size_t n,
-                                   float min_binade) {
-    PS_ASSERT(ps_is_compare_block(n));
-    vec max_abs = {0}, max_rel = {0}, max_binades = {0}, high[2] = {{0}, {0}};
+PS_INLINE vec_f32 reciprocal_binades(vec_f32 x) {
+    return (vec_f32)(PS_F32_RECIPROCAL_BITS - (vec)x);
+}
+
+/* Without `has_allowance`, a misrounded pair uses infinitely much, and any other nothing. */
+PS_INLINE ps_estimate estimate_lanes(const void *actual, const void *expected, const void *atol,
+                                     size_t n, const ps_screening s, bool has_allowance) {
+    const vec_f32 zero = {0};
+    vec max_abs = {0}, max_rel = {0}, max_binades = {0}, max_used = {0}, high[2] = {{0}, {0}};
     vec below[2] = {splat(PS_F32_EXPONENT_MASK), splat(PS_F32_EXPONENT_MASK)};
-    vec exact = {0}, larger = {0}, smaller = {0}, became_zero = {0};
+    vec misrounded = {0}, larger = {0}, smaller = {0}, became_zero = {0};
     for (size_t i = 0; i < n; i += LANES) {
-        const vec a = (vec)single_magnitudes(singles_at(actual, i));
-        const vec e = (vec)single_magnitudes(singles_at(expected, i));
-        const vec_f32 difference =
-            single_magnitudes(singles_at(actual, i) - singles_at(expected, i));
-        const vec per_binade = PS_F32_RECIPROCAL_BITS - (vec)single_binades((vec_f32)e, min_binade);
-        const vec nonzero = greater(e, splat(0));
+        const vec_f32 x = singles_at(actual, i), y = singles_at(expected, i);
+        const vec a = (vec)single_magnitudes(x), e = (vec)single_magnitudes(y);
+        const vec_f32 difference = single_magnitudes(x - y),
+                      binade = single_binades(y, s.min_binade);
+        const vec_f32 magnitude = (vec_f32)e + s.rounder * binade - s.rounder * binade;
+        const vec_f32 rounded = (vec_f32)((vec)magnitude | ((vec)y ^ e));
+        const vec wrong = (vec)(x != rounded), nonzero = greater(e, splat(0));
+        if (has_allowance) {
+            const vec_f32 own = atol ? singles_at(atol, i) : s.atol - zero;
+            const vec_f32 tolerated = s.per_binade * binade + (own + s.rtol * (vec_f32)e);
+            const vec_f32 least = tolerated * (1 - PS_RELATIVE_DOUBT) - PS_ABSOLUTE_DOUBT;
+            const vec_f32 most = tolerated * (1 + PS_RELATIVE_DOUBT) + PS_ABSOLUTE_DOUBT;
+            const vec by_error = (vec)(difference / max_f32(least, zero)) & (vec)(difference != 0);
+            const vec_f32 lower = min_f32(single_binades(x, s.min_binade), binade);
+            const vec_f32 distance =
+                single_magnitudes(x - rounded) * reciprocal_binades(lower) * s.steps;
+            max_used =
+                vec_max(max_used, s.ulps != 0 ? (vec)min_f32((vec_f32)by_error * s.ulps, distance)
+                                              : by_error & (wrong | (vec)(difference <= most)));
+        }
         max_abs = vec_max(max_abs, (vec)difference);
         max_rel = vec_max(max_rel, (vec)(difference / (vec_f32)e) & nonzero);
-        max_binades = vec_max(max_binades, (vec)(difference * (vec_f32)per_binade));
-        high[0] = vec_max(high[0], a), below[0] = vec_min(below[0], a - 1);
-        high[1] = vec_max(high[1], e), below[1] = vec_min(below[1], e - 1);
-        exact -= (vec)((vec)difference == 0);
-        larger -= greater(a, e), smaller -= greater(e, a);
+        max_binades = vec_max(max_binades, (vec)(difference * reciprocal_binades(binade)));
+        high[0] = vec_max(high[0], a);
+        below[0] = vec_min(below[0], a - 1);
+        high[1] = vec_max(high[1], e);
+        below[1] = vec_min(below[1], e - 1);
+        misrounded -= wrong;
+        larger -= wrong & greater(a, e);
+        smaller -= wrong & greater(e, a);
         became_zero -= (vec)(a == 0) & nonzero;
     }
+    if (!has_allowance && total_of_words(misrounded)) max_used = splat(PS_F32_EXPONENT_MASK);
     return (ps_estimate){{highest_single(max_abs), highest_single(max_rel),
-                          highest_single(max_binades), n - total_of_words(exact),
-                          total_of_words(larger), total_of_words(smaller),
-                          total_of_words(became_zero)},
+                          highest_single(max_binades), highest_single(max_used),
+                          total_of_words(misrounded), total_of_words(larger),
+                          total_of_words(smaller), total_of_words(became_zero)},
                          {0, highest_single(high[0]), lowest_single(below[0]), false},
                          {0, highest_single(high[1]), lowest_single(below[1]), false}};
+}
+
+static ps_estimate vector_estimate(const void *actual, const void *expected, const void *atol,
+                                   size_t n, const ps_screening *rule) {
+    PS_ASSERT(ps_is_compare_block(n));
+    if (atol || rule->ulps + rule->per_binade + rule->atol + rule->rtol != 0)
+        return estimate_lanes(actual, expected, atol, n, *rule, true);
+    return estimate_lanes(actual, expected, NULL, n, *rule, false);
 }

@@ -52,42 +52,62 @@ typedef struct {
     float min_binade, highest;
     float reach, per_binade; /* ulps + 1/2 and ulp_error, over the steps of a binade */
     float atol, rtol;
+    float ulps, steps, rounder; /* as in ps_judging, but the last is over the steps */
 } ps_screening;
 
 /* More than float32's roundings can change a bound or an error by, relatively and absolutely. */
 #define PS_RELATIVE_DOUBT 0x1p-21f
 #define PS_ABSOLUTE_DOUBT 0x1p-126f
 
+/* A pair is misrounded if the actual value is not the expected one, correctly rounded. */
 typedef struct {
-    double max_abs, max_rel, max_ulp_error;
-    uint64_t inexact, larger, smaller; /* the last two compare magnitudes */
+    double max_abs, max_rel, max_ulp_error, max_used;
+    uint64_t misrounded, larger, smaller; /* the last two compare the magnitudes of those */
     uint64_t became_zero;
 } ps_measures;
 
 /* The counts are exact. The maxima are within PS_RELATIVE_DOUBT, and `max_ulp_error` is in binades
- * and not steps. The extents are of the magnitudes, with a `low` of zero, and their `below_least`
- * is the float32 just below. */
+ * and not steps. `max_used` is no less than the true one, times the larger of `ulps` and 1. The
+ * extents are of the magnitudes, with a `low` of zero, and their `below_least` is the float32 just
+ * below. */
 typedef struct {
     ps_measures measures;
     ps_extent actual, expected;
 } ps_estimate;
 
-/* Stores each pair's ulp error, negated where it is a mismatch, and counts the mismatches.
- * `atol`, unless it is NULL, stands in for the rule's. */
-typedef size_t ps_judge_kernel(double *restrict errors, double *restrict distances,
-                               const double *actual, const double *expected, const double *atol,
-                               size_t n, const ps_judging *rule);
+/* How much of its allowance a pair uses: its error over what the tolerances allow, or its distance
+ * over `ulps` if that is less. With `ulps` of 0, a distance of 0 counts only where the error would
+ * fail. A distance of NaN allows nothing. */
+PS_INLINE double ps_tolerance_used(double error, double allowed, double distance, double ulps) {
+    if (distance != distance) return __builtin_inf();
+    const double by_error = error != 0 ? error / allowed : 0;
+    if (ulps == 0) return distance == 0 && by_error > 1 ? 0 : by_error;
+    return PS_MIN(distance / ulps, by_error);
+}
+
+/* What the kernels find of each pair of a block. */
+typedef struct {
+    double errors[PS_COMPARE_BLOCK];    /* in ulps, and negated for a mismatch */
+    double distances[PS_COMPARE_BLOCK]; /* NaN where the format does not hold the actual value */
+    double used[PS_COMPARE_BLOCK];      /* as ps_tolerance_used gives */
+} ps_judgments;
+
+/* Counts the mismatches. `atol`, unless it is NULL, stands in for the rule's. */
+typedef size_t ps_judge_kernel(ps_judgments *restrict found, const double *actual,
+                               const double *expected, const double *atol, size_t n,
+                               const ps_judging *rule, bool stores_used);
 
 typedef struct {
     ps_extent (*extent)(const double *x, size_t n);
-    /* Stores distances too: NaN where the format does not hold the actual value. */
     ps_judge_kernel *judge;
-    /* Stores none. It needs `ulps` of 0, `nearest_even`, and actual values that the format holds.
-     */
+    /* Needs `ulps` of 0, `nearest_even`, and actual values that the format holds. Its distances are
+     * just 0 or 1, and are stored only with `used`. */
     ps_judge_kernel *judge_plainly;
-    /* Also stores the magnitudes of the differences. */
+    /* Also stores the magnitudes of the differences. No error of up to `forgiven` ulps counts as
+     * misrounded. */
     ps_measures (*measure)(double *restrict differences, const double *actual,
-                           const double *expected, const double *errors, size_t n);
+                           const double *expected, const ps_judgments *found, size_t n,
+                           double forgiven);
     /* Splits each term x * y, or x alone if `y` is NULL, into whole numbers of one or two units,
      * and sums those. The units are powers of two: the terms are within 2^50 of the first, which is
      * 2^51 of the second. With two, what is left goes to `rest`, which may be NULL or `x`. */
@@ -100,6 +120,7 @@ typedef struct {
      * `atol`, unless it is NULL, stands in for the rule's. */
     ptrdiff_t (*count_surely)(const void *actual, const void *expected, const void *atol, size_t n,
                               const ps_screening *rule);
-    /* For pairs that could be counted. */
-    ps_estimate (*estimate)(const void *actual, const void *expected, size_t n, float min_binade);
+    /* It means nothing if a pair is out of range, or an atol is negative or NaN. */
+    ps_estimate (*estimate)(const void *actual, const void *expected, const void *atol, size_t n,
+                            const ps_screening *rule);
 } ps_compare_kernels;

@@ -1,12 +1,14 @@
-#include "python/api/compare.h"
+/* Comparing and describing tensors, a piece at a time. */
+#include "python/support/python_api.h"
 
 #include "compare/distance.h"
 #include "compare/figures.h"
 #include "compare/summary.h"
-#include "compare/survey.h"
+#include "compare/profile.h"
 #include "python/interop/operand.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
+#include "python/support/fields.h"
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/scalar_object.h"
@@ -35,7 +37,10 @@ FUNCTION(ulp_distance) {
 /* An "O&" converter to an operand with data. The caller releases its holder, which starts NULL. */
 static int dense_converter(PyObject *object, void *address) {
     operand *x = address;
-    if (!acquire_source(object, x)) return x->holder = NULL, 0;
+    if (!acquire_source(object, x)) {
+        x->holder = NULL;
+        return 0;
+    }
     if (!is_indirect(x)) return 1;
     PyErr_SetString(PyExc_TypeError, "expected a dense tensor in CPU memory");
     return 0;
@@ -45,54 +50,49 @@ static int optional_converter(PyObject *object, void *address) {
     return object == Py_None || dense_converter(object, address);
 }
 
-/* An "O&" converter to a ps_rule, from a tuple of its fields. */
-static int rule_converter(PyObject *fields, void *address) {
+/* An "O&" converter to a ps_rule, from a Rule. */
+static int rule_converter(PyObject *record, void *address) {
     ps_rule *rule = address;
     int is_complex, equal_nan, signed_zeros;
     unsigned long long ulps;
-    if (!PyArg_ParseTuple(fields, "O&pO&Kdddpp", format_converter, &rule->format, &is_complex,
-                          cast_converter, &rule->cast, &ulps, &rule->ulp_error, &rule->atol,
-                          &rule->rtol, &equal_nan, &signed_zeros))
+    if (!read_field(record, "format", "O&", format_converter, &rule->format) ||
+        !read_field(record, "is_complex", "p", &is_complex) ||
+        !read_field(record, "options", "O&", cast_converter, &rule->cast) ||
+        !read_field(record, "ulps", "K", &ulps) ||
+        !read_field(record, "ulp_error", "d", &rule->ulp_error) ||
+        !read_field(record, "atol", "d", &rule->atol) ||
+        !read_field(record, "rtol", "d", &rule->rtol) ||
+        !read_field(record, "equal_nan", "p", &equal_nan) ||
+        !read_field(record, "signed_zeros", "p", &signed_zeros))
         return 0;
-    rule->format = rule->format->part, rule->is_complex = is_complex, rule->ulps = ulps;
-    rule->equal_nan = equal_nan, rule->signed_zeros = signed_zeros;
+    rule->format = rule->format->part;
+    rule->is_complex = is_complex;
+    rule->ulps = ulps;
+    rule->equal_nan = equal_nan;
+    rule->signed_zeros = signed_zeros;
     return 1;
 }
 
-typedef struct {
-    operand actual, expected, atol;
-    ps_comparison comparison;
-} comparison_argument;
+/* A pass over one piece. Only a profile needs `whole`, which says where the piece lies. */
+typedef PyObject *pass(const ps_comparison *comparison, PyObject *whole);
 
-/* An "O&" converter from (rule, actual, expected, atol or None), between `prepare` and `release`.
- */
-static int comparison_converter(PyObject *fields, void *address) {
-    comparison_argument *x = address;
-    ps_comparison *c = &x->comparison;
-    if (!PyArg_ParseTuple(fields, "O&O&O&O&", rule_converter, &c->rule, dense_converter, &x->actual,
-                          dense_converter, &x->expected, optional_converter, &x->atol))
-        return 0;
-    c->actual = &x->actual.view, c->expected = &x->expected.view;
-    c->atol = x->atol.holder ? &x->atol.view : NULL;
-    return 1;
-}
-
-/* The operands are too large for a small stack. */
-static comparison_argument *prepare(void) {
-    comparison_argument *x = PyMem_Calloc(1, sizeof *x);
-    if (!x) PyErr_NoMemory();
-    return x;
-}
-
-static PyObject *release(comparison_argument *x, PyObject *result) {
-    Py_XDECREF(x->actual.holder);
-    Py_XDECREF(x->expected.holder);
-    Py_XDECREF(x->atol.holder);
+/* Takes the arguments (rule, actual, expected, atol or None, whole). */
+static PyObject *run_pass(PyObject *args, pass *run) {
+    operand *x = PyMem_Calloc(3, sizeof *x); /* they are too large for a small stack */
+    if (!x) return PyErr_NoMemory();
+    ps_comparison c = {.actual = &x[0].view, .expected = &x[1].view};
+    PyObject *whole = Py_None, *result = NULL;
+    if (PyArg_ParseTuple(args, "O&O&O&O&|O", rule_converter, &c.rule, dense_converter, &x[0],
+                         dense_converter, &x[1], optional_converter, &x[2], &whole)) {
+        c.atol = x[2].holder ? &x[2].view : NULL;
+        result = run(&c, whole);
+    }
+    for (int i = 0; i < 3; i++) Py_XDECREF(x[i].holder);
     PyMem_Free(x);
     return result;
 }
 
-/* ---- Results ---- */
+/* ---- Results, as dicts with the fields of the records in pyscalar/_compare/measure/ ---- */
 
 /* The arguments of "y#" for an array or a record. */
 #define BYTES_OF(object) (const char *)&(object), (Py_ssize_t)sizeof(object)
@@ -108,10 +108,12 @@ static PyObject *append_example(PyObject *list, const ps_comparison *c, uint64_t
     ps_find_example(c, index, &x);
     uint64_t (*codes)[2] = x.details.codes;
     PyObject *fields = Py_BuildValue(
-        "KNNdNiK(KK)(KK)", index, element_object(c->actual->dtype, x.actual),
-        element_object(c->expected->dtype, x.expected), x.pair.finite ? x.pair.ulp_error : INFINITY,
-        PyBool_FromLong(x.pair.finite), x.pair.obstacle, x.pair.distance, codes[0][0], codes[0][1],
-        codes[1][0], codes[1][1]);
+        "{sK sN sN sd sd sN si sK s(KK) s(KK)}", "index", index, "actual",
+        element_object(c->actual->dtype, x.actual), "expected",
+        element_object(c->expected->dtype, x.expected), "ulp_error",
+        x.pair.finite ? x.pair.ulp_error : INFINITY, "used", x.details.used, "finite",
+        PyBool_FromLong(x.pair.finite), "reason", x.pair.reason, "distance", x.pair.distance,
+        "actual_codes", codes[0][0], codes[0][1], "rounded_codes", codes[1][0], codes[1][1]);
     if (!fields || PyList_Append(list, fields) < 0) Py_CLEAR(list);
     Py_XDECREF(fields);
     return list;
@@ -122,37 +124,48 @@ static PyObject *figures_object(const ps_comparison *c, const ps_figures *f) {
     for (int i = 0; worst && i < f->n_worst; i++)
         worst = append_example(worst, c, f->worst[i].index);
     const ps_measures *m = &f->measures;
-    return Py_BuildValue("(KKKKL)(ddd)(y#y#y#y#)iN", f->mismatches, f->nonfinite, m->became_zero,
-                         m->inexact, (long long)(m->larger - m->smaller), m->max_abs, m->max_rel,
-                         m->max_ulp_error, BYTES_OF(f->sums[PS_ACTUAL_SQUARES].words),
-                         BYTES_OF(f->sums[PS_EXPECTED_SQUARES].words),
-                         BYTES_OF(f->sums[PS_PRODUCTS].words),
-                         BYTES_OF(f->sums[PS_ERROR_SQUARES].words), f->exact_products, worst);
+    PyObject *counts =
+        Py_BuildValue("{sK sK sK sK sL}", "mismatches", f->mismatches, "nonfinite", f->nonfinite,
+                      "became_zero", m->became_zero, "misrounded", m->misrounded, "net_growth",
+                      (long long)(m->larger - m->smaller));
+    PyObject *maxima = Py_BuildValue("{sd sd sd sd}", "abs", m->max_abs, "rel", m->max_rel,
+                                     "ulp_error", m->max_ulp_error, "used", m->max_used);
+    PyObject *sums = Py_BuildValue("{sy# sy# sy# sy#}", "actual_squares",
+                                   BYTES_OF(f->sums[PS_ACTUAL_SQUARES].words), "expected_squares",
+                                   BYTES_OF(f->sums[PS_EXPECTED_SQUARES].words), "products",
+                                   BYTES_OF(f->sums[PS_PRODUCTS].words), "error_squares",
+                                   BYTES_OF(f->sums[PS_ERROR_SQUARES].words));
+    return Py_BuildValue("{sN sN sN sN si si}", "counts", counts, "maxima", maxima, "sums", sums,
+                         "worst", worst, "exact_products", f->exact_products, "only_nans",
+                         f->only_nans);
 }
 
-static PyObject *strata_object(const ps_sample *sample) {
-    PyObject *strata = PyTuple_New(PS_STRATA);
-    for (int i = 0; strata && i < PS_STRATA; i++) {
-        PyObject *stratum =
+static PyObject *groups_object(const ps_sample *sample) {
+    PyObject *groups = PyTuple_New(PS_GROUPS);
+    for (int i = 0; groups && i < PS_GROUPS; i++) {
+        PyObject *group =
             Py_BuildValue("iy#", atomic_load(&sample->lowest_rank[i]), sample->pairs[i],
                           (Py_ssize_t)(sample->counts[i] * sizeof(ps_sampled)));
-        if (!stratum || PyTuple_SetItem(strata, i, stratum) < 0) Py_CLEAR(strata);
+        if (!group || PyTuple_SetItem(groups, i, group) < 0) Py_CLEAR(groups);
     }
-    return strata;
+    return groups;
 }
 
-static PyObject *survey_object(const ps_comparison *c, const ps_survey *s,
-                               const ps_sample *sample) {
+static PyObject *profile_object(const ps_comparison *c, const ps_profile *s,
+                                const ps_sample *sample) {
     PyObject *examples = PyList_New(0);
-    for (int kind = 0; examples && kind < PS_OBSTACLES; kind++)
-        if (s->obstacles[kind]) examples = append_example(examples, c, s->first_with[kind]);
-    const ps_needs *needs = &s->needs;
-    return Py_BuildValue("(y#y#y#y#y#y#)(Kdddd)ddNN", BYTES_OF(s->histogram),
-                         BYTES_OF(s->obstacles), BYTES_OF(s->grades), BYTES_OF(s->map_counts),
-                         BYTES_OF(s->map_errors), s->spans,
-                         (Py_ssize_t)(ps_survey_bytes(c->actual->ndim) - sizeof *s), s->needed_ulps,
-                         needs->ulp_error, needs->atol, needs->rtol, needs->kept_ulp_error,
-                         s->lowest, s->highest, examples, strata_object(sample));
+    for (int kind = 0; examples && kind < PS_REASONS; kind++)
+        if (s->reasons[kind]) examples = append_example(examples, c, s->first_with[kind]);
+    const ps_needs *n = &s->needs;
+    PyObject *needs =
+        Py_BuildValue("{sK sd sd sd sd}", "ulps", n->ulps, "ulp_error", n->ulp_error, "atol",
+                      n->atol, "rtol", n->rtol, "kept_ulp_error", n->kept_ulp_error);
+    const Py_ssize_t span_bytes = (Py_ssize_t)(ps_profile_bytes(c->actual->ndim) - sizeof *s);
+    return Py_BuildValue("{sy# sy# sy# sy# sy# sN sd sd sN sN}", "histogram",
+                         BYTES_OF(s->histogram), "reasons", BYTES_OF(s->reasons), "grades",
+                         BYTES_OF(s->grades), "map", BYTES_OF(s->map), "spans", s->spans,
+                         span_bytes, "needs", needs, "lowest", s->lowest, "highest", s->highest,
+                         "examples", examples, "groups", groups_object(sample));
 }
 
 static PyObject *summary_object(const ps_dtype *type, const ps_summary *s) {
@@ -164,30 +177,26 @@ static PyObject *summary_object(const ps_dtype *type, const ps_summary *s) {
     } else {
         range = Py_BuildValue("dd", s->low, s->high);
     }
-    return Py_BuildValue("(KKK)Ny#y#y#", s->zeros, s->nans, s->infinities, range,
-                         BYTES_OF(s->sum.words), BYTES_OF(s->squares.words), BYTES_OF(s->binades));
+    return Py_BuildValue("{sK sK sK sN sy# sy# sy#}", "zeros", s->zeros, "nans", s->nans, "infs",
+                         s->infinities, "range", range, "sum", BYTES_OF(s->sum.words), "squares",
+                         BYTES_OF(s->squares.words), "binades", BYTES_OF(s->binades));
 }
 
 /* ---- The passes ---- */
 
-static PyObject *run_figures(const ps_comparison *c, bool count_only) {
-    ps_figures figures;
+static PyObject *run_count(const ps_comparison *c, PS_UNUSED PyObject *whole) {
+    ps_figures f;
     bool ok;
-    RUN_CORE(ok, c->actual->size, ps_compare(c, count_only, &figures));
-    if (!ok) return NULL;
-    return count_only ? PyLong_FromUnsignedLongLong(figures.mismatches)
-                      : figures_object(c, &figures);
+    RUN_CORE(ok, c->actual->size, ps_compare(c, true, &f));
+    return ok ? PyBool_FromLong(!f.mismatches && !f.only_nans) : NULL;
 }
 
-static PyObject *find_figures(PyObject *args, bool count_only) {
-    comparison_argument *x = prepare();
-    if (!x) return NULL;
-    const bool parsed = PyArg_ParseTuple(args, "O&", comparison_converter, x);
-    return release(x, parsed ? run_figures(&x->comparison, count_only) : NULL);
+static PyObject *run_figures(const ps_comparison *c, PS_UNUSED PyObject *whole) {
+    ps_figures f;
+    bool ok;
+    RUN_CORE(ok, c->actual->size, ps_compare(c, false, &f));
+    return ok ? figures_object(c, &f) : NULL;
 }
-
-FUNCTION(count_mismatches) { return find_figures(args, true); }
-FUNCTION(compare_figures) { return find_figures(args, false); }
 
 static bool lies_within(const ps_tensor *t, const shape_argument *shape,
                         const shape_argument *corner) {
@@ -198,28 +207,27 @@ static bool lies_within(const ps_tensor *t, const shape_argument *shape,
     return fits;
 }
 
-static PyObject *run_survey(const ps_comparison *c, const ps_whole *whole) {
-    ps_survey *survey = ps_alloc(ps_survey_bytes(c->actual->ndim));
+static PyObject *run_profile(const ps_comparison *c, PyObject *record) {
+    shape_argument shape, corner;
+    ps_whole whole = {.shape = shape.dims, .corner = corner.dims};
+    if (!read_field(record, "shape", "O&", shape_converter, &shape) ||
+        !read_field(record, "corner", "O&", shape_converter, &corner) ||
+        !read_field(record, "max_abs", "d", &whole.max_abs) ||
+        !read_field(record, "rms", "d", &whole.rms) || !lies_within(c->actual, &shape, &corner))
+        return NULL;
+    ps_profile *profile = ps_alloc(ps_profile_bytes(c->actual->ndim));
     ps_sample *sample = ps_alloc(sizeof *sample);
-    bool ok = (survey && sample) || PyErr_NoMemory();
-    if (ok) RUN_CORE(ok, c->actual->size, ps_take_survey(c, whole, survey, sample));
-    PyObject *result = ok ? survey_object(c, survey, sample) : NULL;
-    ps_free(survey);
+    bool ok = (profile && sample) || PyErr_NoMemory();
+    if (ok) RUN_CORE(ok, c->actual->size, ps_take_profile(c, &whole, profile, sample));
+    PyObject *result = ok ? profile_object(c, profile, sample) : NULL;
+    ps_free(profile);
     ps_free(sample);
     return result;
 }
 
-FUNCTION(compare_survey) {
-    comparison_argument *x = prepare();
-    if (!x) return NULL;
-    shape_argument shape, corner;
-    ps_whole whole = {.shape = shape.dims, .corner = corner.dims};
-    const bool parsed =
-        PyArg_ParseTuple(args, "O&O&O&dd", comparison_converter, x, shape_converter, &shape,
-                         shape_converter, &corner, &whole.max_abs, &whole.rms) &&
-        lies_within(x->comparison.actual, &shape, &corner);
-    return release(x, parsed ? run_survey(&x->comparison, &whole) : NULL);
-}
+FUNCTION(compare_passes) { return run_pass(args, run_count); }
+FUNCTION(compare_figures) { return run_pass(args, run_figures); }
+FUNCTION(compare_profile) { return run_pass(args, run_profile); }
 
 FUNCTION(summarize) {
     operand x = {.holder = NULL};
@@ -234,9 +242,9 @@ FUNCTION(summarize) {
 
 PyMethodDef compare_functions[] = {
     {"ulp_distance", ulp_distance, METH_VARARGS, "The steps between two row-major Tensors."},
-    {"count_mismatches", count_mismatches, METH_VARARGS, "The pairs that break a rule."},
+    {"compare_passes", compare_passes, METH_VARARGS, "Whether one piece plainly passes."},
     {"compare_figures", compare_figures, METH_VARARGS, "The figures of one piece of a comparison."},
-    {"compare_survey", compare_survey, METH_VARARGS, "The survey of one piece of a comparison."},
+    {"compare_profile", compare_profile, METH_VARARGS, "The profile of one piece of a comparison."},
     {"summarize", summarize, METH_VARARGS, "The summary of one piece of a tensor."},
     {0},
 };

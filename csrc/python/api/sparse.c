@@ -1,7 +1,9 @@
-#include "python/api/sparse.h"
+/* Sparse tensors, which Python passes as their parts. */
+#include "python/support/python_api.h"
 
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
+#include "python/support/fields.h"
 #include "python/types/cast_options.h"
 #include "python/types/scalar_object.h"
 #include "python/types/tensor_object.h"
@@ -24,22 +26,25 @@ static bool values_agree(const ps_sparse *t) {
 static bool read_coordinates(PyObject *object, ps_sparse *t) {
     const ps_tensor *indices;
     if (!row_major_converter(object, &indices)) return false;
-    if (indices->dtype != PS_TYPE(INT64))
-        return PyErr_Format(PyExc_TypeError, "indices must be int64"), false;
-    if (indices->ndim != 2)
-        return PyErr_Format(PyExc_ValueError,
-                            "indices must have shape (sparse axes, entries), not %s",
-                            ps_tuple_label(indices->shape, indices->ndim).text),
-               false;
-    t->sparse_axes = (int)PS_MIN(indices->shape[0], PS_MAX_RANK + 1), t->log2_index_size = 3;
-    if (!values_agree(t) || indices->shape[1] != t->values->shape[0])
-        return PyErr_Format(
-                   PyExc_ValueError,
-                   "indices of shape %s and values of shape %s do not make a tensor of shape %s",
-                   ps_tuple_label(indices->shape, 2).text,
-                   ps_tuple_label(t->values->shape, t->values->ndim).text,
-                   ps_tuple_label(t->shape, t->ndim).text),
-               false;
+    if (indices->dtype != PS_TYPE(INT64)) {
+        PyErr_Format(PyExc_TypeError, "indices must be int64");
+        return false;
+    }
+    if (indices->ndim != 2) {
+        PyErr_Format(PyExc_ValueError, "indices must have shape (sparse axes, entries), not %s",
+                     ps_tuple_label(indices->shape, indices->ndim).text);
+        return false;
+    }
+    t->sparse_axes = (int)PS_MIN(indices->shape[0], PS_MAX_RANK + 1);
+    t->log2_index_size = 3;
+    if (!values_agree(t) || indices->shape[1] != t->values->shape[0]) {
+        PyErr_Format(PyExc_ValueError,
+                     "indices of shape %s and values of shape %s do not make a tensor of shape %s",
+                     ps_tuple_label(indices->shape, 2).text,
+                     ps_tuple_label(t->values->shape, t->values->ndim).text,
+                     ps_tuple_label(t->shape, t->ndim).text);
+        return false;
+    }
     for (int axis = 0; axis < t->sparse_axes; axis++)
         t->indices[axis] = indices->data + 8 * axis * indices->shape[1];
     return true;
@@ -47,15 +52,18 @@ static bool read_coordinates(PyObject *object, ps_sparse *t) {
 
 /* From a tuple with a Tensor for each sparse axis, all int32 or all int64. */
 static bool read_axes(PyObject *axes, ps_sparse *t) {
-    t->sparse_axes = (int)PS_MIN(PyTuple_GET_SIZE(axes), PS_MAX_RANK + 1), t->log2_index_size = 3;
+    t->sparse_axes = (int)PS_MIN(PyTuple_GET_SIZE(axes), PS_MAX_RANK + 1);
+    t->log2_index_size = 3;
     bool agree = values_agree(t) &&
                  (t->compressed_axis < 0 || (t->compressed_axis < 2 && t->sparse_axes == 2));
     for (int axis = 0; agree && axis < t->sparse_axes; axis++) {
         const ps_tensor *along;
         if (!row_major_converter(PyTuple_GET_ITEM(axes, axis), &along)) return false;
         if (axis == 0 && along->dtype == PS_TYPE(INT32)) t->log2_index_size = 2;
-        if (along->dtype != (t->log2_index_size == 2 ? PS_TYPE(INT32) : PS_TYPE(INT64)))
-            return PyErr_Format(PyExc_TypeError, "indices must be all int32 or all int64"), false;
+        if (along->dtype != (t->log2_index_size == 2 ? PS_TYPE(INT32) : PS_TYPE(INT64))) {
+            PyErr_Format(PyExc_TypeError, "indices must be all int32 or all int64");
+            return false;
+        }
         agree =
             along->ndim == 1 && (axis == t->compressed_axis ? along->size - 1 == t->shape[axis]
                                                             : along->size == t->values->shape[0]);
@@ -67,18 +75,21 @@ static bool read_axes(PyObject *axes, ps_sparse *t) {
     return agree;
 }
 
-/* From (indices, values, shape, is_coalesced), or (axes, values, shape, is_coalesced, compressed
- * axis). */
+/* From a Parts. */
 static int sparse_converter(PyObject *parts, void *result) {
     sparse_argument *s = result;
     PyObject *indices;
     int coalesced;
     ptrdiff_t size;
-    s->t.compressed_axis = -1;
-    if (!PyArg_ParseTuple(parts, "OO&O&p|i", &indices, row_major_converter, &s->t.values,
-                          shape_converter, &s->shape, &coalesced, &s->t.compressed_axis))
+    if (!read_field(parts, "indices", "O", &indices) ||
+        !read_field(parts, "values", "O&", row_major_converter, &s->t.values) ||
+        !read_field(parts, "shape", "O&", shape_converter, &s->shape) ||
+        !read_field(parts, "is_coalesced", "p", &coalesced) ||
+        !read_field(parts, "compressed_axis", "i", &s->t.compressed_axis))
         return 0;
-    s->t.ndim = s->shape.ndim, s->t.shape = s->shape.dims, s->t.coalesced = coalesced;
+    s->t.ndim = s->shape.ndim;
+    s->t.shape = s->shape.dims;
+    s->t.coalesced = coalesced;
     if (!succeeded(ps_count_elements(s->t.shape, s->t.ndim, 1, &size))) return 0;
     if (PyTuple_Check(indices)) return read_axes(indices, &s->t);
     s->t.compressed_axis = -1;

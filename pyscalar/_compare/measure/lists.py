@@ -1,4 +1,4 @@
-"""Lists as sources. Each element keeps its exact value, whatever dtype NumPy would infer."""
+"""Lists as operands. Each element keeps its exact value, whatever dtype NumPy would infer."""
 
 from __future__ import annotations
 
@@ -8,31 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._tensors.indirect import dense
+from ... import _core
+from ..._tensors.indirect import dense
+from .operands import (
+    DaskOperand,
+    IncomparableError,
+    Operand,
+    Reader,
+    StackOperand,
+    TensorOperand,
+    array_operand,
+)
 from .rule import Rule
-from .sources import DaskSource, Reader, Source, StackSource, TensorSource, array_source
 
 _NUMBERS = (int, float, complex, np.generic)
 # float64 holds every integer up to here.
 _EXACT = 2**53
 
 
-def source_of(x: object) -> Source:
-    """The source for any tensor-like."""
+def is_number_or_list(x: object) -> bool:
+    return isinstance(x, (*_NUMBERS, list, tuple))
+
+
+def operand_of(x: object) -> Operand:
+    """The operand for any tensor-like."""
     if not isinstance(x, list | tuple):
-        return array_source(x)
-    if x and not any(isinstance(item, (*_NUMBERS, list, tuple)) for item in x):
-        items = [array_source(item) for item in x]
+        return array_operand(x)
+    if x and not any(map(is_number_or_list, x)):
+        items = [array_operand(item) for item in x]
         alike = len({(item.shape, item.dtype.name) for item in items}) == 1
-        if alike and not any(isinstance(item, DaskSource) for item in items):
-            return StackSource(items)
+        if alike and not any(isinstance(item, DaskOperand) for item in items):
+            return StackOperand(items)
         if len({item.shape for item in items}) > 1:
             raise ValueError("the list is ragged: its tensors differ in shape")
-    return TensorSource(x)
+    return TensorOperand(x)
 
 
-class _NumbersSource(Source):
+class _NumbersOperand(Operand):
     """Numbers that no one dtype holds. Each is a piece, in a dtype of its own."""
 
     piece_size = 1
@@ -78,7 +90,7 @@ def _stand_in(n: Any, rule: Rule) -> Any:
         try:
             return _core.scalar_tensor(n, "float64", **options).item()  # type: ignore[arg-type]
         except OverflowError:
-            raise AssertionError(
+            raise IncomparableError(
                 f"the expected value of {n.bit_length()} bits cannot be converted to float64 "
                 "without overflow; pass overflow= to say what it becomes"
             ) from None
@@ -89,21 +101,21 @@ def _stand_in(n: Any, rule: Rule) -> Any:
     return -magnitude if n < 0 else magnitude
 
 
-def expected_source(x: object, rule: Rule) -> Source:
-    """As `source_of`, but integers stay exact beside floats, and may have any size."""
+def expected_operand(x: object, rule: Rule) -> Operand:
+    """As `operand_of`, but integers stay exact beside floats, and may have any size."""
     if not isinstance(x, list | tuple | int):
-        return array_source(x)
+        return array_operand(x)
     try:
-        source = source_of(x)
-        if isinstance(source, StackSource) or source.dtype.kind in "biu":
-            return source
+        operand = operand_of(x)
+        if isinstance(operand, StackOperand) or operand.dtype.kind in "biu":
+            return operand
     except (TypeError, OverflowError):  # perhaps only because NumPy has no dtype for them all
         pass
     wide = _core.from_literal(x, _core.complex128).numpy()
     dtype = _core.complex128 if wide.imag.any() else _core.float64
     if not (_wraps(rule) or (abs(wide.real) >= _EXACT).any()):
-        return TensorSource(wide if dtype.kind == "c" else wide.real)
+        return TensorOperand(wide if dtype.kind == "c" else wide.real)
     numbers = [_stand_in(n, rule) for n in _numbers_in(x)]
     if any(isinstance(n, int) and float(n) != n for n in numbers):
-        return _NumbersSource(numbers, wide.shape, dtype)
-    return TensorSource(np.array(numbers).reshape(wide.shape))
+        return _NumbersOperand(numbers, wide.shape, dtype)
+    return TensorOperand(np.array(numbers).reshape(wide.shape))

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
-from .._core import CastOptions
-from .._formats import round_values
-from .case import Case
+from ... import _core
+from ..._core import CastOptions
+from ..._formats import round_values
+from ..measure.outcome import Outcome
 
 Values = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -39,15 +39,10 @@ def rounded(values: Values, format: Any, rounding: Any, overflow: Any = "default
 class Evidence:
     """The parts of a complex pair count as two pairs. NumPy's warnings must be off."""
 
-    def __init__(self, case: Case) -> None:
-        strata = case.survey.strata
-        pairs = np.concatenate([stratum.pairs for stratum in strata])
-        weights = np.concatenate([np.full(len(s.pairs), 2.0**s.lowest_rank) for s in strata])
-        order = np.argsort(pairs["index"])
-        pairs, weights = pairs[order], weights[order]
-
-        self.format, self._options = case.rule.format, case.rule.options
-        self.n_parts = 2 if case.rule.is_complex else 1
+    def __init__(self, outcome: Outcome) -> None:
+        pairs, weights = outcome.profile.sample()
+        self.format, self._options = outcome.rule.format, outcome.rule.options
+        self.n_parts = 2 if outcome.rule.is_complex else 1
         self.index: NDArray[np.int64] = pairs["index"].copy()
         self.actual: Values = pairs["actual"][:, : self.n_parts].ravel()
         self.expected: Values = pairs["expected"][:, : self.n_parts].ravel()
@@ -60,7 +55,7 @@ class Evidence:
 
         both = np.minimum(abs(self.actual), abs(self.expected))
         known = np.isfinite(both)
-        self._typical = float((both * self.weight / self.weight.sum())[known].sum())
+        self.typical = float((both * self.weight / self.weight.sum())[known].sum())
 
     def store(self, values: Values, rounding: Any = None) -> Values:
         """What a correct cast to the working format gives. Where the rule lets no result stand for
@@ -86,7 +81,7 @@ class Evidence:
 
     def noise(self, predicted: Values) -> Values:
         """How far a result that is right may lie from each prediction."""
-        return self.gap(predicted) + NOISE * self._typical
+        return self.gap(predicted) + NOISE * self.typical
 
     def miss(self, predicted: Values) -> Values:
         """How far each actual value lies from its prediction."""

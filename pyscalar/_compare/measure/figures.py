@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .. import _core
+from ... import _core
 from .pieces import Corner
 from .rule import Rule
 from .totals import UNIT_BITS, decibels, quotient, root_of_ratio, total_from
@@ -16,10 +16,10 @@ from .totals import UNIT_BITS, decibels, quotient, root_of_ratio, total_from
 _WORST = 10
 
 
-class Obstacle(enum.IntEnum):
-    """Why no number of `ulps` would let a pair match: the core's ps_obstacle."""
+class Reason(enum.IntEnum):
+    """Why a pair does not match: the core's ps_reason."""
 
-    NONE = 0
+    BY_DISTANCE = 0
     FRACTION = 1
     ZERO_SIGN = 2
     NOT_FINITE = 3
@@ -44,30 +44,32 @@ class Example(NamedTuple):
     actual: Any
     expected: Any
     ulp_error: float
+    used: float
     finite: bool
-    obstacle: int
+    reason: int
     distance: int
     actual_codes: tuple[int, int]
     rounded_codes: tuple[int, int]
 
     @classmethod
-    def within(cls, corner: Corner, shape: Sequence[int], fields: Sequence[Any]) -> Example:
+    def within(cls, corner: Corner, shape: Sequence[int], index: int, **fields: Any) -> Example:
         """From the core's fields, which index a piece of this shape."""
-        return cls(tuple(map(operator.add, corner, position_of(fields[0], shape))), *fields[1:])
+        return cls(tuple(map(operator.add, corner, position_of(index, shape))), **fields)
 
 
 class Counts(NamedTuple):
     mismatches: int
     nonfinite: int
     became_zero: int
-    inexact: int
-    net_growth: int  # the pairs whose actual magnitude is larger, less those where it is smaller
+    misrounded: int
+    net_growth: int  # of those, the ones that grew in magnitude, less the ones that shrank
 
 
 class Maxima(NamedTuple):
     abs: float
     rel: float
     ulp_error: float
+    used: float
 
 
 class Sums(NamedTuple):
@@ -80,10 +82,13 @@ class Sums(NamedTuple):
 
 
 class Figures(NamedTuple):
+    """The errors are those of the finite pairs."""
+
     counts: Counts
     maxima: Maxima
     sums: Sums
     worst: list[Example]
+    only_nans: bool  # are expected
 
     @property
     def relative_rms(self) -> float:
@@ -106,33 +111,29 @@ class Figures(NamedTuple):
 
     @property
     def bias(self) -> float:
-        return quotient(self.counts.net_growth, self.counts.inexact or 1)
+        return quotient(self.counts.net_growth, self.counts.misrounded or 1)
 
     def expected_rms(self, size: int) -> float:
         return root_of_ratio(self.sums.expected_squares, max(size, 1) << UNIT_BITS)
 
 
-def count_piece(rule: Rule, corner: Corner, actual: Any, expected: Any, atol: Any = None) -> int:
-    return _core.count_mismatches((rule, actual, expected, atol))
-
-
-def measure_piece(
-    rule: Rule, corner: Corner, actual: Any, expected: Any, atol: Any = None
-) -> Figures:
-    counts, maxima, totals, exact, worst = _core.compare_figures((rule, actual, expected, atol))
-    sums = Sums(*map(total_from, totals))
-    if exact:
+def measure_piece(rule: Rule, corner: Corner, actual: Any, expected: Any, atol: Any) -> Figures:
+    found = _core.compare_figures(rule, actual, expected, atol)
+    sums = Sums(**{name: total_from(total) for name, total in found["sums"].items()})
+    if found["exact_products"]:
         errors = sums.actual_squares - 2 * sums.products + sums.expected_squares
         sums = sums._replace(error_squares=errors)
-    examples = [Example.within(corner, actual.shape, fields) for fields in worst]
-    return Figures(Counts(*counts), Maxima(*maxima), sums, examples)
+    worst = [Example.within(corner, actual.shape, **fields) for fields in found["worst"]]
+    only_nans = bool(found["only_nans"]) or 0 in actual.shape
+    return Figures(Counts(**found["counts"]), Maxima(**found["maxima"]), sums, worst, only_nans)
 
 
 def merge_figures(a: Figures, b: Figures) -> Figures:
-    worst = sorted(a.worst + b.worst, key=lambda x: (x.finite, -x.ulp_error, x.position))
+    worst = sorted(a.worst + b.worst, key=lambda x: (x.finite, -x.used, -x.ulp_error, x.position))
     return Figures(
         Counts(*map(operator.add, a.counts, b.counts)),
         Maxima(*map(max, a.maxima, b.maxima)),
         Sums(*map(operator.add, a.sums, b.sums)),
         worst[:_WORST],
+        a.only_nans and b.only_nans,
     )

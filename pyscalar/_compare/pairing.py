@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Container, Hashable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .. import _core
 from .._display.table import printable
-from .lists import source_of
+from .measure.lists import is_number_or_list, operand_of
 
 Path = tuple[Hashable, ...]
 
@@ -42,7 +41,7 @@ def _is_one_tensor(sequence: list[Any] | tuple[Any, ...], is_expected: bool) -> 
     if any(isinstance(item, Mapping) for item in sequence[:1]):
         return False
     try:
-        source_of(sequence)
+        operand_of(sequence)
     except ValueError:
         return False
     except TypeError:
@@ -54,11 +53,17 @@ def _is_one_tensor(sequence: list[Any] | tuple[Any, ...], is_expected: bool) -> 
     return True
 
 
+def _dtype_of(x: object) -> str:
+    return str(getattr(x, "dtype", None))
+
+
 def is_nest(actual: object, expected: object) -> bool:
     if isinstance(actual, Mapping) or isinstance(expected, Mapping):
         return True
     if not (isinstance(actual, list | tuple) and isinstance(expected, list | tuple)):
         return False
+    if not any(map(is_number_or_list, actual)) and len(set(map(_dtype_of, actual))) > 1:
+        return True  # each has a working format of its own
     return not (_is_one_tensor(actual, False) and _is_one_tensor(expected, True))
 
 
@@ -99,17 +104,14 @@ def walk(actual: object, expected: object) -> Iterator[Leaf | Flaw]:
             levels.append(_children(*step))
 
 
-def leaves(x: object) -> Iterator[tuple[Path, Any]]:
-    """The tensor-likes in one nest."""
-    return ((step.path, step.actual) for step in walk(x, x) if isinstance(step, Leaf))
+def new_name(path: Path, *taken: Container[Hashable]) -> Hashable:
+    name = flat_name(path)
+    if any(name in names for names in taken):
+        raise ValueError(f"two entries have the name {name!r} once their keys are joined")
+    return name
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Adds a path to the errors that its tensors raise."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if path and type(error) in (TypeError, ValueError):
-            raise type(error)(f"{path_text(path)}: {error}") from None
-        raise
+def named(path: Path, error: Exception) -> Exception:
+    """A plain TypeError or ValueError, with the path of the tensors that raised it."""
+    is_plain = path and type(error) in (TypeError, ValueError)
+    return type(error)(f"{path_text(path)}: {error}") if is_plain else error

@@ -56,7 +56,7 @@ typedef struct {
     size_t n_shares, share_bytes;
     size_t first_term, share_terms; /* of this batch */
     atomic_bool *gave_up;
-} tally;
+} accumulation;
 
 /* ---- Adding the terms ---- */
 
@@ -72,7 +72,7 @@ PS_INLINE void add_term(char *sums, size_t cell, const char *terms, size_t i, co
 }
 
 /* Returns whether the sums are still right. The next block is fetched meanwhile. */
-PS_INLINE bool add_block(const tally *job, char *sums, size_t first, size_t n, char *scratch,
+PS_INLINE bool add_block(const accumulation *job, char *sums, size_t first, size_t n, char *scratch,
                          form f) {
     const ps_sparse *t = job->t;
     const ps_wrapping wrapping = ps_wrapping_of(job->type);
@@ -104,7 +104,7 @@ PS_INLINE bool add_block(const tally *job, char *sums, size_t first, size_t n, c
     return f.kind == INTEGERS || !fetestexcept(FE_INEXACT);
 }
 
-PS_INLINE void add_batch(const tally *job, size_t share, char *scratch, form f) {
+PS_INLINE void add_batch(const accumulation *job, size_t share, char *scratch, form f) {
     char *const sums = job->sums + share * job->share_bytes;
     if (job->first_term == 0) memset(sums, 0, job->share_bytes);
     const size_t begin = job->first_term + share * job->share_terms;
@@ -115,7 +115,7 @@ PS_INLINE void add_batch(const tally *job, size_t share, char *scratch, form f) 
 }
 
 static void add_to_shares(const void *context, size_t begin, size_t end, char *scratch) {
-    const tally *job = context;
+    const accumulation *job = context;
     for (size_t share = begin; share < end; share++) {
         WITH_FORM(job, add_batch, job, share, scratch)
     }
@@ -124,7 +124,7 @@ static void add_to_shares(const void *context, size_t begin, size_t end, char *s
 /* ---- Adding the shares ---- */
 
 /* Returns false for a NaN, which may have lost its payload or come from splitting an infinity. */
-PS_INLINE bool round_totals(const tally *job, size_t begin, size_t end, form f) {
+PS_INLINE bool round_totals(const accumulation *job, size_t begin, size_t end, form f) {
     const double *const totals = (const double *)job->sums;
     char *const dense = job->dense;
     const int log2_parts = f.kind == PAIRS;
@@ -143,7 +143,7 @@ PS_INLINE bool round_totals(const tally *job, size_t begin, size_t end, form f) 
                                 -INFINITY, INFINITY);
 }
 
-PS_INLINE void write_totals(const tally *job, size_t begin, size_t end, form f) {
+PS_INLINE void write_totals(const accumulation *job, size_t begin, size_t end, form f) {
     char *const totals = job->sums, *const dense = job->dense;
     const ps_wrapping wrapping = ps_wrapping_of(job->type);
     const form of_sums = {f.kind, f.kind == INTEGERS ? f.log2_size : 3};
@@ -162,13 +162,13 @@ PS_INLINE void write_totals(const tally *job, size_t begin, size_t end, form f) 
 }
 
 static void write_cells(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
-    const tally *job = context;
+    const accumulation *job = context;
     WITH_FORM(job, write_totals, job, begin, end)
 }
 
 /* ---- The whole ---- */
 
-static ps_status run(tally job, bool *done) {
+static ps_status run(accumulation job, bool *done) {
     const size_t n = term_count(job.t), n_cells = cell_count(job.t);
     const size_t n_threads = n * WORK < PS_SMALL_JOB ? 1 : (size_t)ps_get_num_threads();
     const size_t sum_bytes = job.kind == PAIRS     ? sizeof(pair)
@@ -200,7 +200,7 @@ static bool has_inexact_flag(void) {
 
 /* Chooses the kind of sum from a sample, and a splitter that leaves the high parts room to grow. A
  * poor choice is never wrong: it only makes an addition inexact. */
-static void look_at_floats(tally *job) {
+static void look_at_floats(accumulation *job) {
     const size_t n = term_count(job->t), step = n / SAMPLES | 1;
     const int log2_size = job->type->log2_size;
     double largest = 0;
@@ -214,9 +214,9 @@ static void look_at_floats(tally *job) {
     job->splitter = largest * (double)PS_MIN((n / cell_count(job->t) + 1) * HEADROOM, n);
 }
 
-ps_status ps_sparse_tally(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
+ps_status ps_sparse_accumulate(const ps_tensor *dst, const ps_sparse *t, void *work, bool *done) {
     PS_ASSERT(cell_count(t) && 2 * term_count(t) >= cell_count(t));
-    tally job = {
+    accumulation job = {
         .t = t, .type = dst->dtype->part, .dense = dst->data, .kind = INTEGERS, .sums = work};
     if (!ps_is_float(job.type)) return run(job, done);
 

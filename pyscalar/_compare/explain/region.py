@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from .case import Case
+from ..measure.figures import position_of
+from ..measure.outcome import Outcome
+from ..measure.profile import box_text
 from .evidence import NOISE, Cause, Evidence
-from .figures import position_of
-from .survey import box_text
 
 # Errors that fall at random must be less likely than this to fit such a box.
 _CHANCE = 1e-3
@@ -23,33 +23,33 @@ _FAINT, _WIDESPREAD = 2**-14, 0.1
 _CONTRAST = 8
 
 
-def _grade(case: Case, relative_error: float) -> int:
-    return len(case.survey.grades) + int(math.log2(relative_error))
+def _grade(outcome: Outcome, relative_error: float) -> int:
+    return len(outcome.profile.grades) + int(math.log2(relative_error))
 
 
 def _volume(box: tuple[range, ...]) -> int:
     return math.prod(map(len, box))
 
 
-def _could_be_chance(case: Case, box: tuple[range, ...], count: int) -> bool:
-    places = math.prod(n - len(span) + 1 for n, span in zip(case.shape, box, strict=True))
-    log_chance = math.log(places) + count * math.log(_volume(box) / case.size)
+def _could_be_chance(outcome: Outcome, box: tuple[range, ...], count: int) -> bool:
+    places = math.prod(n - len(span) + 1 for n, span in zip(outcome.shape, box, strict=True))
+    log_chance = math.log(places) + count * math.log(_volume(box) / outcome.size)
     return count < _FEWEST or log_chance > math.log(_CHANCE)
 
 
-def _is_noise_below(case: Case, grade: int, outside: int) -> bool:
-    grades = case.survey.grades
-    if grades[_grade(case, NOISE) : grade].any():
+def _is_noise_below(outcome: Outcome, grade: int, outside: int) -> bool:
+    grades = outcome.profile.grades
+    if grades[_grade(outcome, NOISE) : grade].any():
         return False
-    return not grades[_grade(case, _FAINT) : grade].any() or bool(
+    return not grades[_grade(outcome, _FAINT) : grade].any() or bool(
         grades[:grade].sum() >= _WIDESPREAD * outside
     )
 
 
-def _stands_out(case: Case, e: Evidence, box: tuple[range, ...], count: int) -> bool:
+def _stands_out(outcome: Outcome, e: Evidence, box: tuple[range, ...], count: int) -> bool:
     """Noise is confined to a box too, where the values outside are zeros or much smaller."""
     inside = np.ones(len(e.index), bool)
-    for at, span in zip(position_of(e.index, case.shape), box, strict=True):
+    for at, span in zip(position_of(e.index, outcome.shape), box, strict=True):
         inside &= (at >= span.start) & (at < span.stop)
     inside = inside.repeat(e.n_parts)
     miss = e.miss(e.store(e.expected))
@@ -58,7 +58,7 @@ def _stands_out(case: Case, e: Evidence, box: tuple[range, ...], count: int) -> 
     if not wrong.any():
         return False
     typical = e.quantile(relative, wrong, 0.5)
-    is_gross = 2 * case.survey.grades[_grade(case, NOISE) :].sum() >= count
+    is_gross = 2 * outcome.profile.grades[_grade(outcome, NOISE) :].sum() >= count
     others = ~inside & (e.expected != 0) & np.isfinite(e.expected)
     if not others.any():
         return bool(is_gross)
@@ -66,18 +66,18 @@ def _stands_out(case: Case, e: Evidence, box: tuple[range, ...], count: int) -> 
     return bool(is_gross or is_dense) and typical > _CONTRAST * e.quantile(relative, others, 0.9)
 
 
-def find_region(case: Case, e: Evidence) -> list[Cause]:
-    grades, candidates = case.survey.grades, []
+def find_region(outcome: Outcome, e: Evidence) -> list[Cause]:
+    grades, candidates = outcome.profile.grades, []
     for grade in np.flatnonzero(grades).tolist():
-        box, count = case.survey.box(grade), int(grades[grade:].sum())
-        outside = case.size - _volume(box)
-        is_small = 2 * outside >= case.size and not _could_be_chance(case, box, count)
-        if is_small and _is_noise_below(case, grade, outside):
+        box, count = outcome.profile.box(grade), int(grades[grade:].sum())
+        outside = outcome.size - _volume(box)
+        is_small = 2 * outside >= outcome.size and not _could_be_chance(outcome, box, count)
+        if is_small and _is_noise_below(outcome, grade, outside):
             candidates.append((count, box))
     if not candidates:
         return []
     # The best box holds many errors, and little else.
     count, box = max(candidates, key=lambda found: found[0] ** 2 / _volume(found[1]))
-    if not _stands_out(case, e, box, count):
+    if not _stands_out(outcome, e, box, count):
         return []
     return [Cause("region", f"All is well outside the region {box_text(box)}.")]

@@ -1,9 +1,9 @@
 """Names the faults behind the mismatches.
 
 A cause is a change to the recipe that makes the actual values from the expected ones: move them,
-scale them, round them, then clamp or flush them. A change is accepted if it is right on nearly all
-the pairs for which it matters, matching ones included, and on enough distinct mismatches that noise
-would not do the same. In the end the whole recipe must predict nearly all pairs, up to noise.
+scale or shift them, round them, then clamp or flush them. A change is accepted if it is right on
+nearly all the pairs for which it matters, matching ones included, and on enough distinct mismatches
+that noise would not do the same. The whole recipe must then predict nearly all pairs, up to noise.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
-from .._formats import tf32
-from .case import Case
+from ... import _core
+from ..._formats import tf32
+from ..measure.case import Case
+from ..measure.outcome import Outcome
 from .evidence import Cause, Evidence, Mask, Values, rounded, same
 from .region import find_region
 
@@ -37,6 +38,8 @@ _ROUNDING_WITNESSES, _MOVING_WITNESSES, _EDGE_WITNESSES = 5, 4, 2
 _MANY_WITNESSES = 24
 # A move or a factor must leave no more than this share of a pair's error.
 _LEFT_OVER = 1 / 8
+# Stale values that fill no region must be at least this share of the whole.
+_SCATTERED = 1 / 16
 
 
 class Finding(NamedTuple):
@@ -79,14 +82,19 @@ def _moves(
             yield cause, np.ravel_multi_index(position, lengths, order=back)  # type: ignore[call-overload]
 
 
-def _moved(case: Case, e: Evidence) -> Finding | None:
-    moves = list(_moves(case.shape, e.index)) if case.expected.shape else []
-    if not moves or e.witnesses(e.everywhere) < _MOVING_WITNESSES:
-        return None
-    found = case.expected_at(np.concatenate([indices for _, indices in moves]))
-    parts = found.view(np.float64).reshape(len(moves), -1, 2)[..., : e.n_parts]
+def misplaced_values(case: Case, outcome: Outcome) -> Values:
+    """A row for each move, with the parts of the expected values that it brings to the sample."""
+    index = outcome.profile.sample()[0]["index"]
+    moves = [indices for _, indices in _moves(case.shape, index)] if case.expected.shape else []
+    if not moves or outcome.figures.counts.mismatches < _MOVING_WITNESSES:
+        return np.empty((0, 0))
+    found = case.expected_at(np.concatenate(moves)).reshape(len(moves), -1)
+    return found.view(np.float64) if case.rule.is_complex else found.real.copy()
+
+
+def _moved(outcome: Outcome, e: Evidence) -> Finding | None:
     plain = e.store(e.expected)
-    for (cause, _), values in zip(moves, parts.reshape(len(moves), -1), strict=True):
+    for values, (cause, _) in zip(outcome.misplaced, _moves(outcome.shape, e.index), strict=False):
         if _shrinks_errors(e, plain, e.store(values), e.everywhere):
             return Finding([cause], values)
     return None
@@ -122,47 +130,62 @@ def _rounded_otherwise(e: Evidence, values: Values, among: Mask) -> Finding | No
     return None
 
 
-# ---- A factor ----
+# ---- A factor or an offset ----
 
 
-def _fitted_factor(e: Evidence, values: Values, among: Mask) -> float | None:
-    """The factor with the fewest digits that fits about as well as any."""
-    ratios = e.actual / values
-    known = among & np.isfinite(ratios) & np.isfinite(values)
+class Fit(NamedTuple):
+    cost: float
+    number: float
+    predicted: Values
+
+
+def _fitted(e: Evidence, values: Values, among: Mask, is_factor: bool) -> Fit | None:
+    """The number with the fewest digits that fits about as well as any, if that explains much."""
+    apply, undo = (np.multiply, np.divide) if is_factor else (np.add, np.subtract)
+    each = undo(e.actual, values)
+    known = among & np.isfinite(each) & np.isfinite(values)
     if not known.any():
         return None
-    large = known & (abs(values) >= e.quantile(abs(values), known, 0.5))
-    middle = e.quantile(ratios, large, 0.5)
-    near = large & (abs(e.actual - middle * values) <= e.noise(e.actual) + e.gap(e.actual))
-    mean = float(np.average(ratios[near], weights=e.weight[near])) if near.any() else middle
+    # Rounding hides least of a factor in large values, and of an offset in small ones.
+    telling = abs(values) if is_factor else -abs(e.actual)
+    clear = known & (telling >= e.quantile(telling, known, 0.5))
+    middle = e.quantile(each, clear, 0.5)
+    near = clear & (abs(e.actual - apply(values, middle)) <= e.noise(e.actual) + e.gap(e.actual))
+    mean = float(np.average(each[near], weights=e.weight[near])) if near.any() else middle
 
-    def cost(factor: float) -> float:
-        miss = np.minimum(e.miss(e.store(factor * values)), e.noise(e.actual))
-        return float((e.weight * miss)[known].sum())
+    def fit(digits: int) -> Fit:
+        number = float(f"{mean:.{digits}g}")
+        predicted = e.store(apply(values, number))
+        miss = np.minimum(e.miss(predicted), e.noise(e.actual))
+        return Fit(float((e.weight * miss)[known].sum()), number, predicted)
 
-    factors = [float(f"{mean:.{digits}g}") for digits in (*range(1, 9), 17)]
-    costs = list(map(cost, factors))
-    return next((f for f, c in zip(factors, costs, strict=True) if c <= 1.05 * min(costs)), None)
+    fits = list(map(fit, (*range(1, 9), 17)))
+    best = next((f for f in fits if f.cost <= 1.05 * min(other.cost for other in fits)), None)
+    return best if best and _shrinks_errors(e, e.store(values), best.predicted, among) else None
 
 
-def _scaled(e: Evidence, values: Values, among: Mask) -> Finding | None:
-    factor = _fitted_factor(e, values, among)
-    # The rounding error of one shared sum, such as a softmax's, is a factor too, but no fault.
+def _scaled_or_offset(e: Evidence, values: Values, among: Mask) -> Finding | None:
+    factor, offset = _fitted(e, values, among, True), _fitted(e, values, among, False)
+    # The rounding error of one shared sum, such as a softmax's, looks the same, but is no fault.
     least = min(2**-15, 256 * e.format.eps) if e.format.kind == "f" else 2**-15
-    if not factor or abs(factor - 1) < least:
-        return None
-    predicted = e.store(factor * values)
-    if not _shrinks_errors(e, e.store(values), predicted, among):
-        return None
-    text = f"{factor:.8g}" if abs(factor - 1) > 1e-6 else repr(factor)
-    return Finding([Cause("scaled", f"The values look scaled by a factor of {text}.")], predicted)
+    # Values that lie close together let both fit, and then one must fit clearly better.
+    if factor and (not offset or 2 * factor.cost < offset.cost):
+        text = f"{factor.number:.8g}" if abs(factor.number - 1) > 1e-6 else repr(factor.number)
+        cause = Cause("scaled", f"The values look scaled by a factor of {text}.")
+        is_fault = factor.number and abs(factor.number - 1) >= least
+        return Finding([cause], factor.predicted) if is_fault else None
+    if offset and (not factor or 2 * offset.cost < factor.cost):
+        cause = Cause("offset", f"The values look offset by {offset.number:.8g}.")
+        is_fault = abs(offset.number) >= least * e.typical
+        return Finding([cause], offset.predicted) if is_fault else None
+    return None
 
 
 # ---- The ends of the range ----
 
 
-def _saturated(e: Evidence, case: Case, values: Values, predicted: Values) -> Finding | None:
-    lowest, highest, texts = case.survey.lowest, case.survey.highest, []
+def _saturated(e: Evidence, outcome: Outcome, values: Values, predicted: Values) -> Finding | None:
+    lowest, highest, texts = outcome.profile.lowest, outcome.profile.highest, []
     # A format without an infinity overflows to NaN, on either side.
     reach = np.where(np.isnan(predicted), values * np.inf, predicted)
     for sign, bound, end in ((-1, lowest, e.format.min), (1, highest, e.format.max)):
@@ -189,35 +212,54 @@ def _flushed(e: Evidence, predicted: Values) -> Finding | None:
     return Finding([cause], np.where(subnormal, 0.0, predicted))
 
 
-def _recipe(case: Case, e: Evidence) -> Finding:
+def _unwritten(e: Evidence, wrong: Mask, is_region: bool) -> list[Cause]:
+    """A NaN or an infinity is not named, since arithmetic spreads those too."""
+    if not wrong.any():
+        return []
+    stale = e.quantile(e.actual, wrong, 0.5)
+    found = wrong & (e.actual == stale)
+    if not np.isfinite(stale) or not e.nearly_all(found, wrong):
+        return []
+    # One wrong result may be repeated where the expected one is, but it will hardly be zero.
+    count = e.witnesses(found) if stale else e.total(found & e.mismatch)
+    is_common = is_region or e.total(found) >= _SCATTERED * e.total(e.everywhere)
+    if count < _MOVING_WITNESSES or not is_common:
+        return []
+    held = f"{stale:.9g}" if stale else "zeros"
+    return [Cause("unwritten", f"The wrong elements look unwritten: they hold {held}.")]
+
+
+def _recipe(outcome: Outcome, e: Evidence) -> Finding:
     """The causes that act on every element, and what they predict."""
-    causes, values = _moved(case, e) or Finding([], e.expected)
-    lowest, highest = case.survey.lowest, case.survey.highest
+    causes, values = _moved(outcome, e) or Finding([], e.expected)
+    lowest, highest = outcome.profile.lowest, outcome.profile.highest
     # Pairs that a later step may have clamped or flushed say nothing about the earlier ones.
     flushed = (e.actual == 0) & (abs(values) < e.smallest_normal)
     clamped = e.actual == values.clip(lowest, highest)
     unclamped = ~(clamped & ((values < lowest) | (values > highest)))
     inner = (e.actual != lowest) & (e.actual != highest)
-    first = _rounded_otherwise(e, values, unclamped & ~flushed) or _scaled(
+    first = _rounded_otherwise(e, values, unclamped & ~flushed) or _scaled_or_offset(
         e, values, inner & ~flushed
     )
     more, predicted = first or Finding([], e.store(values))
     causes += more
-    more, predicted = _saturated(e, case, values, predicted) or Finding([], predicted)
+    more, predicted = _saturated(e, outcome, values, predicted) or Finding([], predicted)
     causes += more
     more, predicted = _flushed(e, predicted) or Finding([], predicted)
     return Finding(causes + more, predicted)
 
 
-def find_causes(case: Case) -> list[Cause]:
-    if not case.figures.counts.mismatches:
+def find_causes(outcome: Outcome) -> list[Cause]:
+    if not outcome.is_profiled:
         return []
     with np.errstate(all="ignore"):
-        e = Evidence(case)
-        causes, predicted = _recipe(case, e)
+        e = Evidence(outcome)
+        causes, predicted = _recipe(outcome, e)
         unexplained = e.miss(predicted) > e.noise(predicted)
         if not e.nearly_all(~unexplained, e.everywhere):
-            causes = []
+            causes, predicted = [], e.store(e.expected)
+            unexplained = e.miss(predicted) > e.noise(predicted)
         if causes and e.witnesses(unexplained) < _MOVING_WITNESSES:
             return causes
-        return causes + find_region(case, e)
+        region = find_region(outcome, e)
+        return causes + _unwritten(e, unexplained, bool(region)) + region

@@ -1,15 +1,15 @@
 /* Hands the terms of a sparse tensor to the threads that add them up.
  *
- * The dense tensor is cut into slabs of rows. One thread clears and fills a slab,
+ * The dense tensor is cut into row blocks. One thread clears and fills a row block,
  * since memory that passes between cores costs more than reading every index twice. */
-#ifndef PS_SPARSE_SLABS_H
-#define PS_SPARSE_SLABS_H
+#ifndef PS_SPARSE_ROW_BLOCKS_H
+#define PS_SPARSE_ROW_BLOCKS_H
 
 #include "sparse/entries.h"
 
 enum {
     PS_TERM_BLOCK = 1024,
-    PS_MAX_SLABS = 8, /* each reads every index, so more gain little */
+    PS_MAX_ROW_BLOCKS = 8, /* each reads every index, so more gain little */
 };
 
 /* Some of the terms of a block, a bit for each. */
@@ -23,7 +23,7 @@ typedef struct {
     size_t first, n;
     const uint32_t *cells;
     const char *values;
-    const ps_subset *picked; /* the terms that lie in the slab, or NULL if all do */
+    const ps_subset *picked; /* the terms that lie in the row block, or NULL if all do */
     bool untouched;          /* their cells are distinct, and no earlier term had one of them */
 } ps_term_block;
 
@@ -35,8 +35,8 @@ typedef struct {
             statement;                                                                             \
         }
 
-/* Runs it for each term `i` that is the slab's. A statement that reaches scattered cells should do
- * little else, so that many of their cache misses overlap. */
+/* Runs it for each term `i` that is the row block's. A statement that reaches scattered cells
+ * should do little else, so that many of their cache misses overlap. */
 #define FOR_EACH_TERM(block, statement)                                                            \
     do {                                                                                           \
         if ((block).picked) {                                                                      \
@@ -48,19 +48,19 @@ typedef struct {
 
 typedef enum { PS_GO_ON, PS_START_OVER, PS_GIVE_UP } ps_next_step;
 
-/* A way to add. Its functions get the number of the slab. */
+/* A way to add. Its functions get the number of the row block. */
 typedef struct {
     void *context;
     char *dense;
-    size_t n_slabs;
-    ps_next_step (*add)(void *context, size_t slab, ps_term_block block);
-    void (*finish)(void *context, size_t slab); /* or NULL */
+    size_t n_row_blocks;
+    ps_next_step (*add)(void *context, size_t row_block, ps_term_block block);
+    void (*finish)(void *context, size_t row_block); /* or NULL */
 } ps_adder;
 
-/* How many slabs are worth cutting. */
-size_t ps_count_slabs(const ps_sparse *t);
+/* How many row blocks are worth cutting. */
+size_t ps_count_row_blocks(const ps_sparse *t);
 
 /* `*done` stays false if the adder gives up, or an index is out of bounds. */
-ps_status ps_add_in_slabs(const ps_sparse *t, const ps_adder *adder, bool *done);
+ps_status ps_add_in_row_blocks(const ps_sparse *t, const ps_adder *adder, bool *done);
 
 #endif

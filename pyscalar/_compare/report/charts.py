@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._display.table import escaped, html_note, html_table
-from . import report
-from .case import Case
-from .evidence import Cause
-from .survey import map_cell
+from ... import _core
+from ..._display.table import escaped, html_note, html_table
+from ..explain.evidence import Cause
+from ..measure.outcome import Outcome
+from ..measure.profile import map_cell
+from . import text
 
 _BLUE, _RED, _AMBER = "#3b82f6", "#e5383b", "#e8a013"
 _SHADES = 8
@@ -30,8 +30,8 @@ def _svg(label: str, width: float, height: float, body: str) -> str:
     )
 
 
-def _text(x: float, y: float, text: object, anchor: str = "start") -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escaped(text)}</text>'
+def _label(x: float, y: float, label: object, anchor: str = "start") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escaped(label)}</text>'
 
 
 def _rect(x: float, y: float, width: float, height: float, fill: str, opacity: float = 1) -> str:
@@ -43,38 +43,33 @@ def _panel(title: str, *parts: str) -> str:
     return f'<div style="max-width:360px">{html_note(title)}{"".join(parts)}</div>'
 
 
-def _line(text: str) -> str:
-    return f"<div>{escaped(text)}</div>"
+def _line(words: str) -> str:
+    return f"<div>{escaped(words)}</div>"
 
 
 # ---- A comparison ----
 
 
-def _error_histogram(case: Case) -> str:
-    rows, body = report.histogram_rows(case), ""
+def _error_histogram(outcome: Outcome) -> str:
+    rows, body = text.histogram_rows(outcome), ""
     most = max(count for _, count in rows)
     for i, (label, count) in enumerate(rows):
         width, y = max(_BAR_PIXELS * count / most, 1), _LINE * i + 4
-        body += _text(78, y + 11, label, "end") + _rect(86, y, width, 14, _BLUE)
-        body += _text(92 + width, y + 11, f"{count:,}")
+        body += _label(78, y + 11, label, "end") + _rect(86, y, width, 14, _BLUE)
+        body += _label(92 + width, y + 11, f"{count:,}")
     return _panel("ulp errors", _svg("histogram of ulp errors", 340, _LINE * len(rows) + 4, body))
 
 
-def _error_map(case: Case) -> str:
-    """The share of mismatches in each cell, or without any, its largest error."""
-    lengths = math.prod(case.shape[:-1]), math.prod(case.shape[-1:])
-    cell = map_cell(case.shape)
+def _error_map(outcome: Outcome) -> str:
+    """The share of mismatches in each cell."""
+    lengths = math.prod(outcome.shape[:-1]), math.prod(outcome.shape[-1:])
+    cell = map_cell(outcome.shape)
     rows, columns = (
         np.diff([*range(0, n, step), n]) for n, step in zip(lengths, cell, strict=True)
     )
     window = np.s_[: len(rows), : len(columns)]
-    if case.figures.counts.mismatches:
-        amounts, colour = case.survey.map_counts[window] / np.outer(rows, columns), _RED
-        title, full = "map of the mismatches", f"{100 * amounts.max():.3g}% of a cell differs"
-    else:
-        amounts, colour = np.minimum(case.survey.map_errors[window].astype(float), 1e30), _BLUE
-        title, full = "map of the largest errors", f"{amounts.max():.3g} ulps"
-    shades = np.ceil(_SHADES * amounts / (amounts.max() or 1))
+    amounts = outcome.profile.map[window] / np.outer(rows, columns)
+    shades = np.ceil(_SHADES * amounts / amounts.max())
 
     side = max(_MAP_PIXELS // max(len(rows), len(columns)), 1)
     across, down = max(side, 24 // len(columns)), max(side, 24 // len(rows))
@@ -84,27 +79,26 @@ def _error_map(case: Case) -> str:
         cells = np.argwhere(shades == shade).tolist()
         path = "".join(f"M{x * across} {y * down}h{across}v{down}h-{across}z" for y, x in cells)
         opacity = 0.15 + 0.85 * shade / _SHADES
-        body += f'<path d="{path}" fill="{colour}" fill-opacity="{opacity:.2f}"/>' * bool(cells)
+        body += f'<path d="{path}" fill="{_RED}" fill-opacity="{opacity:.2f}"/>' * bool(cells)
     notes = [f"A cell is {cell[0]} × {cell[1]} elements."]  # noqa: RUF001
-    notes += [f"Full colour: {full}."] * bool(amounts.any())
-    notes += ["The last axis runs across, and the others down."] * (len(case.shape) > 2)
+    notes += [f"Full colour: {100 * amounts.max():.3g}% of a cell differs."]
+    notes += ["The last axis runs across, and the others down."] * (len(outcome.shape) > 2)
+    title = "map of the mismatches"
     return _panel(title, _svg(title, width, height, body), html_note(" ".join(notes)))
 
 
-def comparison_parts(case: Case, causes: Sequence[Cause]) -> Iterator[str]:
+def comparison_parts(outcome: Outcome, causes: Sequence[Cause]) -> Iterator[str]:
     """What follows the figures."""
     for cause in causes:
         style = f"border-left:3px solid {_RED};padding-left:8px;margin:4px 0"
         yield f'<div style="{style}">{escaped(cause.sentence)}</div>'
-    if case.size:
-        style = "display:flex;flex-wrap:wrap;gap:4px 24px;margin:4px 0"
-        yield f'<div style="{style}">{_error_histogram(case)}{_error_map(case)}</div>'
-    if case.figures.counts.mismatches:
-        yield html_table(
-            report.WORST_HEADER, [report.worst_row(x, case) for x in case.figures.worst]
-        )
-        yield from (_line(" ".join(parts)) for parts in report.obstacle_notes(case))
-        yield from map(_line, report.advice(case))
+    if not outcome.is_profiled:
+        return
+    style = "display:flex;flex-wrap:wrap;gap:4px 24px;margin:4px 0"
+    yield f'<div style="{style}">{_error_histogram(outcome)}{_error_map(outcome)}</div>'
+    yield html_table(text.WORST_HEADER, [text.worst_row(x, outcome) for x in outcome.figures.worst])
+    yield from (_line(" ".join(parts)) for parts in text.reason_notes(outcome))
+    yield from map(_line, text.advice(outcome))
 
 
 # ---- A summary ----
@@ -134,7 +128,7 @@ def exponent_chart(exponents: Mapping[int, int]) -> str:
     def x(exponent: int) -> float:
         return left + span * (min(max(exponent, first), last + 1) - first) / (last + 1 - first)
 
-    body = _text(left - 8, height - 4, "values", "end")
+    body = _label(left - 8, height - 4, "values", "end")
     for exponent, count in exponents.items():
         bar = max((height - 6) * count / most, 1.5)
         body += _rect(
@@ -146,17 +140,17 @@ def exponent_chart(exponents: Mapping[int, int]) -> str:
     step = 1 << ((last - first) // 8).bit_length()
     for tick in range(-(-first // step) * step, last + 1, step):
         body += _rect(x(tick), height + _LINE, 1, bottom - height - _LINE, "currentColor", 0.2)
-        body += _text(x(tick), height + 14, f"2^{tick}", "middle")
-    body += _text(left + span + 66, height + 14, "vanish", "end")
-    body += _text(left + span + 136, height + 14, "overflow", "end")
+        body += _label(x(tick), height + 14, f"2^{tick}", "middle")
+    body += _label(left + span + 66, height + 14, "vanish", "end")
+    body += _label(left + span + 136, height + 14, "overflow", "end")
     for i, (dtype, least, normal, top) in enumerate(ranges):
         y = height + _LINE * (i + 1) + 4
         below = sum(count for exponent, count in exponents.items() if exponent < least - 1)
         above = sum(count for exponent, count in exponents.items() if exponent > top)
-        body += _text(left - 8, y + 10, dtype.name, "end")
+        body += _label(left - 8, y + 10, dtype.name, "end")
         body += _rect(x(least), y, x(normal) - x(least), 12, _AMBER, 0.4)
         body += _rect(x(normal), y, x(top + 1) - x(normal), 12, _AMBER)
-        body += _text(left + span + 66, y + 10, _share(below, total), "end")
-        body += _text(left + span + 136, y + 10, _share(above, total), "end")
+        body += _label(left + span + 66, y + 10, _share(below, total), "end")
+        body += _label(left + span + 136, y + 10, _share(above, total), "end")
     note = "Pale bars are subnormal ranges. The shares count whole binades, without any scaling."
     return _svg("histogram of exponents", left + span + 140, bottom, body) + html_note(note)

@@ -1,4 +1,4 @@
-"""Reduces sources side by side, in pieces of bounded size. Dask's chunks are pieces too."""
+"""Reduces operands side by side, in pieces of bounded size. Dask's chunks are pieces too."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._tensors import indirect
-from .sources import Box, DaskSource, Source, array_source
+from ..._tensors import indirect
+from .operands import Box, DaskOperand, Operand, array_operand
 
 T = TypeVar("T")
 Corner = tuple[int, ...]
@@ -22,7 +22,7 @@ _FAN_IN = 8
 
 @dataclass(frozen=True)
 class Reduction(Generic[T]):
-    """`visit` takes a piece's first index and its values from each source. Neither the pieces nor
+    """`visit` takes a piece's first index and its values from each operand. Neither the pieces nor
     the order of merging may change the result. Both functions must pickle."""
 
     visit: Callable[..., T]
@@ -35,31 +35,33 @@ def _broadcast_box(box: Box, shape: Sequence[int]) -> Box:
     return tuple(range(1) if n == 1 else span for n, span in zip(shape, spans, strict=True))
 
 
-def _reduce_here(reduction: Reduction[T], sources: Sequence[Source], origin: Corner) -> T:
-    readers = [(source.open(), source.shape) for source in sources]
+def _reduce_here(reduction: Reduction[T], operands: Sequence[Operand], origin: Corner) -> T:
+    readers = [(operand.open(), operand.shape) for operand in operands]
+    shape = operands[0].shape
 
     def visit(box: Box) -> T:
         corner = tuple(start + span.start for start, span in zip(origin, box, strict=True))
-        return reduction.visit(corner, *(read(_broadcast_box(box, own)) for read, own in readers))
+        pieces = [read(box if own == shape else _broadcast_box(box, own)) for read, own in readers]
+        return reduction.visit(corner, *pieces)
 
-    limit = min(source.piece_size for source in sources)
-    return functools.reduce(reduction.merge, map(visit, indirect.boxes(sources[0].shape, limit)))
+    limit = min(operand.piece_size for operand in operands)
+    return functools.reduce(reduction.merge, map(visit, indirect.boxes(shape, limit)))
 
 
-def reduce(reduction: Reduction[T], sources: Sequence[Source]) -> T:
-    """The first source gives the shape, to which the others broadcast."""
-    if any(isinstance(source, DaskSource) for source in sources):
-        return _reduce_with_dask(reduction, sources)
-    return _reduce_here(reduction, sources, (0,) * len(sources[0].shape))
+def reduce(reduction: Reduction[T], operands: Sequence[Operand]) -> T:
+    """The first operand gives the shape, to which the others broadcast."""
+    if any(isinstance(operand, DaskOperand) for operand in operands):
+        return _reduce_with_dask(reduction, operands)
+    return _reduce_here(reduction, operands, (0,) * len(operands[0].shape))
 
 
 # ---- Dask ----
 
 
-class _Window(Source):
-    """A box of another source."""
+class _Window(Operand):
+    """A box of another operand."""
 
-    def __init__(self, box: Box, whole: Source) -> None:
+    def __init__(self, box: Box, whole: Operand) -> None:
         self._box, self._whole = box, whole
         self.shape, self.dtype = tuple(map(len, box)), whole.dtype
         self.piece_size = whole.piece_size
@@ -74,15 +76,15 @@ class _Window(Source):
 
 
 def _reduce_chunk(reduction: Reduction[T], box: Box, views: Sequence[Any], *chunks: Any) -> T:
-    sources = [
+    operands = [
         chunk
-        if isinstance(chunk, Source)
-        else array_source(chunk if view is None else chunk.view(view))
+        if isinstance(chunk, Operand)
+        else array_operand(chunk if view is None else chunk.view(view))
         for chunk, view in zip(chunks, views, strict=True)
     ]
-    if sources[0].shape != tuple(map(len, box)):
-        raise ValueError(f"a Dask chunk has shape {sources[0].shape}, not the one declared")
-    return _reduce_here(reduction, sources, tuple(span.start for span in box))
+    if operands[0].shape != tuple(map(len, box)):
+        raise ValueError(f"a Dask chunk has shape {operands[0].shape}, not the one declared")
+    return _reduce_here(reduction, operands, tuple(span.start for span in box))
 
 
 def _as_codes(array: Any) -> tuple[Any, Any]:
@@ -94,31 +96,33 @@ def _as_codes(array: Any) -> tuple[Any, Any]:
     return array.map_blocks(np.ndarray.view, codes, dtype=codes), array.dtype
 
 
-def _chunks_of(source: Source, shape: Corner, chunks: Any, boxes: Sequence[Box]) -> tuple[Any, Any]:
-    """What each task reads of a source, and the dtype to view it as, if any."""
+def _chunks_of(
+    operand: Operand, shape: Corner, chunks: Any, boxes: Sequence[Box]
+) -> tuple[Any, Any]:
+    """What each task reads of an operand, and the dtype to view it as, if any."""
     import dask.array
 
-    if isinstance(source, DaskSource):
-        array, view = _as_codes(source.array)
+    if isinstance(operand, DaskOperand):
+        array, view = _as_codes(operand.array)
         return dask.array.broadcast_to(array, shape).rechunk(chunks).to_delayed().ravel(), view
-    boxes = [_broadcast_box(box, source.shape) for box in boxes]
-    if source.piece_size == Source.piece_size:
-        read = source.open()
-        return [array_source(read(box)) for box in boxes], None
+    boxes = [_broadcast_box(box, operand.shape) for box in boxes]
+    if operand.piece_size == Operand.piece_size:
+        read = operand.open()
+        return [array_operand(read(box)) for box in boxes], None
     # Packed or sparse data is sent as it is, once, and each task decodes its own part.
-    whole = dask.delayed(source, traverse=False)
+    whole = dask.delayed(operand, traverse=False)
     return [dask.delayed(functools.partial(_Window, box))(whole) for box in boxes], None
 
 
-def _reduce_with_dask(reduction: Reduction[T], sources: Sequence[Source]) -> T:
+def _reduce_with_dask(reduction: Reduction[T], operands: Sequence[Operand]) -> T:
     import dask.array
 
-    shape = sources[0].shape
-    lead = max((s.array for s in sources if isinstance(s, DaskSource)), key=lambda a: a.size)
+    shape = operands[0].shape
+    lead = max((s.array for s in operands if isinstance(s, DaskOperand)), key=lambda a: a.size)
     chunks = dask.array.broadcast_to(lead, shape).chunks
     edges = (itertools.pairwise([0, *itertools.accumulate(lengths)]) for lengths in chunks)
     boxes = list(itertools.product(*([range(*ends) for ends in axis] for axis in edges)))
-    columns, views = zip(*(_chunks_of(s, shape, chunks, boxes) for s in sources), strict=True)
+    columns, views = zip(*(_chunks_of(s, shape, chunks, boxes) for s in operands), strict=True)
     results = [
         dask.delayed(functools.partial(_reduce_chunk, reduction, box, views))(*parts)
         for box, *parts in zip(boxes, *columns, strict=True)

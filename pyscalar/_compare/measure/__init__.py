@@ -1,0 +1,1 @@
+"""The passes over the tensors, each of which merges exactly across pieces."""
