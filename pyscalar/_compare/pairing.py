@@ -79,8 +79,11 @@ def _children(path: Path, actual: Any, expected: Any) -> Iterator[Leaf | Flaw]:
             yield Leaf((*path, key), value, value if expected is actual else expected[key])
         else:
             yield Flaw((*path, key), "unexpected", "unexpected: it is only in actual")
+    # The result of `match` knows which of its tensors are left over, and which it may lack.
+    for key in getattr(actual, "_only_in_actual", ()):
+        yield Flaw((*path, key), "unexpected", "unexpected: it is only in actual")
     for key in wanted:
-        if key not in found:
+        if key not in found and key not in getattr(actual, "_not_needed", ()):
             yield Flaw((*path, key), "missing", "missing: it is only in expected")
 
 
