@@ -52,7 +52,7 @@ def _rows(shapes: list[tuple[int, int, int]], rng: np.random.Generator) -> Itera
         for x, w in data:
             a, b = _operand(x, kind), _operand(w, kind).T
             ours, numpys = partial(ps.matmul, a, b, dtype, unit=unit), partial(np.matmul, x, w.T)
-            # OpenBLAS's workers spin for a long while, so each contender's rounds are kept together.
+            # OpenBLAS's workers spin for long, so each contender's rounds are kept together.
             ours_time = interleaved({"": ours}, rounds=5)[""]
             numpy_time = interleaved({"": numpys}, rounds=5)[""]
             cells.append(f"{duration(ours_time)}, {ours_time / numpy_time:.1f}")

@@ -385,20 +385,22 @@ def sparse_to_dense(
 ) -> None: ...
 
 # Decoding quantized tensors.
-_Plane: TypeAlias = tuple[Tensor, str, int, Tensor | None]
-_Request: TypeAlias = tuple[Tensor, CastOptions, tuple[Sequence[int], Sequence[int]] | None]
-
+# `slices` and `planes` are the records of those names in pyscalar/_quant/storage.py.
 def decode_planar(
-    request: _Request,
-    geometry: tuple[_Shape, _Bool, _Shape, Tensor | None],
-    planes: tuple[_Plane, _Plane, _Plane | None, str, str],
-    outer_scales: tuple[_Plane | None, int, _Bool, float],
-    /,
+    target: Tensor, options: CastOptions, slices: object, planes: object, /
 ) -> None: ...
 def decode_ggml(
-    request: _Request, number: int, shape: _Shape, blocks: Tensor, grid: Tensor | None, /
+    target: Tensor,
+    options: CastOptions,
+    slices: object,
+    number: int,
+    shape: _Shape,
+    blocks: Tensor,
+    grid: Tensor | None,
+    factors: Tensor | None,
+    /,
 ) -> None: ...
-def ggml_types() -> tuple[tuple[str, int, int, int, _Bool], ...]: ...
+def ggml_types() -> tuple[dict[str, Any], ...]: ...
 def check_scales(scales: Tensor, /) -> None: ...
 def check_zero_points(zeros: Tensor, codes: object, fractional: _Bool, /) -> None: ...
 
@@ -415,8 +417,8 @@ def quantize_groups(
     divide: _Bool,
     global_scale: Tensor | None = None,
     /,
-) -> None: ...
-def quantize_ggml(src: Tensor, type: str, blocks: Tensor, /) -> None: ...
+) -> float: ...
+def quantize_ggml(src: Tensor, number: int, blocks: Tensor, /) -> _Bool: ...
 def quantize_by_table(src: Tensor, table: Tensor, codes: Tensor, scale: Tensor, /) -> None: ...
 
 # Products.

@@ -48,7 +48,7 @@ static void choose_tiles(ps_product_plan *p) {
     p->n_tiles = p->n_matrices * p->tiles_down * p->tiles_across;
     /* An odd number of cache lines spreads the rows over all of a cache's sets. */
     p->left_pitch = p->panel_depth + 8;
-    p->right_pitch = p->tile_columns + 8;
+    p->right_pitch = p->tile_columns + (p->tile_columns > PS_PANEL_LANES ? 8 : 0);
 }
 
 static ps_status route_from(ps_route *route, const ps_tensor *t) {

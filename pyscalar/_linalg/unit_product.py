@@ -64,7 +64,7 @@ def _operand(t: Tensor, as_matrices: Callable[[Any], Any], sum_axis: int, unit: 
     for axis, length in enumerate(lengths):
         if axis - codes.ndim != sum_axis and length > 1 and scales.shape[axis] > 1:
             scales = scales.repeat(length, axis).take(range(codes.shape[axis]), axis)
-    later = None
+    later: Any = None
     if parts.global_scale is not None:
         later = np.full((1, 1), parts.global_scale, np.float32)
         later = 1 / later if parts.global_divides else later

@@ -126,8 +126,9 @@ PS_INLINE vec_f64 power_or_zero(vec_f64 x, vec_f64 least) {
     return (vec_f64)((vec_u64)power_of(x, least) & (vec_u64)(x != 0));
 }
 
-PS_INLINE vec_f64 reciprocal_of_power(vec_f64 power) {
-    return (vec_f64)((UINT64_C(2046) << 52) - (vec_u64)power);
+/* 2^exponent over a power of two. */
+PS_INLINE vec_f64 scaled_reciprocal(vec_f64 power, int exponent) {
+    return (vec_f64)(((uint64_t)(2046 + exponent) << 52) - (vec_u64)power);
 }
 
 static void powers_of(double *powers, const double *values, size_t n, double least) {
@@ -147,7 +148,7 @@ PS_INLINE vec_f64 accumulated(vec_f64 x, const ps_unit *u, int bits, bool to_nea
         const vec_f64 shift = step * 0x1.8p52;
         return overflowed((x + shift) - shift, u->max_exponent);
     }
-    return overflowed(trunc_f64(x * reciprocal_of_power(step)) * step + 0.0, u->max_exponent);
+    return overflowed(trunc_f64(x * scaled_reciprocal(step, 0)) * step + 0.0, u->max_exponent);
 }
 
 /* Rounding to float64 first is harmless, since it has over twice the bits of either term. */
@@ -162,85 +163,72 @@ static void add_rounded(double *sums, const double *parts, size_t n, const ps_un
         store_lanes(sums + i, rounded_sum(load_lanes(sums + i), load_lanes(parts + i), unit));
 }
 
-/* The factors of one strip's terms, or their powers of two. */
+/* Each step of a sum waits for the one before, so several strips are worked side by side. */
+enum { SUMS = 8, STRIPS = SUMS / STRIP };
+
+/* The factors of those strips' terms, or their powers of two. */
 typedef struct {
-    const double *left, *right;
+    const double *left[STRIPS], *right[STRIPS];
     size_t pitch;
 } factors;
 
 PS_INLINE vec_f64 term(const factors *f, size_t k, int v) {
-    return splat_f64(f->left[k]) * load_lanes(f->right + k * f->pitch + v * DOUBLES);
+    return splat_f64(f->left[v / STRIP][k]) *
+           load_lanes(f->right[v / STRIP] + k * f->pitch + v % STRIP * DOUBLES);
 }
 
 /* The terms are taken in pairs, from `first` on and `step` apart. */
-PS_INLINE void add_group(vec_f64 sum[STRIP], const factors *values, const factors *powers,
+PS_INLINE void add_group(vec_f64 sum[SUMS], const factors *values, const factors *powers,
                          size_t first, size_t step, int run, const ps_unit *u) {
     const size_t end = first + (size_t)u->group / 2 * step;
-    vec_f64 top[STRIP], scale[STRIP];
-    FOR(v, STRIP) {
-        top[v] = max_f64(power_or_zero(sum[v], splat_f64(two_to_the(u->min_exponent))),
-                         splat_f64(two_to_the(u->floor_exponent)));
-    }
+    vec_f64 top[SUMS], scale[SUMS];
+    FOR(v, SUMS) top[v] = splat_f64(two_to_the(u->floor_exponent));
     for (size_t k = first; k < end; k += step)
-        FOR(v, STRIP) top[v] = max_f64(max_f64(term(powers, k, v), term(powers, k + 1, v)), top[v]);
-    FOR(v, STRIP) {
-        scale[v] = reciprocal_of_power(top[v] * two_to_the(-u->term_bits));
+        FOR(v, SUMS) top[v] = max_f64(max_f64(term(powers, k, v), term(powers, k + 1, v)), top[v]);
+    FOR(v, SUMS) {
+        top[v] = max_f64(top[v], power_or_zero(sum[v], splat_f64(two_to_the(u->min_exponent))));
+        scale[v] = scaled_reciprocal(top[v], u->term_bits);
         sum[v] = trunc_f64(sum[v] * scale[v]);
     }
     for (size_t k = first; run == 1 && k < end; k += step) {
-        FOR(v, STRIP) {
+        FOR(v, SUMS) {
             sum[v] += trunc_f64(term(values, k, v) * scale[v]) +
                       trunc_f64(term(values, k + 1, v) * scale[v]);
         }
     }
     for (size_t k = first; run > 1 && k < end; k += (size_t)run) {
-        vec_f64 exact[STRIP] = {{0}};
-        for (size_t t = k; t < k + (size_t)run; t++) FOR(v, STRIP) exact[v] += term(values, t, v);
-        FOR(v, STRIP) sum[v] += trunc_f64(exact[v] * scale[v]);
+        vec_f64 exact[SUMS] = {{0}};
+        for (size_t t = k; t < k + (size_t)run; t++) FOR(v, SUMS) exact[v] += term(values, t, v);
+        FOR(v, SUMS) sum[v] += trunc_f64(exact[v] * scale[v]);
     }
-    FOR(v, STRIP) {
-        const vec_f64 total = sum[v] * reciprocal_of_power(scale[v]);
-        sum[v] = accumulated(total, u, u->result_bits, u->to_nearest);
-    }
+    FOR(v, SUMS) sum[v] *= scaled_reciprocal(scale[v], 0);
+    if (u->to_nearest)
+        FOR(v, SUMS) sum[v] = accumulated(sum[v], u, u->result_bits, true);
+    else
+        FOR(v, SUMS) sum[v] = accumulated(sum[v], u, u->result_bits, false);
 }
 
 /* To float32's precision and with no limit on the exponent, and only then into its range. */
 PS_INLINE vec_f64 flushed_float32(vec_f64 x) {
     const uint64_t dropped = (UINT64_C(1) << 29) - 1;
-    const vec_u64 bits = ((vec_u64)x + dropped / 2 + ((vec_u64)x >> 29 & 1)) & ~dropped;
-    const vec_u64 tiny = (vec_u64)(magnitude_f64((vec_f64)bits) < 0x1p-126);
-    return overflowed((vec_f64)(bits & ~(tiny >> 1)), 127);
+    const vec_f64 rounded =
+        (vec_f64)(((vec_u64)x + dropped / 2 + ((vec_u64)x >> 29 & 1)) & ~dropped);
+    const vec_u64 tiny = (vec_u64)(magnitude_f64(rounded) < 0x1p-126);
+    return overflowed((vec_f64)((vec_u64)rounded & ~(tiny >> 1)), 127);
 }
 
-/* Each addition waits for the one before, so the strips of several rows take turns. */
-static void add_swapped_pairs(double *sums, const ps_panels *p) {
-    const size_t pitch = p->right_pitch;
-    for (size_t j = 0; j < p->columns; j += PS_PANEL_LANES) {
-        for (size_t first = 0; first < p->rows; first += 4) {
-            const size_t end = PS_MIN(first + 4, p->rows);
-            for (size_t k = 0; k < p->depth; k++) {
-                for (size_t i = first; i < end; i++) {
-                    const factors values = {p->left + i * p->left_pitch, p->right + j, pitch};
-                    FOR(v, PS_PANEL_LANES / DOUBLES) {
-                        double *sum = sums + i * pitch + j + v * DOUBLES;
-                        store_lanes(sum,
-                                    flushed_float32(load_lanes(sum) + term(&values, k ^ 1, v)));
-                    }
-                }
-            }
-        }
-    }
-}
-
-PS_INLINE void add_groups(vec_f64 sum[STRIP], const factors *values, const factors *powers,
-                          size_t depth, const ps_unit *u) {
+PS_INLINE void add_terms(vec_f64 sum[SUMS], const factors *values, const factors *powers,
+                         size_t depth, const ps_unit *u) {
     const size_t group = (size_t)u->group;
-    if (u->summation == PS_INTERLEAVED_GROUPS) {
+    if (u->summation == PS_SWAPPED_PAIRS) {
+        for (size_t k = 0; k < depth; k++)
+            FOR(v, SUMS) sum[v] = flushed_float32(sum[v] + term(values, k ^ 1, v));
+    } else if (u->summation == PS_INTERLEAVED_GROUPS) {
         for (size_t k = 0; k < depth; k += 2 * group) {
-            vec_f64 part[STRIP] = {{0}};
+            vec_f64 part[SUMS] = {{0}};
             for (size_t pair = 0; pair < 2; pair++)
                 add_group(part, values, powers, k + 2 * pair, 4, 1, u);
-            FOR(v, STRIP) sum[v] = rounded_sum(sum[v], part[v], u);
+            FOR(v, SUMS) sum[v] = rounded_sum(sum[v], part[v], u);
         }
     } else if (u->run > 1) {
         for (size_t k = 0; k < depth; k += group) add_group(sum, values, powers, k, 2, u->run, u);
@@ -251,21 +239,24 @@ PS_INLINE void add_groups(vec_f64 sum[STRIP], const factors *values, const facto
 
 static void multiply_as_unit(double *sums, const ps_panels *p, const ps_panels *powers,
                              const ps_unit *unit) {
-    if (unit->summation == PS_SWAPPED_PAIRS) {
-        add_swapped_pairs(sums, p);
-        return;
-    }
     const ps_unit u = *unit;
-    const size_t pitch = p->right_pitch;
-    for (size_t j = 0; j < p->columns; j += STRIP * DOUBLES) {
-        for (size_t i = 0; i < p->rows; i++) {
-            const factors values = {p->left + i * p->left_pitch, p->right + j, pitch};
-            const factors exponents = {powers->left + i * p->left_pitch, powers->right + j, pitch};
-            vec_f64 sum[STRIP];
-            FOR(v, STRIP) sum[v] = load_lanes(sums + i * pitch + j + v * DOUBLES);
-            add_groups(sum, &values, &exponents, p->depth, &u);
-            FOR(v, STRIP) store_lanes(sums + i * pitch + j + v * DOUBLES, sum[v]);
+    const size_t n_strips = p->rows * (p->columns / (STRIP * DOUBLES));
+    for (size_t first = 0; first < n_strips; first += STRIPS) {
+        factors values = {.pitch = p->right_pitch}, exponents = values;
+        double *places[STRIPS];
+        FOR(s, STRIPS) {
+            const size_t strip = PS_MIN(first + (size_t)s, n_strips - 1); /* the last may repeat */
+            const size_t i = strip % p->rows, j = strip / p->rows * STRIP * DOUBLES;
+            values.left[s] = p->left + i * p->left_pitch;
+            values.right[s] = p->right + j;
+            exponents.left[s] = powers->left + i * p->left_pitch;
+            exponents.right[s] = powers->right + j;
+            places[s] = sums + i * p->right_pitch + j;
         }
+        vec_f64 sum[SUMS];
+        FOR(v, SUMS) sum[v] = load_lanes(places[v / STRIP] + v % STRIP * DOUBLES);
+        add_terms(sum, &values, &exponents, p->depth, &u);
+        FOR(v, SUMS) store_lanes(places[v / STRIP] + v % STRIP * DOUBLES, sum[v]);
     }
 }
 
