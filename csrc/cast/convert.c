@@ -72,7 +72,8 @@ static ps_status convert_flat(const flat_job *j) {
 /* `t` with each broadcast axis cut to length 1. It keeps `shape`. */
 static ps_tensor distinct_part(const ps_tensor *t, ptrdiff_t *shape) {
     ps_tensor part = *t;
-    part.shape = shape, part.size = 1;
+    part.shape = shape;
+    part.size = 1;
     for (int axis = 0; axis < t->ndim; axis++)
         part.size *= shape[axis] = t->strides[axis] ? t->shape[axis] : 1;
     return part;
@@ -86,7 +87,8 @@ static ps_status convert_broadcast(const ps_tensor *dst, const ps_tensor *src,
     if (!data) return PS_MEMORY_ERROR;
     ps_tensor done = ps_row_major_like(part, dst->dtype, data, strides);
     ps_status status = ps_walk(&done, part, NULL, work_of(c), run_conversion, c);
-    done.shape = src->shape, done.size = src->size;
+    done.shape = src->shape;
+    done.size = src->size;
     for (int axis = 0; axis < src->ndim; axis++) strides[axis] *= src->strides[axis] != 0;
     if (!status) status = ps_walk(dst, &done, NULL, (size_t)dst->dtype->itemsize, NULL, NULL);
     ps_free(data);
@@ -98,12 +100,15 @@ static ps_status convert_screened(const ps_tensor *dst, const ps_tensor *src, co
                                   atomic_bool *in_doubt) {
     flat_job job;
     conversion *c = &job.conversion;
-    c->screen = *screen, c->in_doubt = in_doubt;
+    c->screen = *screen;
+    c->in_doubt = in_doubt;
     PS_TRY(ps_route_init(&c->route, dst->dtype, dst->swapped, src->dtype, src->swapped, cast));
     if (ps_route_is_noisy(&c->route))
         return ps_walk(dst, src, frame, work_of(c), run_conversion, c);
     if (ps_is_row_major(src) && ps_is_row_major(dst)) {
-        job.dst = dst->data, job.src = src->data, job.size = (size_t)src->size;
+        job.dst = dst->data;
+        job.src = src->data;
+        job.size = (size_t)src->size;
         if (ps_should_stream(dst, src, PS_STREAM_FROM_BYTES) && ps_use_streaming_stores(&c->route))
             return convert_flat(&job);
         /* Without a streaming twin, the walk streams in short pieces. Setting the hardware's
@@ -177,6 +182,7 @@ ps_status ps_fill(const ps_tensor *dst, const char *element) {
     const ps_tensor target = distinct_part(dst, shape);
     PS_TRY(ps_check_distinct_elements(&target));
     ps_tensor source = target;
-    source.data = stored, source.strides = zeros;
+    source.data = stored;
+    source.strides = zeros;
     return ps_walk(&target, &source, NULL, (size_t)dst->dtype->itemsize, NULL, NULL);
 }

@@ -131,7 +131,10 @@ ps_status ps_check_range(const ps_dtype *to, const ps_tensor *src, const ps_cast
     const ps_dtype *from = src->dtype, *part = to->part;
     _Atomic uint64_t first_misfit = UINT64_MAX;
     check c;
-    c.src = src, c.to = to, c.cast = cast, c.first_misfit = &first_misfit;
+    c.src = src;
+    c.to = to;
+    c.cast = cast;
+    c.first_misfit = &first_misfit;
     if (src->size == 1) return check_element(&c, frame, frame->origin);
     if (to->kind == 'b' || ps_holds(to, from)) return PS_OK;
 

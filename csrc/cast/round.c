@@ -80,8 +80,11 @@ static ps_rounding_params params_for(const ps_dtype *hub, const ps_float_format 
 /* The record of what is rounded to: `format`, or a pair of them from complex to complex. */
 static ps_dtype rounding_target(const ps_dtype *to, const ps_dtype *format, const ps_dtype *from) {
     ps_dtype target = *format;
-    if (ps_is_complex(from) && ps_is_complex(to))
-        target.kind = 'c', target.itemsize *= 2, target.log2_size++;
+    if (ps_is_complex(from) && ps_is_complex(to)) {
+        target.kind = 'c';
+        target.itemsize *= 2;
+        target.log2_size++;
+    }
     return target;
 }
 

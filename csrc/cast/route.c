@@ -71,7 +71,10 @@ static void add(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
 }
 
 static void add_rounding(ps_route *r, ps_kernel *kernel, int out_log2_size, int work) {
-    if (r->cast.rounding == PS_STOCHASTIC) r->noisy_step = r->n_steps, work += HEAVY;
+    if (r->cast.rounding == PS_STOCHASTIC) {
+        r->noisy_step = r->n_steps;
+        work += HEAVY;
+    }
     add(r, kernel, out_log2_size, work);
 }
 
@@ -398,7 +401,9 @@ static void add_swap(ps_route *r, const ps_dtype *type) {
 
 static void begin(ps_route *r, const ps_dtype *to, const ps_dtype *from, bool swap_from,
                   const ps_cast *cast) {
-    r->from = from, r->to = to, r->cast = *cast;
+    r->from = from;
+    r->to = to;
+    r->cast = *cast;
     r->cast.rounding = ps_rounding_to(to, cast->rounding);
     r->n_steps = r->widest = 0;
     r->noisy_step = r->directed_step = -1;

@@ -20,7 +20,9 @@ typedef struct {
 /* Makes a loop of each axis that is longer than 1. */
 PS_INLINE void ps_loops_init(ps_loops *o, char *dst, const ptrdiff_t *dst_step, const char *src,
                              const ptrdiff_t *src_step, const ptrdiff_t *extent, int rank) {
-    o->dst = dst, o->src = src, o->depth = 0;
+    o->dst = dst;
+    o->src = src;
+    o->depth = 0;
     for (int a = 0; a < rank; a++)
         if (extent[a] > 1) o->loop[o->depth++] = (ps_loop){extent[a], dst_step[a], src_step[a], 0};
 }
@@ -55,10 +57,12 @@ PS_INLINE void ps_take_loops(ps_loops *o, uint64_t which) {
 PS_INLINE bool ps_advance(ps_loops *o) {
     for (ps_loop *l = o->loop; l < o->loop + o->depth; l++) {
         if (++l->position < l->extent) {
-            o->dst += l->dst_step, o->src += l->src_step;
+            o->dst += l->dst_step;
+            o->src += l->src_step;
             return true;
         }
-        o->dst -= (l->extent - 1) * l->dst_step, o->src -= (l->extent - 1) * l->src_step;
+        o->dst -= (l->extent - 1) * l->dst_step;
+        o->src -= (l->extent - 1) * l->src_step;
         l->position = 0;
     }
     return false;

@@ -17,11 +17,13 @@ enum { LONG_RUN = 256, LARGE_RUN_BYTES = 512, LARGE_CROSS_BYTES = 256 };
 
 static void swap(ptrdiff_t *values, int a, int b) {
     ptrdiff_t kept = values[a];
-    values[a] = values[b], values[b] = kept;
+    values[a] = values[b];
+    values[b] = kept;
 }
 
 static void place_arrays(ps_plan *p, int most_axes) {
-    p->size = p->by_axis, p->tile = p->size + most_axes;
+    p->size = p->by_axis;
+    p->tile = p->size + most_axes;
     for (int side = 0; side < PS_N_SIDES; side++) p->step[side] = p->tile + (1 + side) * most_axes;
 }
 

@@ -14,7 +14,9 @@ typedef struct {
 
 static void start_pattern(pattern *p, int log2_size) {
     p->offsets[0] = p->low = 0;
-    p->n = 1, p->high = 1 << log2_size, p->log2_size = log2_size;
+    p->n = 1;
+    p->high = 1 << log2_size;
+    p->log2_size = log2_size;
 }
 
 /* The loop that goes on from the pattern's end in the target, or -1. */
@@ -124,7 +126,9 @@ static void insert_by_dst_step(ps_loops *o, ps_loop l) {
 /* Copies the pattern at each position of the loops whose bits are not set in `skipped`. */
 static void shuffle_everywhere(const ps_loops *loops, uint64_t skipped, const pattern *p) {
     ps_loops o;
-    o.dst = loops->dst, o.src = loops->src, o.depth = 0;
+    o.dst = loops->dst;
+    o.src = loops->src;
+    o.depth = 0;
     for (int a = 0; a < loops->depth; a++)
         if (!(skipped >> a & 1)) insert_by_dst_step(&o, loops->loop[a]);
     ps_place places[MAX_PLACES];

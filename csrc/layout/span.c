@@ -13,7 +13,9 @@ typedef struct {
 /* The largest box that a span starts with. A span is at most two boxes for each axis. */
 static void find_first_box(box *b, const ps_tensor *t, size_t first, size_t n) {
     PS_ASSERT(t->ndim > 0 && n > 0 && first + n <= (size_t)t->size);
-    b->corner = t->data, b->rank = 0, b->size = 1;
+    b->corner = t->data;
+    b->rank = 0;
+    b->size = 1;
     bool grows = true;
     for (int a = t->ndim - 1; a >= 0; a--) {
         const size_t length = (size_t)t->shape[a], at = first % length;
@@ -21,7 +23,8 @@ static void find_first_box(box *b, const ps_tensor *t, size_t first, size_t n) {
         b->corner += (ptrdiff_t)at * t->strides[a];
         if (!grows) continue;
         const size_t extent = PS_MIN(length - at, n / b->size);
-        b->extent[b->rank] = (ptrdiff_t)extent, b->step[b->rank] = t->strides[a];
+        b->extent[b->rank] = (ptrdiff_t)extent;
+        b->step[b->rank] = t->strides[a];
         b->buffer_step[b->rank++] = (ptrdiff_t)b->size * t->dtype->itemsize;
         b->size *= extent;
         grows = extent == length;

@@ -14,7 +14,7 @@ typedef struct {
     ps_plan plan;
 } walk;
 
-/* The processor does not foresee a transpose's jumps between short stretches of a large tensor. */
+/* The processor does not foresee a transpose's jumps between short runs of a large tensor. */
 enum { SHORT_STRETCH_BYTES = 1024, ROWS_AHEAD = 8 };
 
 /* What a transpose adds to the work per element, whatever its size. */
@@ -60,11 +60,15 @@ static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, cons
             memcpy(dst + to, src + from, n << p->log2_size[PS_SRC]);
         int a = p->run_axes;
         for (; a < p->rank && position[a] + 1 == extent[a]; position[a++] = 0) {
-            to -= position[a] * dst_step[a], from -= position[a] * src_step[a];
+            to -= position[a] * dst_step[a];
+            from -= position[a] * src_step[a];
             index -= position[a] * p->step[PS_INDEX][a];
         }
         if (a == p->rank) break;
-        position[a]++, to += dst_step[a], from += src_step[a], index += p->step[PS_INDEX][a];
+        position[a]++;
+        to += dst_step[a];
+        from += src_step[a];
+        index += p->step[PS_INDEX][a];
     }
 
     if (p->stage_bytes[PS_DST])
@@ -163,7 +167,7 @@ static bool gathers_rows(const ps_plan *p) {
            p->tile[p->run_axes] > 1;
 }
 
-/* Whether a transposing tile reads from several rows, or writes in stretches too short for the
+/* Whether a transposing tile reads from several rows, or writes in runs too short for the
  * processor to see them coming. */
 static bool is_scattered(const ps_plan *p) {
     ptrdiff_t n_bytes = 1 << p->log2_size[PS_DST];
@@ -181,7 +185,10 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     PS_ASSERT(run || dst->dtype->itemsize == src->dtype->itemsize);
     if (!src->size) return PS_OK;
     walk w;
-    w.dst = dst ? dst->data : NULL, w.src = src->data, w.run = run, w.context = context;
+    w.dst = dst ? dst->data : NULL;
+    w.src = src->data;
+    w.run = run;
+    w.context = context;
     const ps_plan *p = &w.plan;
     ps_plan_init(&w.plan, dst, src, frame);
     if (dst && p->rank == 1 && !p->stage_bytes[PS_SRC] && !p->stage_bytes[PS_DST] &&

@@ -137,7 +137,9 @@ static void visit_tiles(const void *context, size_t begin, size_t end, char *scr
     while (atomic_exchange(&claim_at(z, mine)->taken, true)) mine = (mine + 1) % z->n_states;
 
     ps_tile tile;
-    tile.ndim = z->ndim, tile.shape = z->shape, tile.order = z->order;
+    tile.ndim = z->ndim;
+    tile.shape = z->shape;
+    tile.order = z->order;
     for (size_t number = begin; number < end; number++) {
         fetch_tile(z, number, &tile, scratch);
         z->reduction->visit(z->reduction->context, claim_at(z, mine) + 1, &tile, scratch);
@@ -150,8 +152,11 @@ ps_status ps_zip_reduce(const ps_reduction *r, void *state, const ps_tensor *con
     PS_ASSERT(n_inputs >= 1 && n_inputs <= PS_ZIP_INPUTS);
     if (!inputs[0]->size) return PS_OK;
     zip z;
-    z.reduction = r, z.inputs = inputs, z.n_inputs = n_inputs;
-    z.ndim = inputs[0]->ndim, z.shape = inputs[0]->shape;
+    z.reduction = r;
+    z.inputs = inputs;
+    z.n_inputs = n_inputs;
+    z.ndim = inputs[0]->ndim;
+    z.shape = inputs[0]->shape;
     for (int input = 0; input < n_inputs; input++) {
         PS_ASSERT(ps_broadcasts_to(inputs[input], inputs[0]));
         broadcast_strides(inputs[input], z.ndim, z.strides[input]);

@@ -67,7 +67,10 @@ bool ps_parse_decimal(const ps_dtype *type, bool negative, const char *digits, i
     if (is_short(n, exponent)) {
         const double magnitude = short_to_double(digits, n, exponent);
         const double value = negative ? -magnitude : magnitude;
-        if (type->bits == 64) return *bits = ps_load_bits(&value, 3), true;
+        if (type->bits == 64) {
+            *bits = ps_load_bits(&value, 3);
+            return true;
+        }
         /* Rounding again is harmless unless the double is a tie, which this leaves alone. */
         if (ps_round_ordinary(type, value, bits)) return true;
     }
@@ -97,9 +100,13 @@ static bool reads_back(const ps_dtype *type, uint64_t code, decimal d) {
 /* The first `n` digits of `full`, plus one in the last place if `up`. */
 static decimal cut(const decimal *full, int n, bool up) {
     decimal d = *full;
-    d.n = n, d.exponent += full->n - n;
+    d.n = n;
+    d.exponent += full->n - n;
     if (!up) return d;
-    while (d.n && d.digits[d.n - 1] == '9') d.n--, d.exponent++;
+    while (d.n && d.digits[d.n - 1] == '9') {
+        d.n--;
+        d.exponent++;
+    }
     if (d.n)
         d.digits[d.n - 1]++;
     else
@@ -135,14 +142,19 @@ static decimal shortest(const ps_dtype *type, uint64_t code) {
         int n = (low + high) / 2;
         bool up = full.digits[n] >= '5';
         decimal near = cut(&full, n, up), far = cut(&full, n, !up);
-        if (reads_back(type, code, near))
-            best = near, high = n - 1;
-        else if (reads_back(type, code, far))
-            best = far, high = n - 1;
-        else
+        if (reads_back(type, code, near)) {
+            best = near;
+            high = n - 1;
+        } else if (reads_back(type, code, far)) {
+            best = far;
+            high = n - 1;
+        } else
             low = n + 1;
     }
-    while (best.digits[best.n - 1] == '0') best.n--, best.exponent++;
+    while (best.digits[best.n - 1] == '0') {
+        best.n--;
+        best.exponent++;
+    }
     return best;
 }
 

@@ -51,7 +51,8 @@ static bool survives(const ps_dtype *outer, const ps_dtype *inner, uint64_t bits
 /* It is enough to try the ends of the range, the finest steps and the specials. */
 bool ps_holds(const ps_dtype *outer, const ps_dtype *inner) {
     if (ps_is_complex(inner) && !ps_is_complex(outer)) return false;
-    outer = outer->part, inner = inner->part;
+    outer = outer->part;
+    inner = inner->part;
     const uint64_t max = ps_max_code(inner), sign = ps_sign_bit(inner);
     const uint64_t least = inner->flushes ? ps_format_min_code(&inner->float_format) : 1;
     const uint64_t telling[] = {0,    least,      PS_MIN(least + 1, max),   max - 1,           max,

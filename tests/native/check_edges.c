@@ -121,8 +121,10 @@ static void check_short_axes(int log2_size, size_t placement) {
     for (; rank < MOST_AXES && 2 * n <= MOST_ELEMENTS; n *= extent[rank++]) {
         const ptrdiff_t wanted = 2 + (ptrdiff_t)random_below(random_below(4) ? 4 : 200);
         const size_t other = random_below((size_t)rank + 1);
-        extent[rank] = PS_MIN(wanted, MOST_ELEMENTS / n), dst_step[rank] = n << log2_size;
-        order[rank] = order[other], order[other] = rank;
+        extent[rank] = PS_MIN(wanted, MOST_ELEMENTS / n);
+        dst_step[rank] = n << log2_size;
+        order[rank] = order[other];
+        order[other] = rank;
     }
     ptrdiff_t span = 1 << log2_size, first = 0;
     for (int i = 0, gaps = 1; i < rank; i++) {
@@ -130,7 +132,8 @@ static void check_short_axes(int log2_size, size_t placement) {
         const size_t kind = random_below(8);
         const ptrdiff_t step = kind == 0 ? 0 : kind == 1 && gaps-- > 0 ? 2 * span : span;
         src_step[a] = kind == 2 ? -step : step;
-        first += kind == 2 ? step * (extent[a] - 1) : 0, span += step * (extent[a] - 1);
+        first += kind == 2 ? step * (extent[a] - 1) : 0;
+        span += step * (extent[a] - 1);
     }
     const char *src = place(0, (size_t)span, placement) + first;
     char *dst = memset(place(1, (size_t)n << log2_size, placement), 0, (size_t)n << log2_size);
@@ -177,7 +180,8 @@ int main(int argc, char **argv) {
         check_route(to, from,
                     &(ps_cast){(ps_rounding)random_below(PS_STOCHASTIC + 1), PS_SATURATE, 1}, false,
                     0);
-        check_streaming(to, from, 0), check_streaming(to, from, 2);
+        check_streaming(to, from, 0);
+        check_streaming(to, from, 2);
         if (from == to) check_route(to, from, PS_PLAIN_CAST, true, 0);
     }
     for (size_t n = 0; n <= LONGEST; n++)

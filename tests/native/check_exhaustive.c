@@ -25,7 +25,8 @@ static void expect(trial *t, size_t first, uint16_t low, size_t last, uint16_t h
     if (low != high && first + 1 < last) {
         size_t middle = (first + last) / 2;
         uint16_t bits = reference(t, middle);
-        expect(t, first, low, middle, bits), expect(t, middle, bits, last, high);
+        expect(t, first, low, middle, bits);
+        expect(t, middle, bits, last, high);
         return;
     }
     if (t->to->log2_size == 0) memset(t->expected + first, low, last - first);
@@ -66,10 +67,12 @@ int main(int argc, char **argv) {
                 i == 0 && ps_is_float(to) && (to->bits == 16 || to == PS_TYPE(E4M3FN));
             if (to->log2_size > 1 || !(ps_is_float(to) || (i == 0 && ps_is_integer(to)))) continue;
             for (int mode = 0; mode < (every_mode ? 2 * PS_STOCHASTIC : 1); mode++) {
-                t.to = to, t.from = sources[i];
+                t.to = to;
+                t.from = sources[i];
                 t.cast = every_mode ? (ps_cast){(ps_rounding)(mode / 2), (ps_overflow)(mode % 2), 0}
                                     : *PS_PLAIN_CAST;
-                checked += check(&t, (uint64_t)atol(argv[1]), argv + 2, argc - 2), n_casts++;
+                checked += check(&t, (uint64_t)atol(argv[1]), argv + 2, argc - 2);
+                n_casts++;
             }
         }
     printf("%" PRIu64 " casts, %" PRIu64 " inputs in all, equal the reference on", n_casts,

@@ -64,8 +64,10 @@ int main(int argc, char **argv) {
                 for (size_t i = 0; i < PS_COUNT(bias_offsets); i++)
                     if (make_up(&m, exponent_bits, mantissa_bits, bias_offsets[i], specials,
                                 false) &&
-                        seen++ % every == 0)
-                        check_format(&m.type), checked++;
+                        seen++ % every == 0) {
+                        check_format(&m.type);
+                        checked++;
+                    }
 
     static const ps_float_format odd_ones[] = {
         {8, 0, 100, PS_SPECIALS_FNU, false},  {8, 3, 15, PS_SPECIALS_FNU, false},

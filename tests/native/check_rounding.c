@@ -82,7 +82,8 @@ static bool make_up_wide(made_up *m) {
 
 int main(int argc, char **argv) {
     REQUIRE(argc > 1 && use_isa(argv[1]), "no such instruction set here");
-    input = new_fenced(MOST * 16), output = new_fenced(MOST * 16);
+    input = new_fenced(MOST * 16);
+    output = new_fenced(MOST * 16);
     made_up m;
     for (int exponent_bits = 1; exponent_bits <= 7; exponent_bits++)
         for (int mantissa_bits = 0; exponent_bits + mantissa_bits <= 7; mantissa_bits++)
@@ -94,6 +95,9 @@ int main(int argc, char **argv) {
         if (ps_is_float(format)) check_rounding(random_holder(format), format, from);
     }
     for (int left = argc > 2 ? atoi(argv[2]) : 400; left > 0;)
-        if (make_up_wide(&m)) check_format(&m.type), left--;
+        if (make_up_wide(&m)) {
+            check_format(&m.type);
+            left--;
+        }
     printf("%s: %" PRIu64 " roundings to formats equal the reference\n", argv[1], n_checked);
 }

@@ -33,7 +33,8 @@ static void *call(void *number) {
         n_converted++;
         use_large_block(round % 2, (char)(size_t)number);
     }
-    free(src), free(dst);
+    free(src);
+    free(dst);
     return NULL;
 }
 

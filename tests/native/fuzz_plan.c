@@ -14,7 +14,8 @@ static char *lay_out(choices *c, ps_tensor *t, bool may_repeat, size_t *n_bytes)
     int order[MOST_AXES] = {0};
     for (int i = 0; i < t->ndim; i++) {
         int other = choose(c, i + 1);
-        order[i] = order[other], order[other] = i;
+        order[i] = order[other];
+        order[other] = i;
     }
     ptrdiff_t span = t->dtype->itemsize, first = 0, gaps = 2;
     for (int i = 0; i < t->ndim; i++) {
@@ -25,7 +26,8 @@ static char *lay_out(choices *c, ps_tensor *t, bool may_repeat, size_t *n_bytes)
                                                      : span;
         const ptrdiff_t reach = stride * PS_MAX(t->shape[axis] - 1, 0);
         t->strides[axis] = kind == 4 ? -stride : stride;
-        first += kind == 4 ? reach : 0, span += reach;
+        first += kind == 4 ? reach : 0;
+        span += reach;
     }
     const ptrdiff_t skew = choose(c, 4) == 1;
     char *memory = malloc(*n_bytes = (size_t)(span + skew));
@@ -80,6 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     REQUIRE(all_fit == !status, "%s", ps_error_message());
     for (size_t i = 0; i < dst_bytes; i++)
         REQUIRE(target[i] == UNTOUCHED, "byte %zu was written", i);
-    free(source), free(target);
+    free(source);
+    free(target);
     return 0;
 }

@@ -58,8 +58,8 @@ def test_each_allocation_fails_in_turn():
         ctypes.c_long.in_dll(LIBRARY, f"ps_{name}")
         for name in ("fault_countdown", "live_allocations")
     )
-    stretched = np.broadcast_to(np.ones(99), (999, 99))
-    calls = {**WORKING, "broadcast": lambda: ps.astype(stretched, "int8")}
+    broadcast = np.broadcast_to(np.ones(99), (999, 99))
+    calls = {**WORKING, "broadcast": lambda: ps.astype(broadcast, "int8")}
     # A cast table is allocated only once in a process.
     code = """
         import ctypes, ml_dtypes, numpy as np, pyscalar as ps

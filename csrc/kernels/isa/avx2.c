@@ -116,15 +116,18 @@ PS_INLINE vec look_up(const byte_table *t, vec indices) {
 static void stream_lines(char *restrict dst, const char *restrict src, size_t n_bytes) {
     size_t i = PS_MIN(n_bytes, -(uintptr_t)dst % 64);
     if (i) memcpy(dst, src, i);
-    for (; i + 64 <= n_bytes; i += 64)
-        vec_stream(dst + i, vec_load(src + i)), vec_stream(dst + i + 32, vec_load(src + i + 32));
+    for (; i + 64 <= n_bytes; i += 64) {
+        vec_stream(dst + i, vec_load(src + i));
+        vec_stream(dst + i + 32, vec_load(src + i + 32));
+    }
     if (i < n_bytes) memcpy(dst + i, src + i, n_bytes - i);
 }
 
 static void fence_streamed(void) { finish_streaming(); }
 
 void ps_install_avx2(ps_kernels *table) {
-    table->stream = stream_lines, table->finish_streaming = fence_streamed;
+    table->stream = stream_lines;
+    table->finish_streaming = fence_streamed;
     install_loops(table);
     install_vector_kernels(table);
     install_vector_lookups(table);

@@ -51,7 +51,8 @@ PS_INLINE void look_up_vector(char *dst, __m512i indices, const byte_table *tabl
     PS_UNROLL for (int k = 0; k < size; k++) x[k] = look_up(&tables[k], indices);
     PS_UNROLL for (int k = 0; k + 1 < size; k += 2) {
         const __m512i low = _mm512_unpacklo_epi8(x[k], x[k + 1]);
-        x[k + 1] = _mm512_unpackhi_epi8(x[k], x[k + 1]), x[k] = low;
+        x[k + 1] = _mm512_unpackhi_epi8(x[k], x[k + 1]);
+        x[k] = low;
     }
     PS_UNROLL for (int k = 0; k < size; k++) {
         const __m512i result = size < 4 ? x[k]
@@ -87,7 +88,9 @@ PS_KERNEL(lookup_16) { look_up_all(dst, src, n, params, 1); }
 PS_KERNEL(lookup_32) { look_up_all(dst, src, n, params, 2); }
 
 void ps_install_avx512_vbmi(ps_kernels *table) {
-    table->lookup[0] = lookup_8, table->lookup[1] = lookup_16, table->lookup[2] = lookup_32;
+    table->lookup[0] = lookup_8;
+    table->lookup[1] = lookup_16;
+    table->lookup[2] = lookup_32;
 }
 
 #ifndef PS_EMULATE_AVX512

@@ -92,8 +92,10 @@ MAP(f64_to_c64, f64, u64, f32_bits((float)x))
 MAP(c64_to_f64, u64, f64, f32_from_bits((uint32_t)x))
 
 PS_KERNEL(f32_to_c128) {
-    for (size_t i = 0; i < n; i++)
-        ((f64 *)dst)[2 * i] = ((const f32 *)src)[i], ((f64 *)dst)[2 * i + 1] = 0;
+    for (size_t i = 0; i < n; i++) {
+        ((f64 *)dst)[2 * i] = ((const f32 *)src)[i];
+        ((f64 *)dst)[2 * i + 1] = 0;
+    }
 }
 
 PS_KERNEL(c128_to_f32) {

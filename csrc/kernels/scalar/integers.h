@@ -69,7 +69,10 @@ PS_INLINE void widen_each(ps_narrow from, ps_wide to, void *restrict dst, const 
         if (to == PS_F32) ((f32 *)dst)[i] = single;
         if (to == PS_F64) ((f64 *)dst)[i] = exact;
         if (to == PS_C64) ((u64 *)dst)[i] = f32_bits(single);
-        if (to == PS_C128) ((f64 *)dst)[2 * i] = exact, ((f64 *)dst)[2 * i + 1] = 0;
+        if (to == PS_C128) {
+            ((f64 *)dst)[2 * i] = exact;
+            ((f64 *)dst)[2 * i + 1] = 0;
+        }
     }
 }
 

@@ -132,7 +132,8 @@ PS_KERNEL(f64_to_int64) {
     table->float_to_int[PS_OF_##name][2] = name##_to_int32;
 
 static void install_to_integer(ps_kernels *table) {
-    table->round_f32 = round_f32, table->round_f64 = round_f64;
+    table->round_f32 = round_f32;
+    table->round_f64 = round_f64;
     PS_TRUNCATED(INSTALL_TO_INT)
     table->f64_to_int64 = f64_to_int64;
 }

@@ -377,7 +377,9 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
     const size_t head = to_alignment(dst, layout_size(to));
     if (head && n >= MIN_TO_ALIGN) {
         self(dst, src, GROUP, params, noise);
-        dst += head * layout_size(to), src += head * layout_size(from), n -= head;
+        dst += head * layout_size(to);
+        src += head * layout_size(from);
+        n -= head;
         if (noise) noise += head;
     }
     size_t bulk = n - n % GROUP;

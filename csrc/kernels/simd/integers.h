@@ -17,7 +17,8 @@ PS_INLINE void store_doubles(char *dst, vec x, ps_narrow from, bool as_complex) 
         store_zipped(dst, order_for_zip(first), splat(0), 8);
         store_zipped(dst + 2 * VECTOR_BYTES, order_for_zip(second), splat(0), 8);
     } else {
-        vec_store(dst, first), vec_store(dst + VECTOR_BYTES, second);
+        vec_store(dst, first);
+        vec_store(dst + VECTOR_BYTES, second);
     }
 }
 

@@ -25,10 +25,12 @@ PS_KERNEL(vector_lookup_16) {
     char low_bytes[N_ENTRIES], high_bytes[N_ENTRIES];
     for (int i = 0; i < N_ENTRIES; i++) {
         const uint16_t entry = ((const u16 *)params->table)[i];
-        low_bytes[i] = (char)entry, high_bytes[i] = (char)(entry >> 8);
+        low_bytes[i] = (char)entry;
+        high_bytes[i] = (char)(entry >> 8);
     }
     byte_table low, high;
-    load_byte_table(&low, low_bytes), load_byte_table(&high, high_bytes);
+    load_byte_table(&low, low_bytes);
+    load_byte_table(&high, high_bytes);
     for (size_t next = 0; next < n; next += VECTOR_BYTES) {
         const size_t i = PS_MIN(next, n - VECTOR_BYTES);
         const vec indices = order_for_zip(vec_load((const char *)src + i));
@@ -37,5 +39,6 @@ PS_KERNEL(vector_lookup_16) {
 }
 
 static void install_vector_lookups(ps_kernels *table) {
-    table->lookup[0] = vector_lookup_8, table->lookup[1] = vector_lookup_16;
+    table->lookup[0] = vector_lookup_8;
+    table->lookup[1] = vector_lookup_16;
 }

@@ -170,12 +170,12 @@ PS_INLINE size_t round_ordinary_f64(rounding_style style, char *dst, const char 
     return i;
 }
 
-/* Hard values tend to come together, so the plain loop takes a stretch after each. */
+/* Hard values tend to come together, so the plain loop takes a run after each. */
 static void vector_round_f64_to_format(void *restrict dst, const void *restrict src, size_t n,
                                        const ps_rounding_params *restrict params,
                                        const uint32_t *restrict noise) {
     PS_ASSERT(ps_apart(dst, 8 * n, src, 8 * n) && !(noise && params->ties_to_even));
-    enum { STRETCH = 64 };
+    enum { PLAIN_RUN = 64 };
     for (size_t at = 0, count; at < n; at += count) {
         char *out = (char *)dst + 8 * at;
         const char *in = (const char *)src + 8 * at;
@@ -184,7 +184,7 @@ static void vector_round_f64_to_format(void *restrict dst, const void *restrict 
                     ? round_ordinary_f64(NEAREST, out, in, n - at, params, NULL)
                     : round_ordinary_f64(INCREMENTED, out, in, n - at, params, NULL);
         if (count) continue;
-        count = PS_MIN(STRETCH, n - at);
+        count = PS_MIN(PLAIN_RUN, n - at);
         inherited.rounding.to_format[1](out, in, count, params, noise ? noise + at : NULL);
     }
 }

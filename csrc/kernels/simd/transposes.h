@@ -46,8 +46,10 @@ PS_INLINE void transpose_bands(char *dst, ptrdiff_t dst_pitch, const char *src, 
  * channel. So a channel's bytes can be merged where they are, and then put in order. */
 PS_INLINE void separate_channels(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t n) {
     vec_u8 channel_at, first_places; /* in the first run */
-    for (int i = 0; i < VECTOR_BYTES; i++)
-        channel_at[i] = (uint8_t)(i % 16 % 3), first_places[i] = (uint8_t)(3 * i % 16);
+    for (int i = 0; i < VECTOR_BYTES; i++) {
+        channel_at[i] = (uint8_t)(i % 16 % 3);
+        first_places[i] = (uint8_t)(3 * i % 16);
+    }
     for (ptrdiff_t next = 0; next < n; next += VECTOR_BYTES) {
         const ptrdiff_t i = PS_MIN(next, n - VECTOR_BYTES);
         vec runs[3];

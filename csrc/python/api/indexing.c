@@ -119,7 +119,10 @@ static PyObject *view_of(Tensor *t, const ps_tensor *view) {
 static PyObject *dense_part(Tensor *t, selection *s) {
     ptrdiff_t strides[PS_MAX_RANK];
     ps_tensor view = t->view;
-    view.ndim = s->ndim, view.shape = s->shape, view.strides = strides, view.size = 1;
+    view.ndim = s->ndim;
+    view.shape = s->shape;
+    view.strides = strides;
+    view.size = 1;
     for (int i = 0; i < s->ndim; i++) {
         const int axis = s->source_axis[i];
         strides[i] = axis < 0 || !t->view.size ? 0 : t->view.strides[axis] * s->along[axis].step;
@@ -161,9 +164,12 @@ PyObject *tensor_transposed(PyObject *self, PS_UNUSED void *closure) {
     if (t->indirect) return PyObject_CallMethod(self, "_transposed", NULL);
     ptrdiff_t shape[PS_MAX_RANK], strides[PS_MAX_RANK];
     ps_tensor view = t->view;
-    for (int axis = 0, from = view.ndim - 1; from >= 0; axis++, from--)
-        shape[axis] = view.shape[from], strides[axis] = view.strides[from];
-    view.shape = shape, view.strides = strides;
+    for (int axis = 0, from = view.ndim - 1; from >= 0; axis++, from--) {
+        shape[axis] = view.shape[from];
+        strides[axis] = view.strides[from];
+    }
+    view.shape = shape;
+    view.strides = strides;
     return view_of(t, &view);
 }
 
@@ -183,10 +189,12 @@ FUNCTION(permute) {
         if (axis < 0 || axis >= source->ndim || seen >> axis & 1)
             return PyErr_Format(PyExc_ValueError, "the axes are not a permutation");
         seen |= UINT64_C(1) << axis;
-        shape[i] = source->shape[axis], strides[i] = source->strides[axis];
+        shape[i] = source->shape[axis];
+        strides[i] = source->strides[axis];
     }
     ps_tensor view = *source;
-    view.shape = shape, view.strides = strides;
+    view.shape = shape;
+    view.strides = strides;
     return view_of((Tensor *)owner, &view);
 }
 

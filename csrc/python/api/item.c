@@ -89,8 +89,10 @@ static PyObject *element_at(const operand *x, const ptrdiff_t *position) {
 }
 
 PS_NOINLINE PyObject *item_at(PyObject *object, PyObject *const *index, Py_ssize_t n_indices) {
-    if (n_indices == 1 && PyTuple_Check(index[0]))
-        n_indices = PyTuple_GET_SIZE(index[0]), index = PySequence_Fast_ITEMS(index[0]);
+    if (n_indices == 1 && PyTuple_Check(index[0])) {
+        n_indices = PyTuple_GET_SIZE(index[0]);
+        index = PySequence_Fast_ITEMS(index[0]);
+    }
     if (!n_indices) return item_of(object);
     operand x;
     int taken = acquire_directly(object, &x);

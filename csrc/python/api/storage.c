@@ -106,7 +106,8 @@ FUNCTION(reinterpret) {
         return PyErr_Format(PyExc_ValueError, "%s and %s differ in size", source->dtype->name,
                             type->name);
     ps_tensor view = *source;
-    view.dtype = type, view.readonly |= readonly;
+    view.dtype = type;
+    view.readonly |= readonly;
     Tensor *t = new_view(&view, owner);
     if (t && origin != Py_None) t->origin = Py_NewRef(origin);
     return (PyObject *)t;

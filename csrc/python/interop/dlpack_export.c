@@ -99,7 +99,10 @@ FASTCALL(tensor_dlpack) {
     const ps_tensor *view = &((Tensor *)self)->view;
     int major = 0, minor, copy = -1;
     if (!parse_arguments(&s, args, nargs, kwnames, values)) return NULL;
-    if (((Tensor *)self)->indirect) return refuse_export(self), NULL;
+    if (((Tensor *)self)->indirect) {
+        refuse_export(self);
+        return NULL;
+    }
     for (int i = 1; i <= 2; i++)
         if (is_given(values[i]) && !PyTuple_Check(values[i]))
             return PyErr_Format(PyExc_TypeError, "%s must be a tuple of two integers", s.names[i]);

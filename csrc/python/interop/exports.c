@@ -39,10 +39,15 @@ static const char *buffer_refusal(const ps_tensor *view, int flags) {
 int tensor_get_buffer(PyObject *self, Py_buffer *buffer, int flags) {
     const ps_tensor *view = &((Tensor *)self)->view;
     buffer->obj = NULL;
-    if (((Tensor *)self)->indirect) return refuse_export(self), -1;
+    if (((Tensor *)self)->indirect) {
+        refuse_export(self);
+        return -1;
+    }
     const char *refusal = buffer_refusal(view, flags);
-    if (refusal)
-        return PyErr_Format(PyExc_BufferError, "this %s Tensor %s", view->dtype->name, refusal), -1;
+    if (refusal) {
+        PyErr_Format(PyExc_BufferError, "this %s Tensor %s", view->dtype->name, refusal);
+        return -1;
+    }
     *buffer = (Py_buffer){
         .buf = view->data,
         .obj = Py_NewRef(self),

@@ -142,8 +142,10 @@ FUNCTION(view_torch) {
         return PyErr_Format(PyExc_ValueError, "expected the description of a torch tensor");
     operand x;
     int64_t dims[2][PS_MAX_RANK];
-    for (int axis = 0; axis < shape.ndim; axis++)
-        dims[0][axis] = shape.dims[axis], dims[1][axis] = steps.dims[axis];
+    for (int axis = 0; axis < shape.ndim; axis++) {
+        dims[0][axis] = shape.dims[axis];
+        dims[1][axis] = steps.dims[axis];
+    }
     const dl_tensor described = {(void *)(uintptr_t)address, .ndim = shape.ndim, .lanes = 1,
                                  .shape = dims[0], .strides = dims[1]};
     if (!succeeded(describe_layout(&described, type, &x)) || !hold_storage(torch, tensor, &x))

@@ -52,8 +52,10 @@ PyObject *cast_object(const ps_cast *cast) {
 static const ps_cast *cast_of(PyObject *self) { return &((CastOptions *)self)->cast; }
 
 int cast_converter(PyObject *options, void *cast) {
-    if (!Py_IS_TYPE(options, &CastOptionsType))
-        return PyErr_Format(PyExc_TypeError, "expected CastOptions, not %R", options), 0;
+    if (!Py_IS_TYPE(options, &CastOptionsType)) {
+        PyErr_Format(PyExc_TypeError, "expected CastOptions, not %R", options);
+        return 0;
+    }
     *(ps_cast *)cast = *cast_of(options);
     return 1;
 }

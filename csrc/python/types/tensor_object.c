@@ -141,7 +141,10 @@ PyObject *tensor_new(PyTypeObject *class, PyObject *args, PS_UNUSED PyObject *kw
         return NULL;
     Tensor *t = describe((Tensor *)class->tp_alloc(class, 2 * shape.ndim), type, shape.ndim,
                          shape.dims, size);
-    if (t) t->indirect = true, t->view.wrapped = wrapped;
+    if (t) {
+        t->indirect = true;
+        t->view.wrapped = wrapped;
+    }
     return (PyObject *)t;
 }
 
@@ -170,11 +173,15 @@ void tensor_dealloc(PyObject *self) {
         return;
     }
     if (depth == MAX_RELEASE_DEPTH) {
-        t->next_waiting = waiting, waiting = t;
+        t->next_waiting = waiting;
+        waiting = t;
         return;
     }
     depth++;
     release(t);
-    while (depth == 1 && (t = waiting)) waiting = t->next_waiting, release(t);
+    while (depth == 1 && (t = waiting)) {
+        waiting = t->next_waiting;
+        release(t);
+    }
     depth--;
 }
