@@ -1,5 +1,10 @@
-"""Builds the extension. PYSCALAR_MOBILE=1 leaves out the floats of 8 bits and fewer."""
+"""Builds the extension and the C library. PYSCALAR_MOBILE=1 leaves out the smallest floats.
 
+The package holds the core once, in lib/libpyscalar_core. The extension links that, and so does
+lib/libpyscalar, which has only the public names. On Windows the extension holds the core itself.
+"""
+
+import copy
 import os
 import shutil
 import subprocess
@@ -20,6 +25,8 @@ MOBILE = os.environ.get("PYSCALAR_MOBILE") == "1"
 FLAGS = ["-std=c11", "-O3", "-g0", "-fno-trapping-math", "-fno-math-errno", "-ffp-contract=off"]
 # CFLAGS come before the flags above, and so cannot override them. These come after.
 LAST_FLAGS = os.environ.get("PYSCALAR_CFLAGS", "").split()
+
+BINDING, PUBLIC_API = "csrc/python/", "csrc/library/pyscalar.c"
 
 WINDOWS_TARGETS = {"win-amd64": "x86_64-pc-windows-msvc", "win-arm64": "aarch64-pc-windows-msvc"}
 # Before version 19, clang-cl declares only the intrinsics that a whole file is compiled for.
@@ -101,6 +108,8 @@ class FreshParallelBuild(build_ext):
         super().run()
 
     def build_extension(self, extension: Extension) -> None:
+        package = Path(self.get_ext_fullpath(extension.name)).parent
+        shutil.copytree("csrc/include", package / "include", dirs_exist_ok=True)
         if self.compiler.compiler_type == "msvc":
             self.build_with_clang_cl(extension)
             return
@@ -110,7 +119,50 @@ class FreshParallelBuild(build_ext):
             return on_every_core(lambda source: compile_files([source], **options)[0], sources)
 
         self.compiler.compile = compile_in_parallel
+        if not self.get_ext_filename(extension.name).endswith(".pyd"):
+            extension = self.build_libraries(extension, package / "lib")
         super().build_extension(extension)
+
+    def build_libraries(self, extension: Extension, folder: Path) -> Extension:
+        """Returns what is left of the extension: the binding, which links the core."""
+        is_mac = self.plat_name.startswith("macosx")
+        suffix, origin = (".dylib", "@loader_path") if is_mac else (".so", "$ORIGIN")
+        # Calls within a library go straight to its own functions, as they would in a program.
+        direct = [] if is_mac else ["-fno-semantic-interposition", "-fno-plt"]
+        linker = ["-dynamiclib" if word == "-bundle" else word for word in self.compiler.linker_so]
+        folder.mkdir(parents=True, exist_ok=True)
+
+        def build(name: str, sources: list[str], *libraries: str) -> str:
+            objects = self.compiler.compile(
+                sources,
+                output_dir=self.build_temp,
+                macros=extension.define_macros,
+                include_dirs=["csrc"],
+                extra_postargs=[*FLAGS, *direct, "-pthread", *LAST_FLAGS],
+            )
+            path = folder / f"{name}{suffix}"
+            naming = "-Wl,-install_name,@rpath/" if is_mac else "-Wl,-Bsymbolic,-soname,"
+            options = [f"{naming}{path.name}", f"-Wl,-rpath,{origin}", *extension.extra_link_args]
+            self.spawn([*linker, *objects, *libraries, "-lm", *options, "-o", str(path)])
+            return str(path)
+
+        binding = copy.deepcopy(extension)
+        binding.sources = [name for name in extension.sources if name.startswith(BINDING)]
+        core = build("libpyscalar_core", sorted({*extension.sources} - {*binding.sources}))
+        build("libpyscalar", [PUBLIC_API], core)
+        binding.extra_compile_args += direct
+        binding.extra_objects = [core]
+        binding.extra_link_args += [f"-Wl,-rpath,{origin}/lib"]
+        return binding
+
+    def copy_extensions_to_source(self) -> None:
+        """For an editable install."""
+        super().copy_extensions_to_source()
+        for pattern in ("pyscalar/include/*", "pyscalar/lib/*"):
+            for built in Path(self.build_lib).glob(pattern):
+                target = built.relative_to(self.build_lib)
+                target.parent.mkdir(exist_ok=True)
+                self.copy_file(str(built), str(target))
 
     def build_with_clang_cl(self, extension: Extension) -> None:
         clang = ClangCl(self.plat_name, Path(self.build_temp))
@@ -128,7 +180,7 @@ setup(
     ext_modules=[
         Extension(
             "pyscalar._core",
-            sources=sorted(path.as_posix() for path in Path("csrc").rglob("*.c")),
+            sources=sorted({path.as_posix() for path in Path("csrc").rglob("*.c")} - {PUBLIC_API}),
             include_dirs=["csrc", numpy.get_include()],
             define_macros=[("PS_MOBILE", "1")] if MOBILE else [],
             extra_compile_args=[*FLAGS, "-fvisibility=hidden", "-pthread", *LAST_FLAGS],

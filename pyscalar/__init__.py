@@ -26,6 +26,7 @@ from ._core import (
 )
 from ._files import Checkpoint, Literal, Snapshot, load, save
 from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
+from ._library import get_include
 from ._linalg import Probe, from_blocked, matmul, probe, to_blocked, units
 from ._quant import quantize, quantize_mx, schemes
 from ._quant.tensor import QuantizedTensor, quantized_tensor
@@ -75,6 +76,7 @@ __all__ = [
     "from_blocked",
     "from_literal",
     "frombuffer",
+    "get_include",
     "get_num_threads",
     "item",
     "load",

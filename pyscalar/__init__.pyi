@@ -66,6 +66,7 @@ from ._formats import float_format as float_format
 from ._formats import nextafter as nextafter
 from ._formats import spacing as spacing
 from ._formats import tf32 as tf32
+from ._library import get_include as get_include
 from ._linalg import Probe as Probe
 from ._linalg import from_blocked as from_blocked
 from ._linalg import matmul as matmul

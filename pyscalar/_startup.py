@@ -1,21 +1,28 @@
-"""Loads the extension, and NumPy with it, while Ctrl-C is held back.
+"""Imports NumPy while Ctrl-C is held back.
 
 NumPy's C code would turn the KeyboardInterrupt into an ImportError, and so end `pyscalar diff`
 with the status that means "differs".
 """
 
-import signal
-import threading
+import sys
 
-_handler = signal.getsignal(signal.SIGINT)
-_holds = callable(_handler) and threading.current_thread() is threading.main_thread()
-_pressed: list[int] = []
-if _holds:
-    signal.signal(signal.SIGINT, lambda number, _: _pressed.append(number))
-try:
-    from . import _core  # noqa: F401
-finally:
-    if _holds:
-        signal.signal(signal.SIGINT, _handler)
-    if _pressed:
-        signal.raise_signal(signal.SIGINT)
+
+def _import_numpy() -> None:
+    import signal
+    import threading
+
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        from . import _core  # noqa: F401
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
+if "numpy" not in sys.modules:
+    _import_numpy()

@@ -1,27 +1,34 @@
 """The matrix units, a row each. csrc/kernels/slots/products.h explains an Instruction's fields."""
 
-from typing import NamedTuple
-
 # As ps_summation.
 ALIGNED_GROUPS, INTERLEAVED_GROUPS, SWAPPED_PAIRS = range(3)
 
 
-class Instruction(NamedTuple):
-    inputs: tuple[str, ...]  # any two of these may be multiplied
-    group: int
-    term_bits: int
-    result_bits: int = 23
-    float32_floor: int = -133
-    float16_floor: int | None = -21  # None if it has no float16 accumulator
-    summation: int = ALIGNED_GROUPS
-    run: int = 1
-    read_as: str | None = None  # the dtype that the inputs are first converted to
-    scales: tuple[tuple[str, int], ...] = ()  # the dtypes and blocks of the scales that it takes
+# These are plain classes, since this module is loaded with the package and others are slow to make.
+class Instruction:
+    def __init__(
+        self,
+        inputs: tuple[str, ...],  # any two of these may be multiplied
+        group: int,
+        term_bits: int,
+        result_bits: int = 23,
+        float32_floor: int = -133,
+        float16_floor: int | None = -21,  # None if it has no float16 accumulator
+        summation: int = ALIGNED_GROUPS,
+        run: int = 1,
+        read_as: str | None = None,  # the dtype that the inputs are first converted to
+        scales: tuple[tuple[str, int], ...] = (),  # the dtypes and blocks of the scales it takes
+    ) -> None:
+        self.inputs, self.read_as, self.scales = inputs, read_as, scales
+        self.summation, self.group, self.run = summation, group, run
+        self.term_bits, self.result_bits = term_bits, result_bits
+        self.float32_floor, self.float16_floor = float32_floor, float16_floor
 
 
-class Unit(NamedTuple):
-    devices: tuple[str, ...]
-    instructions: tuple[Instruction, ...]  # the first that takes the operands is used
+class Unit:
+    def __init__(self, devices: tuple[str, ...], instructions: tuple[Instruction, ...]) -> None:
+        self.devices = devices
+        self.instructions = instructions  # the first that takes the operands is used
 
 
 _FLOAT8 = ("float8_e4m3fn", "float8_e5m2")

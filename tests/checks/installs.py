@@ -19,6 +19,7 @@ from .running import ROOT, pytest, require, run, together
 
 OLDEST = ["numpy==2.0.0", "ml_dtypes==0.6.0", "protobuf==5.26.0", "safetensors==0.8.0"]
 TEST_TOOLS = ["pytest", "hypothesis", "gfloat", "protobuf"]
+BUILT = ["pyscalar/_core.*.so", "pyscalar/lib/libpyscalar*.so", "pyscalar/include/pyscalar.h"]
 # What tools leave in a maintainer's checkout, and no release should hold.
 LITTER = [
     "docs/.ipynb_checkpoints/tutorial-checkpoint.ipynb",
@@ -56,7 +57,7 @@ def check_archives(clone, sdist, wheel):
     with zipfile.ZipFile(wheel) as archive:
         held = {member.filename for member in archive.infolist() if not member.is_dir()}
     wanted = {name for name in tracked if name.startswith("pyscalar/")}
-    check_contents("wheel", held, wanted, ["pyscalar/_core.*.so", "*.dist-info/*"])
+    check_contents("wheel", held, wanted, [*BUILT, "*.dist-info/*"])
 
 
 def unpack_tests(sdist, folder):
@@ -100,8 +101,8 @@ class Environment:
     def use(self):
         """The README's main job and its examples, and then the command."""
         readme = ROOT / "README.md"
-        main_job = re.search(r'python -c "(.*)"$', readme.read_text(encoding="utf-8"), re.M)[1]
-        table = self.run("python", "-c", main_job)
+        main_job = re.search(r"bin/python (docs/\S+)$", readme.read_text(encoding="utf-8"), re.M)[1]
+        table = self.run("python", ROOT / main_job)
         require(set(ps.schemes) <= set(table.split()), f"the main job printed {table}")
         self.run("python", "-m", "doctest", readme)
         require(self.isa() == ps.config()["isa"], "this build does not use the processor's SIMD")
@@ -117,7 +118,8 @@ class Environment:
     def test(self, folder, names):
         settings = {"PYTHONPATH": "", "PYSCALAR_TEST_PEERS": "0"}
         pytest(self.python, names, cwd=folder, label=self.folder.name, **settings)
-        print(f"{self.folder.name}: the extension has {self.extension().stat().st_size} bytes")
+        n_bytes = sum(path.stat().st_size for path in self.extension().parent.rglob("*.so"))
+        print(f"{self.folder.name}: the extension and the libraries have {n_bytes} bytes")
 
 
 def installs(long):
@@ -135,13 +137,15 @@ def installs(long):
             user = Environment(folder / "wheel")
             user.install("--only-binary=:all:", f"{wheel}[test]", *OLDEST)
             user.use()
-            dynamic = check_output(["readelf", "--dynamic", user.extension()], text=True)
-            require("PATH)" not in dynamic, f"the wheel names a folder of this machine: {dynamic}")
+            for library in user.extension().parent.rglob("*.so"):
+                dynamic = check_output(["readelf", "--dynamic", library], text=True)
+                folders = ":".join(re.findall(r"PATH\).*\[(.*)\]", dynamic)).split(":")
+                require(not any(f.startswith("/") for f in folders), f"{library} names {folders}")
             if platform.machine() == "x86_64":
                 emulator = [shutil.which("qemu-x86_64"), "-cpu", "qemu64"]
                 require(user.isa(*emulator) == "portable", "SIMD on a processor without it")
                 user.run(*emulator, user.python, "-m", "doctest", ROOT / "README.md")
-            user.test(tests, [] if long else ["tensor", "scalars", "xla_proto", "docs"])
+            user.test(tests, [] if long else ["tensor", "scalars", "xla_proto", "docs", "c_api"])
 
         def from_sdist(name="sdist", python=sys.executable, whole=long):
             user = Environment(folder / name, python)

@@ -35,6 +35,9 @@ CORE_TESTS = [
     "xla_proto",
     "stablehlo",
     "memory",
+    "exact_product",
+    "units",
+    "c_api",
 ]
 
 
@@ -89,6 +92,7 @@ def coverage(_):
         "llvm-cov",
         "report",
         binary,
+        *(f"-object={path}" for path in library.glob("pyscalar/lib/*")),
         f"-instr-profile={profile}",
         "--show-region-summary=false",
         ROOT / "csrc",

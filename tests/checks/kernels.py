@@ -10,7 +10,16 @@ NATIVE_SETS = {"avx512": ["portable", "avx2", "avx512"], "avx2": ["portable", "a
 # These take only the name of an instruction set.
 FEATURE_CHECKS = [
     f"check_{name}"
-    for name in ("compare", "decode", "new_dtypes", "packing", "quantize", "rounding", "sparse")
+    for name in (
+        "compare",
+        "decode",
+        "new_dtypes",
+        "packing",
+        "products",
+        "quantize",
+        "rounding",
+        "sparse",
+    )
 ]
 
 

@@ -19,6 +19,8 @@ LAYERS = [
     ["layout"],
     ["cast"],
     ["quant", "sparse", "compare", "xla", "files", "linalg"],
+    ["include"],
+    ["library"],
     ["python/support"],
     ["python/types"],
     ["python/interop"],

@@ -12,7 +12,7 @@ WEAKER = {
     "avx512": ["avx2", "portable"],
 }
 FILES = ["casts", "layouts", "stochastic", "quantized", "mx", "testing"]
-MORE_FILES = ["formats", "quantize", "quantized_layouts", "figures"]
+MORE_FILES = ["formats", "quantize", "quantized_layouts", "figures", "exact_product", "units"]
 
 
 @pytest.mark.parametrize("isa", WEAKER[ps.config()["isa"]])

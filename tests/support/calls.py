@@ -69,6 +69,8 @@ WORKING = {
     "compare": lambda: (ps.compare(OUT, X).worst, ps.describe(X.T)),
     "assert_close": lambda: ps.testing.assert_close(X.T, X.T, atol=1),
     "module": lambda: dict(ps.load(io.BytesIO(MODULE))),
+    "matmul": lambda: (ps.matmul(X, X.T, c=1), ps.matmul(OUT, OUT.T, unit="hopper")),
+    "operands": lambda: (X * TENSOR, TENSOR < BIG, TENSOR.reshape(-1), list(TENSOR)),
     "config": lambda: (ps.config(), ps.set_num_threads(ps.get_num_threads())),
 }
 
@@ -96,5 +98,6 @@ FAILING = {
     "round_to": lambda: ps.round_to(X, ps.float_format(2, 1), overflow="raise"),
     "recipes": lambda: ps.quantize(X, "Q4_0"),
     "compare": lambda: ps.compare(X, ONE),
+    "matmul": lambda: ps.matmul(X, X.T, "int4"),
     "module": lambda: dict(ps.load(io.BytesIO(MODULE.replace(b"5x", b"6x")))),
 }

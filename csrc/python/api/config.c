@@ -2,7 +2,9 @@
 #include "python/api/setup.h"
 
 #include "kernels/kernels.h"
+#include "library/start.h"
 #include "python/support/arguments.h"
+#include "python/support/errors.h"
 #include "runtime/pool.h"
 
 /* threadpoolctl knows a library by a symbol that it exports. */
@@ -46,11 +48,6 @@ static PyObject *config(PS_UNUSED PyObject *self, PS_UNUSED PyObject *unused) {
                          "mobile", ps_is_available(PS_TYPE(E4M3FN)) ? Py_False : Py_True);
 }
 
-static int usable_cpus(void) {
-    const int cpus = ps_cpu_count(), quota = ps_cpu_quota("");
-    return PS_MIN(cpus, quota);
-}
-
 FUNCTION(cpu_quota) {
     const char *root;
     if (!PyArg_ParseTuple(args, "s", &root)) return NULL;
@@ -58,40 +55,10 @@ FUNCTION(cpu_quota) {
     return quota == INT_MAX ? Py_NewRef(Py_None) : PyLong_FromLong(quota);
 }
 
-static const char *setting(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static bool configure_cache(void) {
-    const char *limit = setting("PYSCALAR_CACHE_MB");
-    if (!limit) return true;
-    char *rest;
-    const long long mebibytes = strtoll(limit, &rest, 10);
-    if (mebibytes < 0 || *rest)
-        return PyErr_Format(PyExc_ValueError,
-                            "PYSCALAR_CACHE_MB must be a whole number from 0 up, not '%s'", limit);
-    ps_set_cache_limit((size_t)PS_MIN(mebibytes, PTRDIFF_MAX >> 20) << 20);
-    return true;
-}
-
-/* OpenMP's variable may be a list, and is not ours to reject. */
 bool configure(void) {
-    const char *isa = setting("PYSCALAR_ISA"), *ours = setting("PYSCALAR_NUM_THREADS"),
-               *openmp = setting("OMP_NUM_THREADS");
-    if (!ps_select_kernels(isa))
-        return PyErr_Format(PyExc_ValueError, "PYSCALAR_ISA must be " PS_ISA_NAMES ", not '%s'",
-                            isa);
-    char *rest = NULL;
-    long n = ours || openmp ? strtol(ours ? ours : openmp, &rest, 10) : 0;
-    if (ours && (n < 1 || *rest))
-        return PyErr_Format(PyExc_ValueError,
-                            "PYSCALAR_NUM_THREADS must be a whole number from 1 up, not '%s'",
-                            ours);
-    ps_set_num_threads(n < 1 ? usable_cpus() : (int)PS_MIN(n, PS_MAX_THREADS));
     Py_AddPendingCall(mark_main_thread, NULL);
     ps_should_stop = signal_raised;
-    return configure_cache();
+    return succeeded(ps_start());
 }
 
 PyMethodDef config_functions[] = {

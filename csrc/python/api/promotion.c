@@ -52,7 +52,6 @@ static const char *const rule_names[] = {"numpy", "torch", "jax", NULL}; /* as p
 static PyObject *interned_keyword, *interned_names[3];
 
 bool init_promotion(void) {
-    ps_promote_init();
     for (int i = 0; rule_names[i]; i++)
         if (!(interned_names[i] = PyUnicode_InternFromString(rule_names[i]))) return false;
     return (interned_keyword = PyUnicode_InternFromString("rules"));

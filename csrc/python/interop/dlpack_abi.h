@@ -1,22 +1,12 @@
-/* The layouts that version 1 of the DLPack standard fixes. */
+/* How version 1 of the DLPack standard hands a tensor from one library to another. */
 #ifndef PS_DLPACK_ABI_H
 #define PS_DLPACK_ABI_H
 
 #include "python/support/python_api.h"
+#include "layout/dlpack.h"
 
-enum { DL_CPU = 1, DL_CUDA_HOST = 3, DL_ROCM_HOST = 11 };
 enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2, DL_SUBBYTE_PADDED = 4 };
 enum { DL_MAJOR = 1, DL_MINOR = 1 };
-
-typedef struct {
-    void *data;
-    int32_t device_type, device_id;
-    int32_t ndim;
-    uint8_t code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides; /* strides count elements; NULL is row-major */
-    uint64_t byte_offset;
-} dl_tensor;
 
 typedef struct dl_legacy {
     dl_tensor tensor;

@@ -1,49 +1,10 @@
-#include "python/interop/dlpack_import.h"
-
+/* From DLPack's capsules. */
+#include "python/interop/dlpack_abi.h"
 #include "python/interop/operand.h"
 #include "python/support/errors.h"
 #include "python/types/tensor_object.h"
 
 #define HELD_NAME "pyscalar.dltensor"
-
-static const ps_dtype *find_dtype(const dl_tensor *t) {
-    for (const ps_dtype *type = ps_dtypes; type < ps_dtypes + PS_N_DTYPES; type++)
-        if (type->dlpack_code == t->code && type->bits == t->bits)
-            return t->lanes == 1 || t->lanes * t->bits == 8 ? type : NULL;
-    return NULL;
-}
-
-ps_status describe_layout(const dl_tensor *t, const ps_dtype *type, operand *x) {
-    ps_tensor *view = &x->view;
-    *view = (ps_tensor){(char *)((uintptr_t)t->data + t->byte_offset), type, t->ndim,
-                        .shape = x->dims, x->dims + t->ndim};
-    for (int axis = 0; axis < t->ndim; axis++) view->shape[axis] = t->shape[axis];
-    PS_TRY(ps_count_elements(view->shape, view->ndim, type->itemsize * t->lanes, &view->size));
-    if (!t->strides) ps_row_major_strides(view->shape, view->ndim, type->itemsize, view->strides);
-    for (int axis = 0; t->strides && axis < t->ndim; axis++)
-        if (ps_multiply_overflows(t->strides[axis], type->itemsize, &view->strides[axis]))
-            return ps_fail(PS_VALUE_ERROR, "the tensor's strides overflow");
-    return ps_check_reach(view);
-}
-
-ps_status describe_dlpack(const dl_tensor *t, operand *x) {
-    const ps_dtype *type = find_dtype(t);
-    if (!type)
-        return ps_fail(PS_TYPE_ERROR, "unknown DLPack type: code %d, %d bits, %d lanes", t->code,
-                       t->bits, t->lanes);
-    PS_TRY(ps_require_available(type));
-    if (t->device_type != DL_CPU && t->device_type != DL_CUDA_HOST &&
-        t->device_type != DL_ROCM_HOST)
-        return ps_fail(PS_VALUE_ERROR, "the DLPack tensor is on device type %d, not the CPU",
-                       t->device_type);
-    if (t->ndim < 0 || t->ndim > PS_MAX_RANK || (t->ndim && !t->shape))
-        return ps_fail(PS_VALUE_ERROR,
-                       "the DLPack tensor has no shape, or a rank (%d) past the limit of %d",
-                       t->ndim, PS_MAX_RANK);
-    PS_TRY(describe_layout(t, type, x));
-    if (!t->data && x->view.size) return ps_fail(PS_VALUE_ERROR, "the DLPack tensor has no data");
-    return PS_OK;
-}
 
 /* Whether an axis before the last is the fastest one, so that the lanes may belong to either. */
 static bool is_transposed(const ps_tensor *view) {
@@ -125,7 +86,8 @@ static PyObject *from_dlpack(PS_UNUSED PyObject *self, PyObject *capsule) {
     const dl_tensor *tensor = versioned ? &header->tensor : &((dl_legacy *)managed)->tensor;
     const uint64_t flags = versioned ? header->flags : 0;
     operand x;
-    if (!succeeded(describe_dlpack(tensor, &x)) || !(x.holder = hold_dlpack(managed, versioned)))
+    if (!succeeded(ps_view_dlpack(&x.view, x.dims, tensor)) ||
+        !(x.holder = hold_dlpack(managed, versioned)))
         return NULL;
     PyCapsule_SetName(capsule, versioned ? "used_" DL_VERSIONED_NAME : "used_" DL_LEGACY_NAME);
 

@@ -1,6 +1,5 @@
 #include "python/interop/torch_import.h"
 
-#include "python/interop/dlpack_import.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/dtype_object.h"
@@ -112,8 +111,8 @@ int acquire_from_torch(PyObject *object, operand *x) {
     dl_tensor described;
     if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
         suits_table(torch, object) && !torch->exchange->export_borrowed(object, &described) &&
-        !describe_dlpack(&described, x) && !is_lazy_view(torch, object, x->view.dtype) &&
-        hold_storage(torch, object, x))
+        !ps_view_dlpack(&x->view, x->dims, &described) &&
+        !is_lazy_view(torch, object, x->view.dtype) && hold_storage(torch, object, x))
         return 1;
     /* The Python side takes the rest, and explains what it cannot. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
@@ -148,7 +147,8 @@ FUNCTION(view_torch) {
     }
     const dl_tensor described = {(void *)(uintptr_t)address, .ndim = shape.ndim, .lanes = 1,
                                  .shape = dims[0], .strides = dims[1]};
-    if (!succeeded(describe_layout(&described, type, &x)) || !hold_storage(torch, tensor, &x))
+    if (!succeeded(ps_view_dlpack_as(&x.view, x.dims, &described, type)) ||
+        !hold_storage(torch, tensor, &x))
         return NULL;
     Tensor *t = new_view(&x.view, x.holder);
     Py_DECREF(x.holder);
