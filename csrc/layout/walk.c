@@ -15,7 +15,7 @@ typedef struct {
 } walk;
 
 /* The processor does not foresee a transpose's jumps between short runs of a large tensor. */
-enum { SHORT_STRETCH_BYTES = 1024, ROWS_AHEAD = 8 };
+enum { SHORT_RUN_BYTES = 1024, ROWS_AHEAD = 8 };
 
 /* What a transpose adds to the work per element, whatever its size. */
 enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
@@ -176,7 +176,7 @@ static bool is_scattered(const ps_plan *p) {
         n_bytes *= p->tile[a];
         if (p->tile[a] < p->size[a]) break;
     }
-    return gathers_rows(p) || (p->transposes && n_bytes <= SHORT_STRETCH_BYTES);
+    return gathers_rows(p) || (p->transposes && n_bytes <= SHORT_RUN_BYTES);
 }
 
 ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame, size_t work,
@@ -196,7 +196,7 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
         return ps_parallel_for(p->n_tiles, p->tile_elements * work, 0, stream_run, &w);
 
     w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
-                   p->is_large && p->tile[0] << p->log2_size[PS_SRC] <= SHORT_STRETCH_BYTES;
+                   p->is_large && p->tile[0] << p->log2_size[PS_SRC] <= SHORT_RUN_BYTES;
     /* A plain copy needs a stage only where its rows would evict each other from the cache. */
     w.copies_directly = !run && !(gathers_rows(p) && (p->is_large || p->short_axes));
     const bool streams = dst && is_scattered(p) && ps_should_stream(dst, src, PS_STREAM_FROM_BYTES);

@@ -1,4 +1,4 @@
-"""The C library: from programs that include its header, and through ctypes beside Python's calls."""
+"""The C library: from programs that include its header, and through ctypes beside Python."""
 
 import ctypes
 import re
