@@ -59,7 +59,7 @@ def _rows(shapes: list[tuple[int, int, int]], rng: np.random.Generator) -> Itera
         yield [kind, dtype, unit or "exact", *cells]
 
 
-def products(seed: int = 0) -> None:
+def products(seed: int) -> None:
     rng = np.random.default_rng(seed)
     shapes = _shapes(rng)
     header = ["inputs", "result", "unit", *(" x ".join(map(str, shape)) for shape in shapes)]

@@ -3,22 +3,25 @@
 import argparse
 from pathlib import Path
 
-import casts
 from compare import comparisons
+from conversions import casts, headline
+from conversions.features import features
+from conversions.formats import float_formats
+from conversions.losses import losses
+from conversions.paths import paths
+from conversions.scalars import scalars
 from decoding import decoding
-from features import features
 from files import files, modules
-from formats import float_formats
-from losses import losses
 from opening import opening
-from paths import paths
+from products import products
 from quantizing import print_quantizing
-from scalars import scalars
 from timing import machine
 
 
 def main() -> None:
     suites = {
+        "headline": lambda: headline.headline(args.seed),
+        "one-thread": lambda: headline.one_thread(args.seed),
         "cases": casts.main_cases,
         "scalars": scalars,
         "layouts": casts.layouts,
@@ -30,6 +33,7 @@ def main() -> None:
         "losses": losses,
         "formats": float_formats,
         "comparing": comparisons,
+        "products": lambda: products(args.seed),
         "decoding": decoding,
         "quantizing": print_quantizing,
         "opening": opening,
@@ -39,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; by default, all")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="where to save the pictures")
+    parser.add_argument("--seed", type=int, default=0, help="for the suites that draw shapes")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(suites):
         parser.error(f"unknown suites: {', '.join(unknown)}")

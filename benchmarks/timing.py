@@ -22,13 +22,21 @@ bytearray(24 << 20)
 
 
 def interleaved(
-    calls: Mapping[str, Call], rounds: int = 11, batch_seconds: float = 0.01, settle: bool = True
+    calls: Mapping[str, Call],
+    rounds: int = 11,
+    batch_seconds: float = 0.01,
+    settle: bool = True,
+    keep: bool = False,
 ) -> dict[str, float]:
     """Seconds per call: the median over rounds in which each contender runs one batch in turn.
 
-    Every call makes its own output and drops it. A batch follows an untimed call.
+    Every call makes its own output, and drops it unless `keep` is set. A batch follows an untimed
+    call. Kept outputs live until the last round is over, so none gets the memory of another.
     """
     batches, samples = {}, {name: [] for name in calls}
+    if keep:
+        kept = []
+        calls = {name: lambda call=call: kept.append(call()) for name, call in calls.items()}
     for name, call in calls.items():
         call()
         start = time.perf_counter()

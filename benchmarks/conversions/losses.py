@@ -1,6 +1,6 @@
 """Lists every case in which a peer wins: over all pairs of dtypes, and over awkward shapes.
 
-python benchmarks/losses.py [shapes | SOURCE_DTYPE ...] runs a part of the sweep.
+In benchmarks/, `python -m conversions.losses [shapes | SOURCE_DTYPE ...]` runs a part of the sweep.
 """
 
 import itertools

@@ -168,7 +168,7 @@ def all_pairs(plots: Path | None) -> None:
         f"{(known < 1 / 1.1).sum()} slower by over 10%."
     )
     if plots:
-        from plots import plot_pairs
+        from .plots import plot_pairs
 
         plot_pairs(names, leads, plots / "pairs.png")
 
@@ -195,6 +195,6 @@ def sweep(plots: Path | None) -> None:
     )
     print_table("Time (and lead) by size", ["elements", *curves], rows)
     if plots:
-        from plots import plot_sweep
+        from .plots import plot_sweep
 
         plot_sweep(curves, plots / "sizes.png")
