@@ -80,9 +80,12 @@ def _group_and_bits(s: _Subject) -> tuple[int | None, int | None]:
         return bits and 1, bits
     bits = s.kept_bits(lambda small: {0: s.large, 1: -s.large, lost[0]: small})
     if bits and s.shows_fractions_below(bits):
-        # A sum in several lanes also loses small terms, but it rounds them and does not cut.
-        (kept,) = s.sums([{0: s.large, 1: -s.large, lost[0]: 0.75 * s.large / 2**bits}])
-        if kept:
+        # A sum in several lanes also loses small terms, but it rounds them, and not alike in every
+        # row. A unit keeps a whole step of either sign, and cuts what is less.
+        step = s.large / 2**bits
+        smalls = [step, -step, 0.75 * step, -0.75 * step] * (_SIDE // 4)
+        sums = s.sums({0: s.large, 1: -s.large, lost[0]: small} for small in smalls)
+        if sums != [step, -step, 0, 0] * (_SIDE // 4):
             return 1, bits
     return len(lost) + 2, bits
 

@@ -21,7 +21,7 @@ RUNNERS = [
 
 
 def release(_):
-    """The project's settings and the workflow are valid, and select the wheels that they should."""
+    """The project's settings and the workflows are valid, and select the wheels that they should."""
     run(sys.executable, "-m", "validate_pyproject", "pyproject.toml")
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder, "tools")
@@ -36,7 +36,13 @@ def release(_):
             "actionlint",
             "shellcheck",
         )
-        run("actionlint", "-verbose", WORKFLOW, quiet=True, PATH=str(tools / "bin"))
+        run(
+            "actionlint",
+            "-verbose",
+            *WORKFLOW.parent.iterdir(),
+            quiet=True,
+            PATH=str(tools / "bin"),
+        )
 
     (pin,) = re.findall(r"cibuildwheel==\S+", WORKFLOW.read_text(encoding="utf-8"))
     require(pin in PROJECT["project"]["optional-dependencies"]["verify"], f"{pin} is not checked")

@@ -280,6 +280,14 @@ def test_probe_finds_no_unit_in_other_sums(name):
         ps.probe(lambda a, b: ps.matmul(a, b.T), name)
 
 
+def test_probe_does_not_take_the_lanes_of_a_sum_for_a_group():
+    def in_lanes(a, b):
+        return sum(in_order(a[:, lane::4], b[lane::4]) for lane in range(4))
+
+    assert ps.probe(in_lanes, "float32").group == 1
+    assert ps.probe(np.matmul, "float32").group in (1, None)
+
+
 @pytest.mark.parametrize("shape", [(128, 4), (1, 1), (300, 9), (0, 4)])
 def test_scales_in_tiles(shape):
     scales = random_array("float8_e8m0fnu", shape)
