@@ -98,3 +98,15 @@ def ggml_tensor(
     factors = None if global_scale is None else dense(global_scale)
     blocks = on_host(_core.as_tensor(data))
     return from_storage(Blocks(GGML_TYPES[type_name], blocks, tuple(shape), factors))
+
+
+def select_rows(t: Tensor, key: tuple[Any, ...]) -> QuantizedTensor | None:
+    """NumPy's indexing of the axes before the last, in the same type. None unless `t` is blocks."""
+    blocks = t._storage if isinstance(t, QuantizedTensor) else None
+    if not isinstance(blocks, Blocks) or len(key) >= t.ndim:
+        return None
+    factors = blocks.global_scale
+    if factors is not None and factors.size > 1:
+        factors = _core.as_tensor(factors.numpy()[key[0]])
+    rows = blocks.stored.numpy()[key]
+    return ggml_tensor(blocks.kind.name, rows, (*rows.shape[:-1], t.shape[-1]), factors)

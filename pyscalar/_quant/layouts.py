@@ -53,6 +53,7 @@ LAYOUTS = {
     "gptq": Layout("rows", "less one", transposed=True),
     "gptq_v2": Layout("rows", "columns", transposed=True),
     "awq": Layout("evens first", "evens first", in_bytes=True, transposed=True),
+    "onnx": Layout("rows", in_bytes=True),
     "bnb4": Layout("rows, high first", in_bytes=True, flat=True),
 }
 

@@ -59,6 +59,7 @@ _ROWS = [
     Scheme("awq_int4", "uint", 4, 128, formula="minus zero"),
     *(Scheme(f"gptq_int{bits}", "uint", bits, 128, formula="minus zero") for bits in (2, 3, 4, 8)),
     *(Scheme(f"mlx_int{bits}", "uint", bits, 64, formula="plus bias") for bits in range(1, 9)),
+    *(Scheme(f"onnx_int{bits}", "uint", bits, 32) for bits in (2, 4, 8)),
     # Arrays of any codes, as torch and `quantized_tensor` have them.
     Scheme("per_tensor", "int", 8, "tensor"),
     Scheme("per_channel", "int", 8, "row"),

@@ -1,15 +1,18 @@
-"""Fuzzes from_proto, load and unpickled state with atheris. The arguments are libFuzzer's."""
+"""Fuzzes from_proto, load, ONNX and unpickled state with atheris. The arguments are libFuzzer's."""
 
 import contextlib
 import io
 import sys
 
 import atheris
+import numpy as np
+from onnx import helper, numpy_helper
 
 with atheris.instrument_imports(include=["pyscalar"]):
     import pyscalar as ps
     from pyscalar import _pickle
     from pyscalar._files import loading  # noqa: F401
+    from pyscalar._files.formats.onnx import model  # noqa: F401
     from pyscalar._files.formats.xla import snapshots  # noqa: F401
     from pyscalar._quant.layouts import planar_tensor
     from pyscalar._quant.schemes import SCHEMES
@@ -29,6 +32,55 @@ WELL_FORMED = [
         ps.Literal.from_text("(token, (f32[] 1))"),
     )
 ]
+
+
+def onnx_model(nodes, **tensors):
+    protos = [numpy_helper.from_array(x, name) for name, x in tensors.items()]
+    return helper.make_model(helper.make_graph(nodes, "g", [], [], protos)).SerializeToString()
+
+
+CODES, SCALES = np.ones((2, 2, 8), np.uint8), np.ones((2, 2), np.float32)
+BRANCH = helper.make_graph([helper.make_node("Constant", [], ["c"], value_ints=[1])], "b", [], [])
+SPARSE = helper.make_sparse_tensor(
+    helper.make_tensor("v", 10, [1], [2]), helper.make_tensor("i", 7, [1], [3]), [2, 2]
+)
+ONNX_FILES = [
+    helper.make_tensor("t", 22, [3], [1, 2, 3]).SerializeToString(),
+    onnx_model([helper.make_node("If", ["x"], ["y"], then_branch=BRANCH)], large=np.ones(130)),
+    onnx_model([helper.make_node("Constant", [], ["c"], sparse_value=SPARSE)]),
+    onnx_model(
+        [helper.make_node("DequantizeLinear", "wsz", "y", axis=2, block_size=8)],
+        w=CODES,
+        s=SCALES[..., None],
+        z=CODES[..., :1],
+    ),
+    onnx_model(
+        [helper.make_node("MatMulNBits", "xwsz", "y", "/a/MatMul", K=32, N=2, block_size=16)],
+        w=CODES,
+        s=SCALES,
+        z=CODES[0, 0, :2],
+    ),
+    onnx_model(
+        [
+            helper.make_node(*node)
+            for node in [
+                ("MatMulInteger", "xw", "a"),
+                ("Cast", "a", "b"),
+                ("Mul", "xs", "c"),
+                ("Mul", "bc", "y"),
+            ]
+        ],
+        w=CODES[0],
+        s=SCALES[0, :1],
+    ),
+]
+
+
+def edited_onnx(source):
+    data = bytearray(source.PickValueInList(ONNX_FILES))
+    while source.remaining_bytes():
+        data[source.ConsumeIntInRange(0, len(data) - 1)] = source.ConsumeIntInRange(0, 255)
+    return io.BytesIO(data)
 
 
 def use(x):
@@ -98,6 +150,9 @@ def fuzz(data):
     elif target == b"L":
         with contextlib.suppress(ValueError):
             use(ps.load(io.BytesIO(rest)))
+    elif target and target[0] >= 0xC0:
+        with contextlib.suppress(ValueError):
+            use(ps.load(edited_onnx(atheris.FuzzedDataProvider(rest))))
     else:
         state = any_state(atheris.FuzzedDataProvider(rest))
         with contextlib.suppress(TypeError, ValueError, OverflowError):

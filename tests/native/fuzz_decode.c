@@ -14,7 +14,8 @@ static char *allocate(int slot, size_t n_bytes) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!ps_active.name) REQUIRE(ps_select_kernels(getenv("PYSCALAR_ISA")), "bad PYSCALAR_ISA");
-    next_choice = data, end_of_choices = data + size;
+    next_choice = data;
+    end_of_choices = data + size;
     check_one_source();
     return 0;
 }

@@ -108,7 +108,8 @@ static float number_at(const ps_plane *p, const ptrdiff_t *entry) {
     float x;
     if (p->table) {
         const unsigned code = p->packing ? field_of(p, entry) : (uint8_t)*word_at(p->stored, entry);
-        return memcpy(&x, p->table->data + 4 * code, 4), x;
+        memcpy(&x, p->table->data + 4 * code, 4);
+        return x;
     }
     if (p->packing) return (float)field_of(p, entry);
     ps_cast_element(PS_TYPE(FLOAT32), &x, p->stored->dtype, word_at(p->stored, entry),

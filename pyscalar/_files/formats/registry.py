@@ -3,7 +3,7 @@
 import os
 
 from ..contents import Contents
-from . import gguf, index, numpy, safetensors, torch
+from . import gguf, index, numpy, onnx, safetensors, torch
 from .format import Format
 from .xla import files as xla
 
@@ -14,6 +14,7 @@ FORMATS = (
     torch.FORMAT,
     numpy.NPZ,
     index.FORMAT,
+    onnx.FORMAT,
     xla.FORMAT,
 )
 

@@ -1,6 +1,6 @@
 /* Reading quantized tensors, for QuantizedTensor. */
-#ifndef PS_PYTHON_API_QUANTIZED_H
-#define PS_PYTHON_API_QUANTIZED_H
+#ifndef PS_PYTHON_FEATURES_QUANTIZED_H
+#define PS_PYTHON_FEATURES_QUANTIZED_H
 
 #include "python/support/python_api.h"
 

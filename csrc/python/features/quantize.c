@@ -1,5 +1,5 @@
 /* Quantizing. */
-#include "python/api/quantized.h"
+#include "python/features/quantized.h"
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
 #include "python/types/cast_options.h"

@@ -1,5 +1,5 @@
 /* Decoding quantized tensors. */
-#include "python/api/quantized.h"
+#include "python/features/quantized.h"
 
 #include "python/support/arguments.h"
 #include "python/support/errors.h"
@@ -27,8 +27,8 @@ static int optional_view_converter(PyObject *object, void *view) {
 
 /* Runs an "O&" converter on an attribute of a named tuple, which keeps what the result points to.
  */
-static bool read_field(PyObject *record, const char *name, PyObject **interned,
-                       int (*converter)(PyObject *, void *), void *result) {
+static bool convert_field(PyObject *record, const char *name, PyObject **interned,
+                          int (*converter)(PyObject *, void *), void *result) {
     if (!*interned && !(*interned = PyUnicode_InternFromString(name))) return false;
     PyObject *value = PyObject_GetAttr(record, *interned);
     const bool ok = value && converter(value, result);
@@ -40,7 +40,7 @@ static bool read_field(PyObject *record, const char *name, PyObject **interned,
 #define FIELD(record, name, converter, result)                                                     \
     do {                                                                                           \
         static PyObject *interned;                                                                 \
-        if (!read_field(record, #name, &interned, converter, result)) return 0;                    \
+        if (!convert_field(record, #name, &interned, converter, result)) return 0;                 \
     } while (0)
 
 static int size_converter(PyObject *object, void *size) {
