@@ -25,6 +25,7 @@ from ._core import (
     wrapped_scalar_tensor,
 )
 from ._files import Checkpoint, Literal, Snapshot, load, save
+from ._files.matching import Matches, match
 from ._formats import FloatFormat, bits, float_format, nextafter, spacing, tf32
 from ._library import get_include
 from ._linalg import Probe, from_blocked, matmul, probe, to_blocked, units
@@ -55,6 +56,7 @@ __all__ = [
     "Comparisons",
     "FloatFormat",
     "Literal",
+    "Matches",
     "Mismatch",
     "Probe",
     "QuantizedTensor",
@@ -80,6 +82,7 @@ __all__ = [
     "get_num_threads",
     "item",
     "load",
+    "match",
     "matmul",
     "nextafter",
     "probe",

@@ -60,6 +60,8 @@ from ._files import Literal as Literal
 from ._files import Snapshot as Snapshot
 from ._files import load as load
 from ._files import save as save
+from ._files.matching import Matches as Matches
+from ._files.matching import match as match
 from ._formats import FloatFormat as FloatFormat
 from ._formats import bits as bits
 from ._formats import float_format as float_format
