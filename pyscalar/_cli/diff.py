@@ -40,6 +40,7 @@ examples:
   pyscalar diff out.bin reference.npy --raw-dtype bfloat16 --shape 128,64 --json"""
 
 # Finding causes takes several times as long as comparing, so it stops after this many elements.
+# It stops sooner if every error is what quantizing explains.
 MOST_EXPLAINED = 1 << 26
 
 _TOLERANCES = [
@@ -127,6 +128,7 @@ class _Diff:
         ]
         self.faults = self._matches.explain(*suspects) if suspects else {}
         self.far_worse = [name for name in suspects if name in noisy]
+        self._noise = set(filter(arrangement.is_quantized, noisy)).difference(suspects)
         self.failed = [
             name
             for name in inexact
@@ -145,7 +147,8 @@ class _Diff:
         """For each of the worst tensors, a sentence for each tag."""
         names = [name for name in self.failed if name not in self.faults]
         sizes = [self.results[name].size for name in names]
-        count = max(1, sum(total <= MOST_EXPLAINED for total in itertools.accumulate(sizes)))
+        most = MOST_EXPLAINED // 16 if self._noise.issuperset(names) else MOST_EXPLAINED
+        count = max(1, sum(total <= most for total in itertools.accumulate(sizes)))
         causes = {}
         with progress_bar("finding causes", sum(sizes[:count])) as advance:
             for name in names[:count]:

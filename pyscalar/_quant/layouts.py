@@ -17,13 +17,11 @@ from numpy.typing import NDArray
 from .. import _core
 from .._core import Tensor
 from .._tensors.indirect import on_host
+from .planes import Packing, Plane, Planes
 from .schemes import E8M0, Formula, Scheme, key_of
 from .storage import (
     PLAINLY,
     WHOLE,
-    Packing,
-    Plane,
-    Planes,
     Slices,
     Storage,
     count_blocks,

@@ -1,7 +1,5 @@
 """The quantization schemes, one row each. How a file packs one's arrays is in layouts.py."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from .. import _core

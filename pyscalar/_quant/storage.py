@@ -1,58 +1,25 @@
-"""What stands behind a QuantizedTensor: stored parts, in the form that the core decodes."""
-
-from __future__ import annotations
+"""What stands behind a QuantizedTensor: its stored parts, and which elements share a scale."""
 
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from .. import _core
 from .._core import Tensor
-from .schemes import Formula, Scheme
+from .schemes import Scheme
 
 Block = int | tuple[int, ...] | None
-
-# csrc/quant/decode/plane.h and csrc/kernels/slots/decode.h say what these mean.
-Packing = Literal["none", "rows", "rows, high first", "columns", "evens first", "less one"]
-Precision = Literal["exact product", "single product", "single parts", "double product"]
 
 PLAINLY = _core.CastOptions(None, "default", None)
 WHOLE = sys.maxsize  # the length of a block that takes all of an axis
 
 
-class Slices(NamedTuple):
+class Slices:
     """Part of a tensor: the first index along each axis, and the step."""
 
-    starts: Sequence[int]
-    steps: Sequence[int]
-
-
-class Plane(NamedTuple):
-    """One array of a scheme, in the tensor's own orientation and rank."""
-
-    stored: Tensor
-    packing: Packing = "none"
-    bits: int = 0
-    table: Tensor | None = None
-
-
-class Planes(NamedTuple):
-    """Codes, scales and offsets in separate arrays, as in csrc/quant/decode/planar.h."""
-
-    shape: tuple[int, ...]
-    block: tuple[int, ...]
-    codes: Plane
-    scales: Plane
-    offsets: Plane | None = None
-    formula: Formula = "times scale"
-    precision: Precision = "exact product"
-    flat: bool = False
-    groups: Tensor | None = None
-    outer_scales: Plane | None = None
-    outer_block: int = WHOLE
-    outer_divides: bool = True
-    outer_bias: float = -0.0  # which changes nothing, not even a zero
+    def __init__(self, starts: Sequence[int], steps: Sequence[int]) -> None:
+        self.starts, self.steps = starts, steps
 
 
 class Storage:

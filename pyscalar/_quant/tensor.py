@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .. import _core
 from .._core import Tensor
@@ -16,9 +16,6 @@ from .storage import (
     WHOLE,
     Block,
     Grouping,
-    Plane,
-    Planes,
-    Precision,
     Slices,
     Storage,
     grouping,
@@ -26,6 +23,9 @@ from .storage import (
     reshaped,
     stored_bytes,
 )
+
+if TYPE_CHECKING:
+    from .planes import Planes, Precision, ScaledCodes
 
 TORCH_STORAGE = {
     "torch.qint8": "int8",
@@ -232,6 +232,8 @@ class Arrays(Storage):
 
     def decode(self, target: Tensor, options: _core.CastOptions, slices: Slices | None) -> None:
         if self._planes is None:
+            from .planes import Plane, Planes
+
             counts, ones = self._grouping.counts, (1,) * len(self.shape)
             zeros, outer = self._zero_point, self.global_scale
             self._planes = Planes(
@@ -281,18 +283,10 @@ class Arrays(Storage):
         return "quantized", *parts, key_of(self.scheme), self.global_scale
 
 
-class ScaledCodes(NamedTuple):
-    """A tensor whose values are its codes times their scales, under at most one global scale."""
-
-    codes: Tensor  # one for each element
-    scales: Tensor  # of the same rank, with one for each block
-    block: tuple[int, ...]  # its length along each axis
-    global_scale: float | None
-    global_divides: bool  # or else it multiplies
-
-
 def scaled_codes(t: QuantizedTensor) -> ScaledCodes | None:
     """The parts that a matrix unit would be given, or None if the values need more than those."""
+    from .planes import ScaledCodes
+
     scheme, scale, zero_point, overall = t._storage.scheme, t.scale, t.zero_point, t.global_scale
     if scale is None or zero_point is None or scheme.formula != "times scale":
         return None

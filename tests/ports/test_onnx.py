@@ -296,3 +296,20 @@ def test_a_mask_and_an_activations_zero_point_stay_plain():
     assert [t.is_quantized for t in load(model_of(nodes, tensors, [("x", 1)])).values()] == [
         False
     ] * 3
+
+
+def test_static_and_convolutional_weights(tmp_path):
+    tensors = {"one": F32(1), "none": np.uint8(0), "w": np.uint8([[9, 20], [30, 5]])}
+    tensors |= {"s": F32([2, 4]), "z": np.uint8([1, 2])}
+    inputs = ["q", "one", "none", "w", "s", "z", "one", "none"]
+    nodes = [node("Cast", ["x"], ["q"], to=2), node("QLinearMatMul", inputs, ["p"])]
+    model = model_of([*nodes, node("Cast", ["p"], ["y"], to=1)], tensors, [("x", 1)])
+    assert_same(load(model)["w"].dequantize(), run(model, x=np.eye(2, dtype=F32)))
+
+    weight = RNG.standard_normal((5, 1, 1, 1), F32)
+    model = model_of([node("Conv", ["x", "w"], ["y"], "conv")], {"w": weight}, [("x", 1)])
+    tools = need("onnxruntime.quantization")
+    tools.quantize_dynamic(model, tmp_path / "q.onnx", weight_type=tools.QuantType.QUInt8)
+    theirs = run(onnx.load(tmp_path / "q.onnx"), x=np.full((1, 1, 1, 1), 255, F32))
+    ours = ps.load(tmp_path / "q.onnx")["w"].dequantize().numpy()
+    np.testing.assert_allclose(ours.ravel() * 255, theirs.ravel(), rtol=2e-7)

@@ -29,6 +29,7 @@ _FUSED = (
     (("w2",), ("down_proj",)),
     (("ffn_gate_exps", "ffn_up_exps"), ("ffn_gate_up_exps",)),
 )
+_FUSING = {word for layers, names in _FUSED for word in (*layers, *names)}
 
 
 class Item(NamedTuple):
@@ -122,20 +123,29 @@ def _is_prefix_change(old: list[str], new: list[str]) -> bool:
     return old != new and not has_layer and (set(old) <= set(new) or set(new) <= set(old))
 
 
-def _commonest_prefixes(names: list[str], targets: Collection[str]) -> tuple[str, str] | None:
+def _words(name: str) -> list[str]:
+    """A fused layer and its parts have the same."""
+    return ["*" if word in _FUSING else word for word in name.split(".")]
+
+
+def _commonest_prefixes(
+    names: list[str], targets: Collection[str], known: Collection[tuple[str, str]]
+) -> tuple[str, str] | None:
     most_words, most_samples = 3, 32
     votes: Counter[tuple[str, str]] = Counter()
     prefixes = defaultdict(list)
-    for words in (target.split(".") for target in targets):
+    for words in map(_words, targets):
         for n in range(min(most_words + 1, len(words))):
             if not any(word.isdigit() for word in words[1:n]):
                 prefixes[".".join(words[n:])].append(words[:n])
-    for words in (name.split(".") for name in names[:: len(names) // most_samples + 1]):
+    for words in map(_words, names[:: len(names) // most_samples + 1]):
         for n in range(min(most_words + 1, len(words))):
             for new in prefixes.get(".".join(words[n:]), ()):
                 if _is_prefix_change(words[:n], new):
                     votes["".join(f"{w}." for w in words[:n]), "".join(f"{w}." for w in new)] += 1
-    return max(votes, key=votes.__getitem__, default=None)
+    return max(
+        (change for change in votes if change not in known), key=votes.__getitem__, default=None
+    )
 
 
 def reprefixer(names: Collection[str], targets: Collection[str]) -> Callable[[str], str]:
@@ -151,7 +161,9 @@ def reprefixer(names: Collection[str], targets: Collection[str]) -> Callable[[st
         renamed = {name: rename(name) for name in names}
         left = [name for name in names if renamed[name] not in targets]
         taken = set(renamed.values())
-        if not (change := _commonest_prefixes(left, [t for t in targets if t not in taken])):
+        if not (
+            change := _commonest_prefixes(left, [t for t in targets if t not in taken], changes)
+        ):
             break
         changes.append(change)
     return rename
