@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from .explain.causes import misplaced_values
+import numpy as np
+
+from .explain.arithmetic import with_arithmetic
+from .explain.causes import find_causes, misplaced_values
 from .measure.case import Case
 from .measure.operands import IncomparableError
 from .measure.outcome import Outcome
+from .measure.verdict import ReferenceCase
 from .pairing import Flaw, Path, named, walk
 from .request import Request
 
@@ -30,6 +34,14 @@ def judge_each(
         yield step.path, found
 
 
+def _explain_now(case: ReferenceCase, outcome: Outcome) -> None:
+    """While the reference's inputs are at hand."""
+    with np.errstate(all="ignore"):
+        allowed = case.sample(outcome.profile.sample()[0]["index"])[2]
+        outcome.allowed = allowed.repeat(1 + case.rule.is_complex)
+        outcome.causes = with_arithmetic(case, outcome, find_causes(outcome))
+
+
 def judge_fully(case: Case) -> Outcome:
     """Also takes, if it fails, all that its causes and its report will need."""
     outcome = case.measure()
@@ -37,4 +49,6 @@ def judge_fully(case: Case) -> Outcome:
         outcome.profile = case.profile(outcome)
         outcome.misplaced = misplaced_values(case, outcome)
         outcome.is_profiled = True
+        if isinstance(case, ReferenceCase):
+            _explain_now(case, outcome)
     return outcome

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from .. import _core
 from .._display.table import printable
+from .._reference import Reference
 from .measure.lists import is_number_or_list, operand_of
 
 Path = tuple[Hashable, ...]
@@ -37,6 +38,12 @@ def flat_name(path: Path) -> Hashable:
     return path[0] if len(path) == 1 else ".".join(map(str, path))
 
 
+def _holds_references(x: object) -> bool:
+    if isinstance(x, list | tuple) and x and not isinstance(x[0], int | float):
+        return any(map(_holds_references, x))
+    return isinstance(x, Reference)
+
+
 def _is_one_tensor(sequence: list[Any] | tuple[Any, ...], is_expected: bool) -> bool:
     if any(isinstance(item, Mapping) for item in sequence[:1]):
         return False
@@ -62,6 +69,8 @@ def is_nest(actual: object, expected: object) -> bool:
         return True
     if not (isinstance(actual, list | tuple) and isinstance(expected, list | tuple)):
         return False
+    if _holds_references(expected):
+        return True
     if not any(map(is_number_or_list, actual)) and len(set(map(_dtype_of, actual))) > 1:
         return True  # each has a working format of its own
     return not (_is_one_tensor(actual, False) and _is_one_tensor(expected, True))

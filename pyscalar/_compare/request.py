@@ -10,10 +10,12 @@ import numpy as np
 
 from .. import _core
 from .._formats import as_format
+from .._reference import Reference
 from .measure.case import Case
 from .measure.lists import operand_of
 from .measure.operands import Operand
 from .measure.rule import Rule
+from .measure.verdict import ReferenceCase
 from .pairing import Path, flat_name
 
 
@@ -97,4 +99,6 @@ class Request:
             only_nans_pass=bool(self._equal_nan),
             **numbers,
         )
-        return Case(operand, expected, rule, tensors, format.name, self._broadcast)
+        kind: Any = ReferenceCase if isinstance(expected, Reference) else Case
+        case: Case = kind(operand, expected, rule, tensors, format.name, self._broadcast)
+        return case

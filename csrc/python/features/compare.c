@@ -1,6 +1,7 @@
 /* Comparing and describing tensors, a piece at a time. */
 #include "python/support/python_api.h"
 
+#include "compare/deviations.h"
 #include "compare/distance.h"
 #include "compare/figures.h"
 #include "compare/summary.h"
@@ -240,11 +241,50 @@ FUNCTION(summarize) {
     return result;
 }
 
+/* ---- The errors of a reference ---- */
+
+/* Appends a list of (coefficient, factor or None, factor or None). `held` is room for two operands
+ * for each term of the step. */
+static bool read_terms(PyObject *list, bool is_bound, operand *held, ps_deviation_step *step) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+        if (step->n_terms == PS_MAX_DEVIATION_TERMS) {
+            PyErr_SetString(PyExc_ValueError, "too many terms");
+            return false;
+        }
+        operand *x = held + 2 * step->n_terms;
+        ps_deviation_term *term = &step->terms[step->n_terms++];
+        if (!PyArg_Parse(PyList_GET_ITEM(list, i), "(dO&O&)", &term->coefficient,
+                         optional_converter, &x[0], optional_converter, &x[1]))
+            return false;
+        term->is_bound = is_bound;
+        for (int k = 0; k < 2; k++) term->factors[k] = x[k].holder ? &x[k].view : NULL;
+    }
+    return true;
+}
+
+FUNCTION(add_deviations) {
+    enum { N_HELD = 3 + 2 * PS_MAX_DEVIATION_TERMS };
+    operand *x = PyMem_Malloc(N_HELD * sizeof *x);
+    if (!x) return PyErr_NoMemory();
+    for (int i = 0; i < N_HELD; i++) x[i].holder = NULL;
+    ps_deviation_step step = {.values = &x[2].view};
+    PyObject *noises, *bounds;
+    bool ok = PyArg_ParseTuple(args, "O&O&O&O!O!d", dense_converter, &x[0], dense_converter, &x[1],
+                               dense_converter, &x[2], &PyList_Type, &noises, &PyList_Type, &bounds,
+                               &step.floor) &&
+              read_terms(noises, false, x + 3, &step) && read_terms(bounds, true, x + 3, &step);
+    if (ok) RUN_CORE(ok, step.values->size, ps_add_deviations(&x[0].view, &x[1].view, &step));
+    for (int i = 0; i < N_HELD; i++) Py_XDECREF(x[i].holder);
+    PyMem_Free(x);
+    return none_if(ok);
+}
+
 PyMethodDef compare_functions[] = {
     {"ulp_distance", ulp_distance, METH_VARARGS, "The steps between two row-major Tensors."},
     {"compare_passes", compare_passes, METH_VARARGS, "Whether one piece plainly passes."},
     {"compare_figures", compare_figures, METH_VARARGS, "The figures of one piece of a comparison."},
     {"compare_profile", compare_profile, METH_VARARGS, "The profile of one piece of a comparison."},
     {"summarize", summarize, METH_VARARGS, "The summary of one piece of a tensor."},
+    {"add_deviations", add_deviations, METH_VARARGS, "One step of a reference's error estimate."},
     {0},
 };

@@ -19,7 +19,8 @@ from ... import _core
 from ..._formats import tf32
 from ..measure.case import Case
 from ..measure.outcome import Outcome
-from .evidence import Cause, Evidence, Mask, Values, rounded, same
+from ..measure.rule import rounded
+from .evidence import Cause, Evidence, Mask, Values, same
 from .region import find_region
 
 # Where two modes or two detours predict equally well, as on data of one sign, the first is named.
@@ -88,7 +89,7 @@ def misplaced_values(case: Case, outcome: Outcome) -> Values:
     moves = [indices for _, indices in _moves(case.shape, index)] if case.expected.shape else []
     if not moves or outcome.figures.counts.mismatches < _MOVING_WITNESSES:
         return np.empty((0, 0))
-    found = case.expected_at(np.concatenate(moves)).reshape(len(moves), -1)
+    found = case.values_at(case.expected, np.concatenate(moves)).reshape(len(moves), -1)
     return found.view(np.float64) if case.rule.is_complex else found.real.copy()
 
 
@@ -161,6 +162,10 @@ def _fitted(e: Evidence, values: Values, among: Mask, is_factor: bool) -> Fit | 
 
     fits = list(map(fit, (*range(1, 9), 17)))
     best = next((f for f in fits if f.cost <= 1.05 * min(other.cost for other in fits)), None)
+    if best and e.allowed is not None:  # a reference tells just how well it must fit
+        miss = abs(e.actual - apply(values, best.number)) - e.gap(e.actual) / 2
+        misfits = known & (miss > e.allowed * max(abs(best.number) * is_factor, 1))
+        best = best if e.total(misfits) <= e.total(known) / 500 else None
     return best if best and _shrinks_errors(e, e.store(values), best.predicted, among) else None
 
 
@@ -189,8 +194,10 @@ def _saturated(e: Evidence, outcome: Outcome, values: Values, predicted: Values)
     # A format without an infinity overflows to NaN, on either side.
     reach = np.where(np.isnan(predicted), values * np.inf, predicted)
     for sign, bound, end in ((-1, lowest, e.format.min), (1, highest, e.format.max)):
+        if not np.isfinite(bound):
+            continue
         at_end = bound == float(end)
-        margin = 0 if at_end else e.noise(np.full(1, bound))
+        margin = 0 if at_end else np.median(e.noise(np.full(1, bound)))
         beyond, clamped = sign * (reach - bound) > margin, e.actual == bound
         if not e.nearly_all(clamped, beyond) or (lowest == highest and not (at_end and bound)):
             continue
@@ -220,6 +227,8 @@ def _unwritten(e: Evidence, wrong: Mask, is_region: bool) -> list[Cause]:
     found = wrong & (e.actual == stale)
     if not np.isfinite(stale) or not e.nearly_all(found, wrong):
         return []
+    if stale and e.allowed is not None and e.nearly_all(found, e.everywhere):
+        return []  # a sum in a narrow format gets stuck too
     # One wrong result may be repeated where the expected one is, but it will hardly be zero.
     count = e.witnesses(found) if stale else e.total(found & e.mismatch)
     is_common = is_region or e.total(found) >= _SCATTERED * e.total(e.everywhere)
@@ -250,8 +259,8 @@ def _recipe(outcome: Outcome, e: Evidence) -> Finding:
 
 
 def find_causes(outcome: Outcome) -> list[Cause]:
-    if not outcome.is_profiled:
-        return []
+    if outcome.causes is not None or not outcome.is_profiled:
+        return outcome.causes or []
     with np.errstate(all="ignore"):
         e = Evidence(outcome)
         causes, predicted = _recipe(outcome, e)

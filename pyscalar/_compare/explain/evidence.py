@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import _core
-from ..._core import CastOptions
-from ..._formats import round_values
 from ..measure.outcome import Outcome
 
 Values = NDArray[np.float64]
@@ -31,57 +28,33 @@ def same(a: Values, b: Values) -> Mask:
     return equal
 
 
-def rounded(values: Values, format: Any, rounding: Any, overflow: Any = "default") -> Values:
-    """Values rounded to a float format."""
-    return round_values(values, format, _core.float64, CastOptions(rounding, overflow)).numpy()
-
-
 class Evidence:
     """The parts of a complex pair count as two pairs. NumPy's warnings must be off."""
 
     def __init__(self, outcome: Outcome) -> None:
         pairs, weights = outcome.profile.sample()
-        self.format, self._options = outcome.rule.format, outcome.rule.options
+        rule = outcome.rule
+        self.format, self.store, self.gap = rule.format, rule.store, rule.gap
         self.n_parts = 2 if outcome.rule.is_complex else 1
         self.index: NDArray[np.int64] = pairs["index"].copy()
         self.actual: Values = pairs["actual"][:, : self.n_parts].ravel()
         self.expected: Values = pairs["expected"][:, : self.n_parts].ravel()
         self.mismatch: Mask = pairs["mismatch"].repeat(self.n_parts) != 0
         self.weight: Values = weights.repeat(self.n_parts)
+        self.allowed = outcome.allowed
         self.everywhere: Mask = np.ones(len(self.actual), bool)
-        usual = self._options.rounding in (None, "stochastic")
-        self.rounding = "nearest_even" if usual else self._options.rounding
+        self.rounding = rule.rounding
         self.smallest_normal = self.format.smallest_normal if self.format.kind == "f" else 0.0
 
         both = np.minimum(abs(self.actual), abs(self.expected))
         known = np.isfinite(both)
         self.typical = float((both * self.weight / self.weight.sum())[known].sum())
 
-    def store(self, values: Values, rounding: Any = None) -> Values:
-        """What a correct cast to the working format gives. Where the rule lets no result stand for
-        a value out of range, and the format has no infinity or NaN to give, that value stays."""
-        rounding, format = rounding or self.rounding, self.format
-        saturates = self._options.overflow == "saturate"
-        if format.kind == "f":
-            result = rounded(values, format, rounding, "saturate" if saturates else "default")
-            if self._options.overflow != "raise" or format.has_inf or format.has_nan:
-                return result
-            return np.where(abs(values) >= format.max + self.gap(result) / 2, values, result)
-        whole = _core.from_literal(values, _core.int64, rounding=rounding).numpy().astype(float)
-        result = np.where(abs(values) < 2**62, whole, values)
-        return result.clip(float(format.min), float(format.max)) if saturates else result
-
-    def gap(self, values: Values) -> Values:
-        """The working format's spacing."""
-        if self.format.kind != "f":
-            return np.ones_like(values)
-        magnitudes = np.nan_to_num(abs(values)).clip(self.smallest_normal, self.format.max)
-        gaps: Values = np.ldexp(self.format.eps, np.frexp(magnitudes)[1] - 1)
-        return gaps
-
     def noise(self, predicted: Values) -> Values:
         """How far a result that is right may lie from each prediction."""
-        return self.gap(predicted) + NOISE * self.typical
+        return self.gap(predicted) + (
+            NOISE * self.typical if self.allowed is None else self.allowed
+        )
 
     def miss(self, predicted: Values) -> Values:
         """How far each actual value lies from its prediction."""

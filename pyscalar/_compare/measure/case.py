@@ -30,10 +30,10 @@ def _broadcasts(shape: Corner, to: Corner) -> bool:
 def _pick(position: tuple[NDArray[np.int64], ...], corner: Corner, piece: Any) -> list[Any]:
     """Which of the positions lie in a piece, and the values there."""
     inside = np.ones(len(position[0]), bool)
-    for at, start, length in zip(position, corner, piece.shape, strict=True):
+    for at, start, length in zip(position, corner, piece.shape, strict=False):
         inside &= (at >= start) & (at < start + length)
     values = piece if isinstance(piece, np.ndarray) else dense(piece).numpy()
-    spans = zip(position, corner, piece.shape, strict=True)
+    spans = zip(position, corner, piece.shape, strict=False)
     picked = values.squeeze()[tuple(at[inside] - start for at, start, n in spans if n != 1)]
     return [(np.flatnonzero(inside), _core.from_literal(picked, _core.complex128).numpy())]
 
@@ -45,8 +45,8 @@ def _wide(piece: Any) -> NDArray[Any]:
 
 def _atol_for(rule: Rule, expected: Any, tolerances: Mapping[str, Any]) -> Any:
     """The core takes one tensor of tolerances, so any others are added to it here."""
-    if tolerances.keys() <= {"atol"}:
-        return tolerances.get("atol")
+    if len(tolerances) == 1 and "rtol" not in tolerances and not rule.atol:
+        return next(iter(tolerances.values()))
     total: Any = rule.atol
     for name, piece in tolerances.items():
         values = _wide(piece)
@@ -95,7 +95,9 @@ class Case:
                 raise ValueError(
                     f"{name} has shape {tolerance.shape}, which does not broadcast to {self.shape}"
                 )
-            if name != "atol":  # bounds the temporaries of _atol_for
+            if (
+                name == "rtol" or len(tolerances) > 1 or rule.atol
+            ):  # bounds the temporaries of _atol_for
                 tolerance.piece_size = min(tolerance.piece_size, PIECE_BYTES // 16)
         drops_imaginary = self.expected.dtype.kind == "c" and not rule.is_complex
         if drops_imaginary and rule.options.overflow != "raise" and rule.format.kind != "b":
@@ -115,7 +117,7 @@ class Case:
         several = max(self.expected.shape, default=1) > 1
         if figures.only_nans and several and self.rule.equal_nan and not self.rule.only_nans_pass:
             self.rule = self.rule._replace(equal_nan=False)
-            return self.measure()
+            figures = self._reduce(measure_piece, merge_figures)
         names = tuple(self.tolerances)
         return Outcome(self.rule, self.format_name, self.shape, self.actual.storage, names, figures)
 
@@ -124,14 +126,14 @@ class Case:
         whole = Whole(self.shape, figures.maxima.abs, figures.expected_rms(outcome.size))
         return self._reduce(partial(profile_piece, whole), merge_profiles)
 
-    def expected_at(self, indices: NDArray[np.int64]) -> NDArray[np.complex128]:
-        """The expected values at row-major indices of the whole, in one more pass."""
-        shape = self.expected.shape
-        spans = zip(position_of(indices, self.shape)[-len(shape) :], shape, strict=True)
-        position = tuple(at * (length != 1) for at, length in spans)
+    def values_at(self, operand: Operand, indices: NDArray[np.int64]) -> NDArray[np.complex128]:
+        """An operand's values at row-major indices of the whole, in one more pass."""
+        shape = operand.shape
+        spans = zip(
+            position_of(indices, self.shape)[len(self.shape) - len(shape) :], shape, strict=True
+        )
+        position = tuple(at * (length != 1) for at, length in spans) or (0 * indices,)
         values = np.empty(len(indices), np.complex128)
-        for where, found in reduce(
-            Reduction(partial(_pick, position), operator.add), [self.expected]
-        ):
+        for where, found in reduce(Reduction(partial(_pick, position), operator.add), [operand]):
             values[where] = found
         return values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +24,15 @@ class Outcome:
     storage: Storage | None  # of the actual values
     per_element: tuple[str, ...]  # the tolerances that were tensors
     figures: Figures
+    objection: str = ""  # to the whole, against a Reference
     is_profiled: bool = False
     # The rest is there only if it is profiled.
     profile: Profile = field(init=False)
     # For each way to misplace elements, the expected values that it brings to the sample.
     misplaced: NDArray[np.float64] = field(init=False)
+    # Against a Reference: its error at the sample, and the causes, which needed its inputs.
+    allowed: NDArray[np.float64] | None = None
+    causes: list[Any] | None = None
 
     @property
     def size(self) -> int:
@@ -35,7 +40,7 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
-        return not self.figures.counts.mismatches
+        return not (self.figures.counts.mismatches or self.objection)
 
     def to_dict(self, finite_only: bool = False) -> dict[str, float]:
         """The public figures. A NaN or an infinity that differs or fails spoils the errors."""

@@ -57,7 +57,10 @@ def heading(outcome: Outcome) -> str:
     limit = f"{steps} and than {allowed}" if allowed and rule.ulps else allowed or steps
     share = f"{100 * mismatches / max(outcome.size, 1):.3g}%"
     subject = f"{mismatches} of {outcome.size} {outcome.format_name} elements ({share})"
-    return f"{subject} differ by more than {limit}"
+    if "error" in outcome.per_element:
+        limit = "the reference allows"
+    counted = f"{subject} differ by more than {limit}"
+    return f"{outcome.objection}; {counted}" if outcome.objection else counted
 
 
 # ---- The worst mismatches ----
@@ -174,6 +177,8 @@ def advice(outcome: Outcome) -> list[str]:
     lines = [f"no tolerance passes {n_barred} of them"] if n_barred else []
     if n_barred == outcome.figures.counts.mismatches:
         return lines
+    if "error" in outcome.per_element:  # a reference leaves no tolerance to choose
+        return [*lines, f"the worst uses {outcome.figures.maxima.used:.3g} times its allowance"]
     options = [
         f"{name}={value if name == 'ulps' else _rounded_up(value)}"
         for name in ("ulps", "ulp_error", "atol", "rtol")
