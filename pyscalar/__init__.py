@@ -31,6 +31,7 @@ from ._library import get_include
 from ._linalg import Probe, from_blocked, matmul, probe, to_blocked, units
 from ._quant import quantize, quantize_mx, schemes
 from ._quant.tensor import QuantizedTensor, quantized_tensor
+from ._reference import Reference, may_round, reference
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 from ._training import astype, fake_quantize, round_to
 
@@ -60,6 +61,7 @@ __all__ = [
     "Mismatch",
     "Probe",
     "QuantizedTensor",
+    "Reference",
     "Snapshot",
     "SparseTensor",
     "Summaries",
@@ -84,11 +86,13 @@ __all__ = [
     "load",
     "match",
     "matmul",
+    "may_round",
     "nextafter",
     "probe",
     "quantize",
     "quantize_mx",
     "quantized_tensor",
+    "reference",
     "result_type",
     "round_to",
     "save",

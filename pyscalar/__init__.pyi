@@ -80,6 +80,9 @@ from ._quant import quantize_mx as quantize_mx
 from ._quant import schemes as schemes
 from ._quant.tensor import QuantizedTensor as QuantizedTensor
 from ._quant.tensor import quantized_tensor as quantized_tensor
+from ._reference import Reference as Reference
+from ._reference import may_round as may_round
+from ._reference import reference as reference
 from ._tensors.sparse import SparseTensor as SparseTensor
 from ._tensors.sparse import sparse_coo_tensor as sparse_coo_tensor
 from ._training import astype as astype

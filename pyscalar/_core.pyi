@@ -445,6 +445,15 @@ def compare_figures(
 def compare_profile(
     rule: object, actual: object, expected: object, atol: object, whole: object, /
 ) -> dict[str, Any]: ...
+def add_deviations(
+    noise: object,
+    bound: object,
+    values: object,
+    noises: list[Any],
+    bounds: list[Any],
+    floor: float,
+    /,
+) -> None: ...
 def summarize(x: object, /) -> dict[str, Any]: ...
 
 # Checkpoint files.
