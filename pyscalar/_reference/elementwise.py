@@ -13,9 +13,7 @@ from .. import _core
 from .._formats import as_format
 from . import DEVIATIONS
 from .estimate import RULES, Array, Estimate, Role, Term, operands, refuse, rule
-
-# A rounding error is spread evenly within its limit, so its deviation is this share of that.
-EVEN = 1 / math.sqrt(3)
+from .likeness import EVEN, FEW_TERMS, coherent, likeness
 
 # A slope holds while an operand's reach stays under an amount, plus a share of its size.
 _NEAR_ONE, _NEAR_ITSELF, _NOWHERE = (2**-5, 2**-12), (0, 2**-5), (0, 0)
@@ -136,6 +134,13 @@ def _own_errors(name: str, r: Array, xs: Sequence[Estimate]) -> Iterator[tuple[b
         # A kernel may scale both sides first, or add the terms of one to the other one by one.
         yield False, (EVEN * run.u * math.sqrt(y.n_terms), x.value)
         yield False, (EVEN * run.u * math.sqrt(x.n_terms), y.value)
+        longer = max(xs, key=lambda z: z.n_terms)
+        if longer.n_terms > FEW_TERMS / 2 and longer.size >= 64:
+            # The terms are gone, but sums that are equal to each other tell of equal terms.
+            some = longer.value.flat[np.random.default_rng(0).permutation(64) * longer.size // 64]
+            share = coherent(likeness(some[:32], some[32:], 0), 1 / EVEN) * EVEN / 2 * run.u
+            yield True, (share * y.n_terms, x.value)
+            yield True, (share * x.n_terms, y.value)
     elif name == "multiply" and x.noise is not None and y.noise is not None:
         for left, right in itertools.product(*(((DEVIATIONS, z.noise), (z.bound,)) for z in xs)):
             yield True, (*left, *right)  # all that is left where both values are zero

@@ -14,14 +14,15 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._tensors.indirect import boxes, slices
 from . import DEVIATIONS
-from .elementwise import EVEN, converted
+from .elementwise import converted
 from .estimate import RULES, Array, Estimate, Role, Term, operands, refuse, rule
+from .likeness import EVEN, FEW_TERMS, coherent, likeness, sampled_pairs
 from .moves import moved
-from .sums import FEW_TERMS, coherent, likeness, partial_sum_terms, sampled_pairs, thirds
+from .sums import partial_sum_terms, thirds
 from .units import cut_by_unit, for_unit, scatter_of_unit
 
 # The elements of a block of rows, which bounds the temporaries.
-_BLOCK = 1 << 17
+_BLOCK = 3 << 15
 # Matrix units cut each term toward zero. Volta's cuts most: up to this many roundings of the
 # partial sum for each term, on average.
 _CUT = 0.58
@@ -88,14 +89,14 @@ def _multiply_block(
     a: Estimate, b: Estimate, right: _Factor, pick: Any, total: Array, shares: list[float]
 ) -> tuple[Array, Array]:
     """Fills `total`, and returns its errors. `pick` takes this block's part of an array of b's."""
-    run, n = a.run, a.shape[-1]
+    run, n, left = a.run, a.shape[-1], _Factor(a, -1, b.noise is not None)
     first, second, last = thirds(n)
     early = a.value[..., first] @ pick(b.value)[..., first, :]
     later = a.value[..., second] @ pick(b.value)[..., second, :]
     later += early
     np.matmul(a.value[..., last], pick(b.value)[..., last, :], total)
     total += later
-    left = _Factor(a, -1, b.noise is not None)
+    early, later = early.astype(run.error_dtype), later.astype(run.error_dtype)
 
     def times(x: _Scaled | None, y: _Scaled | None, power: int) -> Any:
         if x is None or y is None:
@@ -138,12 +139,12 @@ def _multiply_block(
 
 def _estimated(a: Estimate, b: Estimate, shape: tuple[int, ...]) -> Estimate:
     run, batch = a.run, shape[:-2]
-    result = Estimate(run, np.empty(shape), *(np.empty(shape, run.error_dtype) for _ in range(2)))
     right = _Factor(b, -2, a.noise is not None)
     shares = [
         0.0 if x.noise is None else _common_share(other, axis)
         for x, other, axis in ((a, b, -1), (b, a, -2))
     ]
+    result = Estimate(run, np.empty(shape), *(np.empty(shape, run.error_dtype) for _ in range(2)))
     a = moved(a, lambda part: np.broadcast_to(part, (*batch, *a.shape[-2:])))
     for box in boxes(shape[:-1], max(_BLOCK // max(a.shape[-1], shape[-1]), 64)):
         rows = slices(box)

@@ -17,12 +17,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from . import DEVIATIONS
-from .elementwise import EVEN, converted
+from .elementwise import converted
 from .estimate import RULES, Array, Estimate, Role, Term, refuse, rule
+from .likeness import EVEN, FEW_TERMS, coherent, likeness, sampled_pairs
 from .moves import moved
 
-# The errors of this few terms stay within the deviations allowed, even if they all agree.
-FEW_TERMS = 12
 _LANES = 8
 
 
@@ -38,32 +37,6 @@ def partial_sum_terms(first: Any, second: Any, total: Any, norm: Any) -> list[Te
     single orders stray above it. The two sums on the way speak for the given order.
     """
     return [(0.5, first), (0.5, second), (math.sqrt(1 / 3), total), (math.sqrt(1 / 2), norm)]
-
-
-def sampled_pairs(n: int) -> tuple[Array, Array]:
-    """Pairs of distinct positions among `n`, enough to find the repeats that matter."""
-    count, generator = max(min(n, 128), n // 8), np.random.default_rng(n)
-    first = np.sort(generator.permutation(n)[:count])
-    return first, (first + generator.integers(1, n, count)) % n
-
-
-def likeness(first: Array, second: Array, step: Any) -> Array:
-    """The chance that two terms err alike, from pairs along the last axis.
-
-    They do if they are equal, or lie within a `step` of rounding of each other more often than a
-    smooth spread would have it. Terms under a step are left out.
-    """
-    apart = abs(first - second)
-    apart[abs(first) <= step] = np.inf
-    near = np.count_nonzero(apart <= step, -1)
-    beside = np.count_nonzero(apart <= 2 * step, -1) - near
-    equal = np.count_nonzero(apart == 0, -1)
-    return np.asarray(np.maximum(equal, near - beside - 2 * np.sqrt(beside)) / first.shape[-1])
-
-
-def coherent(chance: Any, limit: float) -> Any:
-    """The bound on errors that agree by this chance, in units of the sum of their deviations."""
-    return np.minimum(DEVIATIONS * np.sqrt(chance), limit)
 
 
 def _norm(x: Any) -> Any:

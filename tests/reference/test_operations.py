@@ -58,7 +58,7 @@ EXPRESSIONS = """
     np.hstack(np.split(a * b, 2, axis=1)[::-1]) + np.vstack([row[None] for row in a * b])
     np.repeat(a * b, 2, axis=0) + np.tile(a * b, (2, 1, 1)) + np.broadcast_to(a[0] / 3, (6, 20, 24))
     np.pad(a * b, 1) + np.pad(a * b, 1, "reflect") + np.pad(a * b, 1, constant_values=0.1)
-    sliding_window_view(a * b, (2, 3), axis=(1, 2)).max((-1, -2))
+    np.lib.stride_tricks.sliding_window_view(a * b, (2, 3), axis=(1, 2)).max((-1, -2))
     np.full_like(a, 0.1) * a + np.ones_like(a, shape=24) + np.zeros(24, like=a) + np.shape(a)[0]
     sum(a * b) + max(len(a), a.size) * a[0] / math.sqrt(a.shape[-1]) + (a * b).copy().squeeze()
     a.astype(np.float64) * b.astype("float32") + a.astype(a.dtype, copy=False)
