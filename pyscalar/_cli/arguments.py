@@ -58,3 +58,4 @@ def add_input_options(parser: argparse.ArgumentParser, verb: str) -> None:
     reading.add_argument(
         "--index", type=int, metavar="N", help="the partition, if an XLA snapshot has several"
     )
+    reading.add_argument("--variant", metavar="V", help="of a folder's weights, such as fp16")

@@ -5,7 +5,7 @@ import typing
 from pathlib import Path
 
 from .._core import CastOptions
-from .._files.convert import SCHEMES, Conversion
+from .._files.conversion.plan import SCHEMES, Plan
 from .._tensors.indirect import Overflow, Rounding
 from .arguments import add_input_options, dtype
 from .inputs import choose, open_tensors
@@ -63,14 +63,14 @@ def run(args: argparse.Namespace) -> Result:
         args.rounding, args.overflow or ("default" if args.scheme else "raise"), args.seed
     )
     checkpoint = open_tensors(args.source, args)
-    conversion = Conversion(checkpoint, Path(args.source), args.out)
+    plan = Plan(checkpoint, Path(args.source), args.out)
     names = choose(checkpoint, args)
     if args.dtype is not None:
-        conversion.cast(names, args.dtype, options)
+        plan.cast(names, args.dtype, options)
     elif args.scheme is not None:
-        conversion.quantize(names, args.scheme, options)
-    for text in conversion.notes:
+        plan.quantize(names, args.scheme, options)
+    with progress_bar("converting", plan.check()) as advance:
+        plan.write(args.max_shard_size, advance)
+    for text in plan.notes:
         note(text)
-    with progress_bar("converting", conversion.size) as advance:
-        conversion.write(args.max_shard_size, advance)
     return 0, []

@@ -68,7 +68,7 @@ def _read(path: str, args: argparse.Namespace, may_have_format: bool) -> Any:
     file = sys.stdin.buffer if path == "-" else path
     form, dtype = registry.by_suffix(path), args.raw_dtype
     if dtype is None or os.path.isdir(path) or (form and "dtype" not in form.options):
-        return load(file, index=args.index, raw=args.raw)
+        return load(file, index=args.index, raw=args.raw, variant=args.variant)
     contents = loading.contents_of(file, Request(args.index, args.raw, dtype if form else None))
     fits = args.shape is not None and contents.size in _dump_sizes(dtype, math.prod(args.shape))
     if form or (may_have_format and not fits and registry.by_content(contents)):

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .. import __version__
-from . import convert, diff, show
+from . import convert, diff, flags, show
 from .arguments import Parser
 from .output import Result, describe_error, note, print_lines
 
-COMMANDS = {"show": show, "diff": diff, "convert": convert}
+COMMANDS = {"show": show, "diff": diff, "convert": convert, "flags": flags}
 
 ERROR = 2
 

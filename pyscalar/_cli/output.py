@@ -16,7 +16,12 @@ from .._display.table import printable
 Result = tuple[int, Iterable[str]]
 
 # The options that stand for the arguments which `load`'s messages name.
-_OPTIONS = {"raw=True": "--raw", "index=": "--index", "dtype=": "--raw-dtype"}
+_OPTIONS = {
+    "raw=True": "--raw",
+    "index=": "--index",
+    "dtype=": "--raw-dtype",
+    "variant=": "--variant",
+}
 # What a write to a pipe with no reader gives.
 _READER_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 

@@ -18,6 +18,7 @@ def load(
     index: int | None = None,
     raw: bool = False,
     dtype: object = None,
+    variant: str | None = None,
 ) -> Any:
     """Open a checkpoint, an array or a file of XLA's, from a path or a binary file object.
 
@@ -27,7 +28,8 @@ def load(
 
     A quantized weight is one entry, a `QuantizedTensor`; `raw=True` lists the stored tensors
     instead. `dtype` says what the void arrays of a .npy or .npz file are, such as "bfloat16".
-    `index` picks among the partitions of an XLA file.
+    `index` picks among the partitions of an XLA file, and `variant` among a folder's weights,
+    such as "fp16". A diffusers pipeline gives all of its components, each under its own name.
 
     Raises ValueError, with the cause, for a damaged or incomplete file and for a quantization that
     cannot be decoded, and ImportError if a torch file is opened without torch.
@@ -35,7 +37,7 @@ def load(
     from . import loading
 
     index = None if index is None else operator.index(index)
-    return loading.load(file, index, raw, None if dtype is None else _core.dtype(dtype))
+    return loading.load(file, index, raw, None if dtype is None else _core.dtype(dtype), variant)
 
 
 def save(

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _core
 from .._core import Tensor, as_tensor
 from .._tensors.indirect import boxes, dense, slices
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 # Is called with the number of elements that are newly done.
 Progress = Callable[[int], object]
@@ -67,6 +70,21 @@ class Entry(NamedTuple):
             progress(piece.size)
 
 
+class Origin(NamedTuple):
+    """What a quantized model has besides the tensors that are listed."""
+
+    # The stored tensors that are not listed as they are: the parts of weights, and the next.
+    parts: dict[str, Entry]
+    # The names of those that belong to no weight, such as the scales of activations.
+    unlisted: list[str]
+    # Its quantization_config, if that and the stored tensors are a model that transformers loads.
+    section: dict[str, Any] | None
+    # The settings and the scales that quantize activations or the attention cache.
+    activations: list[str]
+    # The settings or tensors without which its weights are those of another model.
+    transforms: list[str]
+
+
 class Checkpoint(Mapping[str, Tensor]):
     """A read-only mapping from names to tensors, as `load` returns. It is shown as a table.
 
@@ -74,6 +92,10 @@ class Checkpoint(Mapping[str, Tensor]):
     """
 
     __module__ = "pyscalar"
+
+    # What `load` knows that saving it again needs.
+    _origin: Origin | None = None
+    _files: tuple[Path, ...] = ()
 
     # A Mapping compares its values, which for tensors is elementwise. `compare` does that job.
     __eq__ = object.__eq__

@@ -59,11 +59,16 @@ class Request:
     """One call of `load`: its options, and the files that it has looked at."""
 
     def __init__(
-        self, index: int | None = None, raw: bool = False, dtype: _core.dtype | None = None
+        self,
+        index: int | None = None,
+        raw: bool = False,
+        dtype: _core.dtype | None = None,
+        variant: str | None = None,
     ) -> None:
         self.index = index
         self.raw = raw
         self.dtype = dtype
+        self.variant = variant
         self.is_opening = True
         self.versions: dict[Path, tuple[int, int, int] | None] = {}
 

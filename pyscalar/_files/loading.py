@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -54,28 +54,54 @@ def _check_options(form: Format, request: Request) -> None:
             raise ValueError(complaint)
 
 
-def read(contents: Contents) -> Any:
+def read(contents: Contents, is_model: bool = False) -> Any:
+    """With `is_model`, the file is all that a folder's config.json describes."""
     with naming(contents.path):
         form = _format_of(contents)
         _check_options(form, contents.request)
         stored = form.read(contents)
-        if contents.request.raw or not form.has_conventions or isinstance(stored, Tensor):
+        if contents.request.raw or not isinstance(stored, Checkpoint) or stored._origin:
             return stored
-        return conventions.decode(stored, contents.path and contents.path.parent)
+        if not form.has_conventions and not is_model:
+            return stored
+        path = contents.path
+        is_model = is_model or bool(path and folders.is_whole_model(path))
+        return conventions.decode(stored, path and path.parent, is_model)
+
+
+def _read_folder(folder: Path, request: Request, variant: str | None) -> Any:
+    request.watch(folder / folders.CONFIG)
+    first, *others = folders.weight_files(folder, variant)
+    if not others and first.is_file():
+        return read(contents_of(first, request), is_model=True)
+    _check_options(shard_index.FORMAT, request)
+    stored = shard_index.read_shards(request, folder, (file.name for file in (first, *others)))
+    return stored if request.raw else conventions.decode(stored, folder)
+
+
+def _read_pipeline(folder: Path, names: list[str], request: Request) -> Checkpoint:
+    """As in diffusers, a component that lacks the variant gives its default."""
+    having = [name for name in names if request.variant in folders.variants_in(folder / name)]
+    if request.variant and not having:
+        raise ValueError(f"no component of {str(folder)!r} has the variant {request.variant!r}")
+    entries = {}
+    for name in names:
+        part = _read_folder(folder / name, request, request.variant if name in having else None)
+        if not isinstance(part, Checkpoint):
+            raise ValueError(f"the component {name!r} must hold named tensors")
+        entries.update({f"{name}.{key}": entry for key, entry in part._entries.items()})
+    return Checkpoint(entries)
 
 
 def _read_path(path: Path, request: Request) -> Any:
     if any(part.startswith(folders.STAGE_PREFIX) for part in path.parts):
         raise ValueError(f"{str(path)!r} was left by a save that did not finish")
-    is_folder = path.is_dir()
-    folder = folders.snapshot(path) if is_folder else path.parent
-    request.watch(folder / folders.CONFIG)
-    first, *others = folders.weight_files(folder) if is_folder else [folders.current(path)]
-    if not is_folder or (not others and first.is_file()):
-        return read(contents_of(first, request))
-    _check_options(shard_index.FORMAT, request)
-    stored = shard_index.read_shards(request, folder, (file.name for file in (first, *others)))
-    return stored if request.raw else conventions.decode(stored, folder)
+    if not path.is_dir():
+        request.watch(path.parent / folders.CONFIG)
+        return read(contents_of(folders.current(path), request))
+    if names := folders.components(folder := folders.snapshot(path)):
+        return _read_pipeline(folder, names, request)
+    return _read_folder(folder, request, request.variant)
 
 
 @contextmanager
@@ -92,23 +118,33 @@ def _releasing_files() -> Iterator[None]:
         raise
 
 
-def _one_version(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
+def _one_version(file: Any, new_request: Callable[[], Request]) -> Any:
     if isinstance(file, bytes) and b"\0" in file:
         raise ValueError("load takes bytes as a path; give a file's content as io.BytesIO(data)")
     if hasattr(file, "read"):
-        return read(contents_of(file, Request(index, raw, dtype)))
+        return read(contents_of(file, new_request()))
     if not (name := os.fsdecode(file)):
         raise FileNotFoundError("the path is empty")
     for _ in range(_ATTEMPTS):
-        loaded = _read_path(Path(name), request := Request(index, raw, dtype))
+        loaded = _read_path(Path(name), request := new_request())
+        if isinstance(loaded, Checkpoint):
+            loaded._files = tuple(request.versions)
         if request.finish():
             return loaded
     raise ValueError(f"{name!r} keeps changing while it is being opened")
 
 
-def load(file: Any, index: int | None, raw: bool, dtype: _core.dtype | None) -> Any:
+def load(
+    file: Any,
+    index: int | None = None,
+    raw: bool = False,
+    dtype: _core.dtype | None = None,
+    variant: str | None = None,
+) -> Any:
+    if variant is not None and (hasattr(file, "read") or os.path.isfile(file)):
+        raise ValueError("variant= chooses among the files of a folder, and this is one file")
     with _releasing_files():
-        loaded: Checkpoint | Tensor = _one_version(file, index, raw, dtype)
+        loaded = _one_version(file, lambda: Request(index, raw, dtype, variant))
     if dtype is not None and isinstance(loaded, Tensor) and loaded.dtype is not dtype:
         raise ValueError(
             f"dtype= names a void dtype, but the file holds {loaded.dtype}; "

@@ -8,7 +8,7 @@ from typing import Any
 from .checkpoint import Entry
 from .contents import check_count
 
-_NUMBERED = re.compile(r"(?s)(.*)-(\d{5})-of-(\d{5,6})(\.\w+)")
+_NUMBERED = re.compile(r"(?s)(.*)-(\d{5})-of-(\d{5,6})(\.[\w.]+)")
 
 
 def numbered_siblings(path: Path) -> list[Path]:

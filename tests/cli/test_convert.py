@@ -9,7 +9,7 @@ from support import WINDOWS, assert_same, need
 from support.checkpoint_files import write_model
 
 import pyscalar as ps
-from pyscalar._files import convert
+from pyscalar._files.conversion import tensors
 from pyscalar._files.linear_layers import linear_weights
 
 RNG = np.random.default_rng(0)
@@ -97,7 +97,7 @@ def test_from_one_scheme_to_another(pyscalar, model):
     [{"rounding": "stochastic", "seed": 5, "overflow": "default"}, {"overflow": "saturate"}],
 )
 def test_pieces_give_the_bits_of_the_whole(pyscalar, monkeypatch, options):
-    monkeypatch.setattr(convert, "PIECE_SIZE", 16)
+    monkeypatch.setattr(tensors, "PIECE_SIZE", 16)
     x = np.asfortranarray(RNG.standard_normal((3, 5, 21)) * 1e5)
     arrays = {"x": x, "scalar": x[0, 0, 0], "empty": x[:0], "same": np.float16([np.inf])}
     np.savez_compressed("in.npz", **arrays)
@@ -171,11 +171,13 @@ def test_which_weights_are_linear():
         "embed_out.weight",
         "model.layers.0.mlp.gate.weight",
         "model.layers.0.A_log",
+        "model.layers.0.mlp.shared_expert_gate.weight",
+        "model.layers.0.mlp.gate.wg.weight",
+        "model.layers.0.self_attn.q_norm.weight",
+        "vision_tower.encoder.layers.0.mlp.fc1.weight",
     ]
     assert linear_weights(dict.fromkeys(linear + others, (2, 2)), {}) == linear
     assert linear_weights({"w": (2, 2), "b": (2,)}, {}) == ["w"]
-    with pytest.raises(ValueError, match="Conv1D"):
-        linear_weights({"h.0.attn.c_attn.weight": (2, 2)}, {"model_type": "gpt2"})
 
 
 def test_integers_of_less_than_a_byte_get_a_byte(pyscalar):

@@ -141,7 +141,7 @@ def test_a_signal_or_a_kill_leaves_the_old_output(pyscalar, number):
     code = """
         import os, signal, sys
         from pyscalar._cli.main import main
-        from pyscalar._files import convert
+        from pyscalar._files.conversion import tensors
 
         def boxes(shape, _):
             yield (range(1),)
@@ -151,7 +151,7 @@ def test_a_signal_or_a_kill_leaves_the_old_output(pyscalar, number):
             yield (range(1, 2),)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        convert.boxes = boxes
+        tensors.boxes = boxes
         sys.exit(main("convert a.npy old.npy --dtype float16".split()))
     """
     np.save("a.npy", [1.0, 2.0])
@@ -202,3 +202,18 @@ def test_the_manuals_examples(pyscalar):
         assert doctest.OutputChecker().check_output(expected, said, doctest.ELLIPSIS), (
             command + said
         )
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows has no status for a process that a signal ended")
+def test_ctrl_c_while_numpy_loads():
+    code = """
+        import runpy, signal, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        def press(event, arguments):
+            if event == "import" and arguments[0] == "numpy._core.multiarray":
+                signal.raise_signal(signal.SIGINT)
+        sys.addaudithook(press)
+        runpy.run_module("pyscalar", run_name="__main__")
+    """
+    done = run_python(code, check=False)
+    assert done.returncode == -signal.SIGINT and "ImportError" not in done.stderr  # 130 in a shell

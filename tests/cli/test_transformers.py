@@ -1,5 +1,6 @@
 """transformers loads what convert writes, and has the same weights."""
 
+import os
 import shutil
 
 import pytest
@@ -62,6 +63,48 @@ def test_a_tied_head_of_another_name_stays_plain(pyscalar, model_type):
     assert pyscalar("convert model out --scheme fp8_channel").status == 0
     _, report = transformers.AutoModelForMaskedLM.from_pretrained("out", output_loading_info=True)
     assert not any(report.values()), report
+
+
+MIXTURES = ("mixtral", "qwen3_moe")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model_type", ["llama", "qwen3", "gemma3", "phi3", "llava", *MIXTURES])
+def test_a_converted_model_works_or_is_refused(pyscalar, model_type):
+    transformers = need("transformers")
+    need("compressed_tensors")
+    import tiny_models
+
+    sees = model_type in ("gemma3", "llava")
+    loader = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    tiny_models.build(model_type, loader).save_pretrained("model")
+    for scheme in STORED_SCHEMES:
+        status = pyscalar(f"convert model {scheme} --scheme {scheme}").status
+        if model_type in MIXTURES and scheme in ("fp8_block", "nvfp4", "mxfp8"):
+            assert status == 2 and not os.path.exists(scheme)
+            continue
+        assert status == pyscalar(f"convert {scheme} {scheme}-plain --dtype bfloat16").status == 0
+        quantized = [name for name, t in ps.load(scheme).items() if t.is_quantized]
+        assert len(quantized) >= 8 and (model_type in MIXTURES) == ("experts" in str(quantized))
+        tiny_models.assert_same_model(scheme, f"{scheme}-plain", loader)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_models_of_other_dtypes(pyscalar, dtype):
+    transformers = need("transformers")
+    need("compressed_tensors")
+    import tiny_models
+
+    loader = transformers.AutoModelForCausalLM
+    tiny_models.build("llama", loader).save_pretrained("bfloat16")
+    assert pyscalar(f"convert bfloat16 model --dtype {dtype}").status == 0
+    for scheme in ("int4_group", "nvfp4", "mxfp8"):
+        status, _, err = pyscalar(f"convert model {scheme} --scheme {scheme}")
+        assert status == 0 and ("bfloat16" in err) == (scheme != "int4_group")
+        runs_in = "bfloat16" if err else dtype
+        assert pyscalar(f"convert {scheme} {scheme}-plain --dtype {runs_in}").status == 0
+        tiny_models.assert_same_model(scheme, f"{scheme}-plain", loader)
 
 
 @pytest.fixture(scope="module")

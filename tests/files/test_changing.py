@@ -167,7 +167,7 @@ def test_a_kill_at_any_moment_leaves_one_whole_model(tmp_path, how):
         command = [sys.executable, "-c", SAVES_FOR_EVER, how, out, *sources]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
             assert child.stdout.readline()
-            time.sleep(random.uniform(0, 0.05))
+            time.sleep(random.uniform(0, 0.25))
             assert child.poll() is None
             child.kill()
         assert len(ps.load(out)) == 4

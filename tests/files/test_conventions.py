@@ -235,7 +235,7 @@ def test_compressed_tensors_before_and_after_compression(tmp_path):
     stored |= {"a.weight_scale": s, "a.weight_zero_point": z}
     write_model(tmp_path, stored, settings("pack-quantized", symmetric=False))
     assert_decodes(tmp_path, {"a.weight": f32(q - z) * s})
-    write_model(tmp_path, stored, settings("pack-quantized", strategy="channel"))
+    write_model(tmp_path, stored, settings("pack-quantized", strategy="channel", symmetric=False))
     assert_refused(tmp_path, "a.weight", "one per channel")
 
     stored = {"a.weight": numbers((3, 10)), "a.weight_scale": s}

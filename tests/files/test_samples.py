@@ -38,10 +38,9 @@ def test_samples_of_compressed_tensors_are_saved_as_they_were(tmp_path):
         ours, theirs = (
             ps.load(path, raw=True) for path in (tmp_path / sample.name, sample / "model")
         )
-        if sample.name != "ct_int8":  # whose codes are now packed
-            assert set(ours) == {name for name in theirs if ".input_" not in name}
-            for name in ours:
-                assert_same(ours[name], theirs[name])
+        assert set(ours) == set(theirs)
+        for name in ours:
+            assert_same(ours[name], theirs[name])
         ours, theirs = ps.load(tmp_path / sample.name), ps.load(sample / "model")
         for name in theirs:
             assert_same(ps.from_literal(ours[name]), ps.from_literal(theirs[name]))

@@ -306,7 +306,7 @@ def test_side_files_are_all_but_copies_of_the_weights(tmp_path):
     for name in kept | stale:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert set(folders.side_files(tmp_path)) == kept
+    assert {name for name in folders.files_in(tmp_path) if not folders.is_weights(name)} == kept
 
 
 def test_streamed_tensors_files_and_progress(tmp_path):
@@ -317,7 +317,7 @@ def test_streamed_tensors_files_and_progress(tmp_path):
     x = checkpoint.Entry.of(ps.as_tensor(codes.reshape(5, 2)))
     x = x._replace(read=None, stream=lambda: map(ps.as_tensor, np.split(codes, [3, 4])))
     tensors = {"x": x, "w": ps.quantize(WEIGHT, "fp8")}
-    extras = saving.Extras({"model_type": "new"}, folders.side_files(source))
+    extras = saving.Extras({"model_type": "new"}, {"sub/vocab.txt": source / "sub/vocab.txt"})
     saving.write(tmp_path / "out", tensors, extras=extras, progress=done.append)
     assert sum(done) == 10 + WEIGHT.size
     assert set(tree(tmp_path / "out")) == {

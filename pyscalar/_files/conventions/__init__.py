@@ -4,12 +4,22 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint import Checkpoint, Entry
-from . import awq, bitsandbytes, compressed_tensors, fp8, gpt_oss, gptq, mlx, modelopt, settings
-from .model import ACTIVATION_PART, WEIGHT_PART, Model, UndecodedError, could_be_codes, decoding
+from ..checkpoint import Checkpoint, Entry, Origin
+from ..scales import (
+    ACTIVATION_PART,
+    WEIGHT_PART,
+    UndecodedError,
+    could_be_codes,
+    is_scale,
+    unexplained,
+)
+from . import autoround, awq, bitsandbytes, compressed_tensors, fp8, gpt_oss, gptq, mlx, modelopt
+from . import settings as settings_files
+from .model import Model, decoding
 
 # By `quant_method`.
 _CONVENTIONS: dict[str, Callable[[Model, dict[str, Any]], None]] = {
+    "auto-round": autoround.gather,
     "awq": awq.gather,
     "bitsandbytes": bitsandbytes.gather,
     "bitsandbytes_4bit": bitsandbytes.gather,
@@ -25,35 +35,8 @@ _CONVENTIONS: dict[str, Callable[[Model, dict[str, Any]], None]] = {
     "mxfp8": fp8.gather,
 }
 
-# `save` sets this key of the metadata where plain tensors have the names of codes and scales.
+# `save` sets this key of the metadata where plain tensors look like codes and scales.
 PLAIN_MARK = "pyscalar.plain"
-
-# The endings of the names of codes, and of the scales that go with them.
-_PAIRS = (
-    ("weight", ("weight_scale", "weight_scale_inv", "scale_weight", "scales", "SCB")),
-    ("weight", ("weight.absmax",)),
-    ("qweight", ("scales",)),
-    ("weight_packed", ("weight_scale",)),
-    ("proj", ("proj_scale_inv", "proj_weight_scale")),
-    ("blocks", ("scales",)),
-)
-
-
-def _codes_with_scales(entries: Mapping[str, Entry]) -> tuple[str, str] | None:
-    """Finds two tensors that look like codes and their scales."""
-    for name, entry in entries.items():
-        if could_be_codes(entry):
-            for ending, partners in _PAIRS:
-                for partner in partners if name.endswith(ending) else ():
-                    if (scale := name.removesuffix(ending) + partner) in entries:
-                        return name, scale
-    return None
-
-
-def look_quantized(entries: Mapping[str, Entry]) -> bool:
-    """Whether these are plain tensors that `load` would take for codes and scales."""
-    all_plain = all(entry.scheme is None for entry in entries.values())
-    return all_plain and _codes_with_scales(entries) is not None
 
 
 def _suspect(stored: Mapping[str, Entry]) -> str:
@@ -63,6 +46,7 @@ def _suspect(stored: Mapping[str, Entry]) -> str:
 
 
 def _check_unclaimed(name: str, entry: Entry) -> None:
+    """In a model with settings, even codes with no scale beside them are suspect."""
     is_weight = name.rpartition(".")[2] == "weight" or (".experts." in name and entry.shape[2:])
     if is_weight and could_be_codes(entry):
         raise UndecodedError(name, f"it holds {entry.kind} codes, and their scales are missing")
@@ -70,7 +54,7 @@ def _check_unclaimed(name: str, entry: Entry) -> None:
         raise UndecodedError(name, "the other parts of its weight are missing, or do not fit it")
 
 
-def _entries(model: Model) -> dict[str, Entry]:
+def _entries(model: Model, has_settings: bool) -> dict[str, Entry]:
     entries = {}
     for name, entry in model.stored.items():
         if name in model.weights:
@@ -78,34 +62,58 @@ def _entries(model: Model) -> dict[str, Entry]:
             entries[weight_name] = weight
         elif name in model.plain:
             entries[name] = entry
-        elif name not in model.claimed and not ACTIVATION_PART.search(name):
-            _check_unclaimed(name, entry)
+        elif (has_settings or model.weights) and ACTIVATION_PART.search(name):
+            model.unlisted.append(name)
+        elif name not in model.claimed:
+            if has_settings:
+                _check_unclaimed(name, entry)
             entries[name] = entry
     return entries
 
 
-def decode(stored: Checkpoint, folder: Path | None) -> Checkpoint:
-    """The checkpoint with one entry for each quantized weight, by the settings in `folder`."""
+def decode(stored: Checkpoint, folder: Path | None, is_whole: bool = True) -> Checkpoint:
+    """The checkpoint with one entry for each quantized weight, by the settings in `folder`.
+
+    A model `is_whole` unless this is one file of several, which may lack any layer.
+    """
     marked_plain = stored.metadata.pop(PLAIN_MARK, None)
     if not stored:
         return stored
-    model = Model(stored._entries)
+    model = Model(stored._entries, is_whole)
+    has_codes = any(map(could_be_codes, model.stored.values()))
     with decoding(_suspect(model.stored)):
-        found = (
-            settings.find(folder, any(map(could_be_codes, model.stored.values())))
-            if folder
-            else None
+        found = settings_files.find(folder, has_codes) if folder else None
+        if found and found.method not in _CONVENTIONS:
+            raise ValueError(f"the quantization method {found.method!r:.80} is not supported")
+        if found:
+            _CONVENTIONS[found.method](model, found.options)
+        elif marked_plain:
+            return stored
+        elif bitsandbytes.describes_itself(model):
+            bitsandbytes.gather(model, {})
+        else:
+            fp8.gather_by_names(model, stored.metadata)
+    entries = _entries(model, bool(found) or bitsandbytes.describes_itself(model))
+
+    # torch's own quantized tensors are complete, and the scales beside them are their outputs'.
+    doubtful = {
+        name: entry
+        for name, entry in entries.items()
+        if name not in model.plain and not (entry.scheme and entry is model.stored.get(name))
+    }
+    if not marked_plain and (pair := unexplained(doubtful)):
+        cause = "nothing in the settings says" if found else "no config.json says"
+        raise UndecodedError(pair[0], f"{pair[1]!r} may be its scales, but {cause} how they apply")
+    decoded = Checkpoint(entries, stored.metadata)
+    if found or model.claimed:
+        decoded._origin = Origin(
+            {name: e for name, e in model.stored.items() if entries.get(name) is not e},
+            model.unlisted,
+            found.options if found and found.is_standard and model.can_be_copied else None,
+            [
+                *(settings_files.activations(found.options) if found else []),
+                *filter(is_scale, model.unlisted),
+            ],
+            [*model.transforms, *(settings_files.transforms(found.options) if found else [])],
         )
-        if found is None:
-            if marked_plain:
-                return stored
-            if not bitsandbytes.describes_itself(model):
-                if pair := _codes_with_scales(model.stored):
-                    cause = f"it has the scales {pair[1]!r}, but no config.json says how they apply"
-                    raise UndecodedError(pair[0], cause)
-                return stored
-        method, options = found or ("bitsandbytes", {})
-        if method not in _CONVENTIONS:
-            raise ValueError(f"the quantization method {method!r:.80} is not supported")
-        _CONVENTIONS[method](model, options)
-    return Checkpoint(_entries(model), stored.metadata)
+    return decoded

@@ -4,11 +4,13 @@ from typing import Any
 
 from ..._quant.schemes import SCHEMES
 from ..json_files import field
-from .gptq import settings_for
-from .model import WIDE_FLOATS, Model, decoding
+from . import gptq
+from .model import WIDE_FLOATS, Model
+from .settings import check_keys
 
 
-def _check_version(settings: dict[str, Any]) -> None:
+def _check(settings: dict[str, Any]) -> None:
+    check_keys(settings, f"{gptq.KEYS} w_bit q_group_size zero_point")
     for key in ("version", "format", "checkpoint_format"):
         if (version := field(settings, key, str, "gemm")).lower() != "gemm":
             raise ValueError(f"the AWQ version {version!r:.80} is not supported, only 'gemm'")
@@ -16,7 +18,7 @@ def _check_version(settings: dict[str, Any]) -> None:
         raise ValueError("the AWQ backend 'llm-awq' is not supported")
 
 
-def _define(model: Model, module: str, settings: dict[str, Any]) -> None:
+def define(model: Model, module: str, settings: dict[str, Any]) -> None:
     # AutoAWQ's own quant_config.json has the second names.
     bits = field(settings, "bits", int, field(settings, "w_bit", int, 4))
     group_size = field(settings, "group_size", int, field(settings, "q_group_size", int, 128))
@@ -35,7 +37,13 @@ def _define(model: Model, module: str, settings: dict[str, Any]) -> None:
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:
-    _check_version(settings)
-    for module in model.prefixes(".qweight"):
-        with decoding(f"{module}.weight"):
-            _define(model, module, settings_for(model, module, settings))
+    def check_and_define(module: str, own: dict[str, Any]) -> None:
+        _check(own)
+        define(model, module, own)
+
+    _check(settings)
+    gptq.each_layer(model, model.prefixes(".qweight"), settings, check_and_define)
+    # These divide an activation's output, and the next layer's weights were multiplied to match.
+    model.transforms += [
+        n for n in model.stored if n.endswith(".scales") and n not in model.claimed
+    ]

@@ -4,10 +4,17 @@ from typing import Any
 
 from ..._quant.schemes import SCHEMES
 from ..json_files import field, is_counts, parse_object
-from .model import WIDE_FLOATS, Model, UndecodedError, decoding
+from ..scales import UndecodedError
+from .model import WIDE_FLOATS, Model, decoding
+from .settings import check_keys
 
 _STATE = ".quant_state.bitsandbytes__"
 _MAX_STATE_BYTES = 1 << 16
+# A weight's own tensors say all that its values depend on.
+_KEYS = """load_in_4bit load_in_8bit _load_in_4bit _load_in_8bit llm_int8_threshold
+    llm_int8_skip_modules llm_int8_enable_fp32_cpu_offload llm_int8_has_fp16_weight
+    bnb_4bit_compute_dtype bnb_4bit_quant_storage bnb_4bit_quant_type bnb_4bit_use_double_quant"""
+_STATE_KEYS = """quant_type blocksize dtype shape nested_blocksize nested_dtype nested_offset"""
 
 
 def describes_itself(model: Model) -> bool:
@@ -22,6 +29,7 @@ def _define_4bit(model: Model, name: str, quant_type: str) -> None:
     if stored_state.nbytes > _MAX_STATE_BYTES:
         raise ValueError(f"its quant_state has {stored_state.nbytes:,} bytes, far too many")
     state = parse_object(stored_state.read().tobytes(), "its quant_state")
+    check_keys(state, _STATE_KEYS)
     if not is_counts(state.get("shape")):
         raise ValueError("its quant_state has no valid shape")
     nested = None
@@ -57,6 +65,7 @@ def _define_int8(model: Model, prefix: str) -> None:
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:
+    check_keys(settings, _KEYS)
     for stored in model.stored:
         name, is_state, quant_type = stored.partition(_STATE)
         if is_state:

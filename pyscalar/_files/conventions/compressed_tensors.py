@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from ..._quant.tensor import QuantizedTensor
 from ..checkpoint import Entry
 from ..json_files import field, is_counts
 from ..linear_layers import output_head
-from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, could_be_part, decoding, module_of
-from .settings import Patterns
+from ..scales import could_be_codes, is_scale
+from .model import E8M0, FLOAT8, WIDE_FLOATS, Model, decoding, module_of
+from .settings import Patterns, check_keys
 
 # The schemes that are written, and the format of each.
 WRITTEN = {
@@ -85,6 +87,7 @@ def _check_unblocked(scale: Entry, shape: tuple[int, ...], strategy: str) -> Non
 
 def _group_indices(model: Model, name: str, weights: dict[str, Any]) -> Entry | None:
     is_reordered = weights.get("actorder") in ("group", "dynamic", True)
+    model.can_be_copied &= not is_reordered  # compressed-tensors 0.21 rejects such settings
     claim = model.claim if is_reordered else model.claim_if_stored
     groups = claim(f"{name}_g_idx", "int32", "int64")
     if groups is None or (groups.read().numpy() == -1).all():  # -1 until they are chosen
@@ -112,7 +115,6 @@ def _define_float4(model: Model, name: str, block: object) -> None:
 
 
 def _define(model: Model, name: str, group: dict[str, Any]) -> None:
-    _check_format(group)
     weights = field(group, "weights", dict)
     kind, bits = field(weights, "type", str, "int"), field(weights, "num_bits", int, 8)
     implied = {0: "tensor", -1: "channel"}.get(field(weights, "group_size", int, 0), "group")
@@ -134,7 +136,9 @@ def _define(model: Model, name: str, group: dict[str, Any]) -> None:
         "groups": _group_indices(model, name, weights),
     }
     if field(weights, "symmetric", bool, True):
-        model.claim_if_stored(f"{name}_zero_point")  # early versions stored the zeros
+        zeros = model.claim_if_stored(f"{name}_zero_point")  # early versions stored them too
+        if zeros and _core.from_literal(zeros.read(), _core.float32).numpy().any():
+            raise ValueError("it has zero points, but its config group is symmetric")
     else:
         options["zero_point"] = model.claim(f"{name}_zero_point")
 
@@ -150,28 +154,57 @@ def _define(model: Model, name: str, group: dict[str, Any]) -> None:
     model.define(name, codes, layout, scale, **options)
 
 
-def _define_by_any(model: Model, name: str, groups: list[dict[str, Any]]) -> None:
-    """Takes the first group that fits, as transformers may have renamed the modules it targets."""
-    errors = []
+def _define_by_any(model: Model, name: str, groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Defines a weight by the groups that its parts fit, which must agree on its values."""
+    claimed, model.claimed = model.claimed, set()
+    fitting, errors, readings = [], [], set()
     for group in groups:
         try:
-            return _define(model, name, group)
+            _define(model, name, group)
         except ValueError as error:
             errors.append(error)
-    raise errors[0] if errors else ValueError("no config group quantizes weights")
+        else:
+            fitting.append(group)
+            claimed |= model.claimed
+            t: Any = model.weights.get(f"{name}_packed", model.weights.get(name))
+            t = t[1].read() if len(groups) > 1 else None
+            readings.add(None if t is None else (t.dtype, t.shape, t.scale.shape, t.block))
+        model.claimed = set()
+    model.claimed = claimed
+    if not fitting:
+        raise errors[0] if errors else ValueError("no config group quantizes weights")
+    if len(readings) > 1:
+        raise ValueError("it fits several config groups, and the targets do not say which")
+    return fitting
+
+
+def _checked_groups(settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Those that quantize weights."""
+    check_keys(settings, "config_groups format quantization_status sparsity_config")
+    _check_format(settings)
+    _check_format(field(settings, "sparsity_config", dict, {}))
+    named = field(settings, "config_groups", dict, {})
+    for key in named:
+        check_keys(group := field(named, key, dict), "targets weights format")
+        _check_format(group)
+        check_keys(
+            field(group, "weights", dict, {}),
+            "num_bits type symmetric group_size strategy block_structure zp_dtype",
+            actorder=(False, True, "weight", "static", "group", "dynamic"),
+            dynamic=(False,),
+        )
+    return {key: group for key, group in named.items() if group.get("weights")}
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:
-    _check_format(settings)
-    _check_format(field(settings, "sparsity_config", dict, {}))
+    groups = _checked_groups(settings)
     ignored = _Targets(field(settings, "ignore", list, []), model.patterns)
-    named_groups = field(settings, "config_groups", dict, {})
-    groups = [
-        (_Targets(field(group, "targets", list, []), model.patterns), group)
-        for group in (field(named_groups, key, dict) for key in reversed(named_groups))
-        if group.get("weights")
-    ]
-
+    targets = {
+        key: _Targets(field(group, "targets", list, []), model.patterns)
+        for key, group in groups.items()
+    }
+    model.can_be_copied = True
+    quantized = []
     for stored, entry in model.stored.items():
         is_packed = stored.endswith("_packed")
         name = stored.removesuffix("_packed")
@@ -184,13 +217,26 @@ def gather(model: Model, settings: dict[str, Any]) -> None:
             # Until it is compressed, a model keeps its values, and scales for later.
             if name.endswith("weight") and settings.get("format", "dense") == "dense":
                 for part in ("scale", "zero_point", "global_scale", "g_idx"):
-                    model.claim_if_stored(f"{name}_{part}")
+                    if f"{name}_{part}" in model.stored:
+                        model.skip(f"{name}_{part}")
         elif has_scale or stored.endswith("weight_packed"):
-            scores = [targets.closeness(module) for targets, _ in groups]
-            best = max(scores, default=0)
-            candidates = [group for (_, group), n in zip(groups, scores, strict=True) if n == best]
-            with decoding(name):
-                _define_by_any(model, name, candidates)
+            quantized.append(name)
+
+    scores = {
+        name: {k: t.closeness(module_of(name)) for k, t in targets.items()} for name in quantized
+    }
+    # transformers renames some modules, and the targets may then be in its terms.
+    lost = [key for key in groups if not any(score[key] for score in scores.values())]
+    found: set[int] = set()
+    for name, score in scores.items():
+        best = max(score.values(), default=0)
+        keys = [key for key in groups if score[key] == best or (best < 2 and key in lost)]
+        with decoding(name):
+            if ignored.closeness(module_of(name)) > 1:
+                raise ValueError("it is quantized, but the setting 'ignore' names it")
+            found.update(map(id, _define_by_any(model, name, [groups[key] for key in keys])))
+    if quantized:
+        model.require_used([key for key in lost if id(groups[key]) not in found], [None])
 
 
 # ---- Writing ----
@@ -288,6 +334,33 @@ def _parts(shape: tuple[int, ...], group: _Group, scales: str, read: Any) -> dic
     return parts
 
 
+def _under_any_prefix(
+    modules: list[str], others: list[str], whole_parts: bool = False
+) -> list[str]:
+    """Patterns that find modules after transformers has moved them, and find none of the others.
+
+    A module is known by its name from its layer's number on. With `whole_parts`, a word that none
+    of the others has, such as "vision_tower" or "lm_head", stands for all that lies under it.
+    """
+    words = {word for other in others for word in other.split(".")}
+    endings = {_ending(other) for other in others}
+    patterns = []
+    for module in modules:
+        own = [word for word in module.split(".") if word not in words and not word.isdigit()]
+        if whole_parts and own:
+            # In some models transformers calls a stored "gate" a "router".
+            renamed = {"router"} - words if own[-1] == "gate" else ()
+            patterns += [rf"re:(.*\.)?{re.escape(w)}(\..*)?$" for w in (own[0], own[-1], *renamed)]
+        elif (ending := _ending(module)) and ending not in endings:
+            patterns.append(rf"re:(.*\.)?{re.escape(ending)}$")
+    return list(dict.fromkeys(patterns))
+
+
+def _ending(module: str) -> str | None:
+    found = re.search(r"[^.]+\.\d+\..*", module)
+    return found[0] if found else None
+
+
 class Writer:
     """Plans how some tensors are stored. Making one refuses a quantized weight that cannot be."""
 
@@ -319,22 +392,33 @@ class Writer:
         parts = _parts(entry.shape, group, t.scale.dtype.name, read)
         return {name + suffix: part for suffix, part in parts.items()}
 
-    def _ignored(self, head: str) -> list[str]:
+    def _ignored(self, head: str, elsewhere: Collection[str]) -> list[str]:
         """The plain layers, and any plain tensor that would be taken for part of a weight."""
         plain = {name: entry for name, entry in self._entries.items() if entry.scheme is None}
-        names = [module_of(n) for n, e in plain.items() if n != module_of(n) and len(e.shape) == 2]
-        names += [name for name, entry in plain.items() if could_be_part(name, entry)]
+        layers = [module_of(n) for n, e in plain.items() if n != module_of(n) and len(e.shape) == 2]
         # A head that shares the embedding's weights is a linear layer too, and is not stored.
-        return names if f"{head}.weight" in self._entries else [*names, head]
+        # One that is stored under another name may be "lm_head" once it is loaded.
+        heads = [name for name in (head, "lm_head") if f"{name}.weight" not in self._entries]
+        layers += [*elsewhere, *dict.fromkeys(heads)]
+        quantized = [module for modules in self._groups.values() for module in modules]
+        layers = [layer for layer in layers if layer not in quantized]
+        parts = [name for name, entry in plain.items() if could_be_codes(entry) or is_scale(name)]
+        return [*layers, *parts, *_under_any_prefix(layers, quantized, whole_parts=True)]
 
-    def section(self, config: Mapping[str, Any]) -> dict[str, Any] | None:
-        """The quantization_config, for a model whose config.json is otherwise `config`."""
+    def section(
+        self, config: Mapping[str, Any], elsewhere: Collection[str]
+    ) -> dict[str, Any] | None:
+        """The quantization_config, for a model whose config.json is otherwise `config`.
+
+        `elsewhere` names plain layers that the model has in other files.
+        """
         if not self._groups:
             return None
         groups = {}
         for number, (group, modules) in enumerate(self._groups.items()):
             all_linear = len(self._groups) == 1 and not any("embed" in name for name in modules)
-            targets = ["Linear"] if all_linear else modules
+            others = [m for other, ms in self._groups.items() if other != group for m in ms]
+            targets = ["Linear"] if all_linear else [*modules, *_under_any_prefix(modules, others)]
             groups[f"group_{number}"] = {"targets": targets, **group.settings()}
         formats = {WRITTEN[group.scheme] for group in self._groups}
         return {
@@ -342,5 +426,5 @@ class Writer:
             "format": formats.pop() if len(formats) == 1 else "mixed-precision",
             "quantization_status": "compressed",
             "config_groups": groups,
-            "ignore": self._ignored(output_head(config)),
+            "ignore": self._ignored(output_head(config), elsewhere),
         }

@@ -4,9 +4,11 @@ from typing import Any
 
 from ..._quant.schemes import SCHEMES
 from .model import E8M0, Model, decoding
+from .settings import check_keys
 
 
 def gather(model: Model, settings: dict[str, Any]) -> None:
+    check_keys(settings, "")
     for name in model.prefixes("_blocks"):
         with decoding(name):
             model.claim(f"{name}_blocks", "uint8")

@@ -1,7 +1,6 @@
 """What every convention does: gathers stored tensors into quantized weights."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,37 +9,13 @@ from ..._core import Tensor
 from ..._quant.layouts import planar_tensor
 from ..._quant.schemes import Scheme
 from ..checkpoint import Entry
+from ..scales import UndecodedError
 from .settings import Patterns
 
 WIDE_FLOATS = ("float16", "bfloat16", "float32", "float64")
 FLOAT8 = ("float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
 # A scale stored as uint8 holds the bytes of float8_e8m0fnu.
 E8M0 = ("uint8", "float8_e8m0fnu")
-
-# The scales of activations and of the attention cache, which no weight needs.
-ACTIVATION_PART = re.compile(
-    r"[._](input|output|activation)_(scale|scale_ub|global_scale|zero_point)$"
-    r"|\.([qkv]|kv|prob)_(scale|zero_point)$|_proj\.[kv]_bias$|\.qscale_act$"
-)
-# Names that only a part of a quantized weight has.
-WEIGHT_PART = re.compile(
-    r"(^|[._])(weight_(packed|scale|scale_2|scale_inv|global_scale|zero_point|g_idx)"
-    r"|qweight|qzeros|g_idx|SCB|weight\.(absmax|quant_map)|proj_(blocks|scales|scale_inv))$"
-)
-
-
-def could_be_codes(entry: Entry) -> bool:
-    return entry.kind not in (*WIDE_FLOATS, "bool", "int64", "complex64", "complex128")
-
-
-def could_be_part(name: str, entry: Entry) -> bool:
-    """Whether, in a quantized model, this tensor may not be listed as it is."""
-    return could_be_codes(entry) or bool(WEIGHT_PART.search(name) or ACTIVATION_PART.search(name))
-
-
-class UndecodedError(ValueError):
-    def __init__(self, name: str, cause: object) -> None:
-        super().__init__(f"cannot decode {name!r}: {cause}; raw=True lists the stored tensors")
 
 
 @contextmanager
@@ -77,7 +52,8 @@ def _read(part: Any) -> Any:
 class Model:
     """The stored tensors of a model, while a convention claims them for its weights."""
 
-    def __init__(self, stored: dict[str, Entry]) -> None:
+    def __init__(self, stored: dict[str, Entry], is_whole: bool) -> None:
+        self.is_whole = is_whole
         self.stored = stored
         self.patterns = Patterns()
         self.claimed: set[str] = set()
@@ -85,6 +61,25 @@ class Model:
         self.plain: set[str] = set()
         # Each weight and its name, under the name of its codes, whose place it takes.
         self.weights: dict[str, tuple[str, Entry]] = {}
+        # These three become fields of the checkpoint's `Origin`.
+        self.unlisted: list[str] = []
+        self.transforms: list[str] = []
+        self.can_be_copied = False
+
+    def require_used(self, overrides: Iterable[str], used: Collection[str | None]) -> None:
+        """Checks that settings for single layers found theirs. `used` has each layer's, or None.
+
+        One that did not may be meant for a layer that took the default, with shapes that fit both.
+        """
+        taken = set(used)
+        unused = [key for key in overrides if key not in taken]
+        if unused and None in taken and self.is_whole:
+            raise ValueError(f"the settings for {unused[0]!r:.80} match no quantized layer")
+
+    def skip(self, name: str) -> None:
+        """Claims a marker, or anything else that is part of no weight."""
+        self.claimed.add(name)
+        self.unlisted.append(name)
 
     def prefixes(self, suffix: str) -> list[str]:
         return [name.removesuffix(suffix) for name in self.stored if name.endswith(suffix)]

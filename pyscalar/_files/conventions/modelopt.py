@@ -6,18 +6,25 @@ from ..._quant.schemes import SCHEMES
 from ..json_files import field
 from .fp8 import scheme_of
 from .model import WIDE_FLOATS, Model, decoding, module_of, reshaped
+from .settings import check_keys
 
 # The others also rescale a layer's input or add a low-rank part, or have no decoder here.
 _ALGORITHMS = {
     *("FP8", "FP8_PER_CHANNEL_PER_TOKEN", "FP8_PB_WO", "MXFP8", "W8A16"),
     *("NVFP4", "W4A16_NVFP4", "W4A8_NVFP4_FP8", "MXFP4", "W4A16_MXFP4", "W4A8_MXFP4_FP8"),
 }
+_KEYS = "quant_algo group_size quantized_layers config_groups quant_type"
+
+
+def _check_keys(settings: dict[str, Any]) -> None:
+    check_keys(settings, _KEYS, has_zero_point=(False,), pre_quant_scale=(False,))
 
 
 def _algorithm(settings: dict[str, Any]) -> str:
     algorithm = field(settings, "quant_algo", str).upper()
     if algorithm not in _ALGORITHMS:
         raise ValueError(f"the ModelOpt algorithm {algorithm!r:.80} is not supported")
+    _check_keys(settings)
     return algorithm
 
 
@@ -73,6 +80,7 @@ def _define_fused_experts(model: Model, name: str) -> None:
 def gather(model: Model, settings: dict[str, Any]) -> None:
     if settings.get("quant_algo") not in (None, "MIXED_PRECISION"):
         _algorithm(settings)
+    _check_keys(settings)
     for name in model.stored:
         with decoding(name):
             if f"{name}_weight_scale" in model.stored:

@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..json_files import field, read_json
 
@@ -15,6 +15,64 @@ SIDE_FILES = {
     "hf_quant_config.json": "modelopt",
 }
 SECTIONS = ("quantization_config", "compression_config")
+# Mistral's own files have this in place of config.json.
+PARAMS = "params.json"
+
+_ACTIVATIONS = (
+    *("input_activations", "output_activations", "kv_cache_scheme", "kv_cache_quant_algo"),
+    *("activation_scheme", "activation_scale_ub", "activation", "static_kv_dtype"),
+)
+# These leave the stored weights' values as they are, but change what the model does with them.
+_TRANSFORMS = ("transform_config", "rotation", "rotation_config", "adapter", "moe_sparsity_config")
+# The keys, in any tool's settings, that say nothing of what stored codes mean.
+_DESCRIPTIVE = {
+    "who wrote it": """quant_method method version meta producer provider autoround_version
+        model_name_or_path model_file_base_name global_compression_ratio""",
+    "which layers were chosen, as their tensors also show": """modules_to_not_convert
+        modules_to_convert ignored_layers ignore exclude_modules lm_head block_name_to_quantize
+        modules_in_block_to_quantize to_quant_block_names module_name_preceding_first_block
+        quant_block_list supported_types""",
+    "how the codes were searched for": """dataset tokenizer pad_token_id batch_size model_seqlen
+        seqlen nsamples iters lr amp damp_percent damp_auto_increment true_sequential static_groups
+        act_group_aware mse minmax_lr enable_minmax_tuning enable_quanted_input use_quant_input
+        enable_norm_bias_tuning gradient_accumulate_steps train_bs low_gpu_mem_usage
+        cache_block_outputs scale_dtype observer observer_kwargs""",
+    "how the model is run": """backend use_exllama disable_exllama exllama_config use_cuda_fp16
+        max_input_length do_fuse fuse_max_seq_len modules_to_fuse dequantize run_compressed
+        use_optimized_inference act_bits act_data_type act_group_size act_sym act_dynamic
+        static_kv_granularity static_attention_dtype static_attention_granularity""",
+}
+_HARMLESS = {*_ACTIVATIONS, *_TRANSFORMS, *" ".join(_DESCRIPTIVE.values()).split()}
+
+
+class Settings(NamedTuple):
+    method: str
+    options: dict[str, Any]
+    # Whether the options are just a section of config.json.
+    is_standard: bool
+
+
+def check_keys(settings: dict[str, Any], known: str, **choices: tuple[object, ...]) -> None:
+    """Refuses a key that is set and not understood, and a value that is not among its choices."""
+    choices = {"data_type": ("int",), **choices}
+    for key, value in settings.items():
+        if value is None or value in ({}, []):
+            continue
+        if key in choices:
+            if (value.lower() if isinstance(value, str) else value) not in choices[key]:
+                raise ValueError(f"the setting {key!r} is {value!r:.80}, which is not supported")
+        elif key not in _HARMLESS and key not in known.split():
+            raise ValueError(f"the setting {key!r:.80} is unknown, and could change the weights")
+
+
+def activations(settings: dict[str, Any]) -> list[str]:
+    groups = settings.get("config_groups")
+    parts = [settings, *(groups.values() if isinstance(groups, dict) else ())]
+    return [key for key in _ACTIVATIONS if any(type(p) is dict and p.get(key) for p in parts)]
+
+
+def transforms(settings: dict[str, Any]) -> list[str]:
+    return [key for key in _TRANSFORMS if settings.get(key)]
 
 
 def _compile(pattern: str) -> Any:
@@ -56,10 +114,26 @@ class Patterns:
         return found is not None
 
 
+def _from_mistral(section: dict[str, Any]) -> dict[str, Any]:
+    check_keys(
+        section,
+        "qscheme_act block_size_out block_size_in use_ue8m0_for_qscales",
+        qformat_weight=("fp8_e4m3",),
+        qscheme_weight=("tensor", "block"),
+    )
+    tile = [section.get("block_size_out"), section.get("block_size_in")]
+    has_blocks = str(section.get("qscheme_weight")).lower() == "block"
+    return {"quant_method": "fp8", "weight_block_size": tile if has_blocks else None}
+
+
 def _section(config: dict[str, Any]) -> dict[str, Any]:
-    mlx = config.get("quantization")
-    if isinstance(mlx, dict) and "bits" in mlx:
-        return {**mlx, "quant_method": "mlx"}
+    own = config.get("quantization")
+    if isinstance(own, dict) and "bits" in own:
+        return {**own, "quant_method": "mlx"}
+    if isinstance(own, dict) and "qformat_weight" in own:
+        return _from_mistral(own)
+    if isinstance(own, dict) and "quant_method" in own:
+        return own
     for key in SECTIONS:
         if section := field(config, key, dict, {}):
             return section
@@ -77,18 +151,22 @@ def _implied_method(settings: dict[str, Any]) -> str | None:
     return "mlx" if settings.keys() >= {"bits", "group_size"} else None
 
 
-def find(folder: Path, has_codes: bool) -> tuple[str, dict[str, Any]] | None:
-    """The method and its settings, or None for a model that says nothing of quantization."""
-    settings = _section(read_json(folder / "config.json"))
+def find(folder: Path, has_codes: bool) -> Settings | None:
+    """None for a model that says nothing of quantization."""
+    settings = standard = _section(read_json(folder / "config.json"))
     method = field(settings, "quant_method", str, "").lower()
-    for name, implied in SIDE_FILES.items():
-        # Beside plain weights, such a file is left from an earlier model.
-        if has_codes and method in ("", implied) and (side := read_json(folder / name)):
+    # Beside plain weights, any other file of settings is left from an earlier model.
+    for name, implied in SIDE_FILES.items() if has_codes else ():
+        if method in ("", implied) and (side := read_json(folder / name)):
             settings = {**field(side, "quantization", dict, side), **settings}
             method = field(settings, "quant_method", str, implied).lower()
+    if has_codes and not settings:
+        settings = _section(read_json(folder / PARAMS))
+        method = field(settings, "quant_method", str, "").lower()
     if not settings:
         return None
-    return method or _implied_method(settings) or "unnamed", settings
+    is_standard = settings is standard and bool(method)
+    return Settings(method or _implied_method(settings) or "unnamed", settings, is_standard)
 
 
 def side_files_in(folder: Path) -> list[str]:

@@ -1,12 +1,16 @@
 """GGUF, llama.cpp's format, in one file or split over several."""
 
 from itertools import zip_longest
+from typing import Any
 
 from ... import _core
 from ..._core import Tensor
 from ..._quant.ggml import GGML_TYPES, ggml_tensor
-from ..checkpoint import Checkpoint, Entry
+from ..._quant.layouts import planar_tensor
+from ..._quant.schemes import SCHEMES
+from ..checkpoint import Checkpoint, Entry, Origin
 from ..contents import Contents, MissingShardError, count_elements, naming
+from ..scales import UndecodedError, unexplained
 from ..shards import merge, numbered_siblings
 from .format import Format
 from .gguf_header import MAGIC, Header, TensorInfo
@@ -20,6 +24,7 @@ _PLAIN_TYPES = {
     27: _core.int64,
     28: _core.float64,
     30: _core.bfloat16,
+    43: _core.float8_e4m3fn,
 }
 _BLOCK_TYPES = {ggml_type.id: ggml_type for ggml_type in GGML_TYPES.values()}
 
@@ -79,6 +84,50 @@ def _entries(contents: Contents, header: Header) -> dict[str, Entry]:
     return {name: entries[name] for name in header.tensors}
 
 
+def _scaled(name: str, blocks: Entry, scale: Entry) -> Entry:
+    """llama.cpp multiplies a layer's output by its scale, or each expert's by its own."""
+    if scale.dtype is not _core.float32 or scale.shape not in ((), (1,), blocks.shape[:-2]):
+        raise UndecodedError(name, f"its scale is {scale.kind} of shape {scale.shape}")
+
+    def read() -> Tensor:
+        t: Any = blocks.read()
+        if not blocks.scheme:
+            return planar_tensor("plain", t, scale.read(), scheme=SCHEMES["fp8"])
+        return ggml_tensor(t.scheme, t.data, t.shape, global_scale=scale.read())
+
+    try:
+        return Entry.of(read(), read)._replace(check=blocks.check)
+    except ValueError as error:
+        raise UndecodedError(name, error) from None
+
+
+def _checkpoint(contents: Contents, entries: dict[str, Entry], header: Header) -> Checkpoint:
+    if contents.request.raw:
+        return Checkpoint(entries, header.metadata)
+    # Gemma 4 learns a scale for each expert, which only NVFP4's own scale is ever folded into.
+    is_gemma4 = header.text("general.architecture") == "gemma4"
+    unlisted, learned = [], set()
+    for name in [
+        name for name, entry in entries.items() if entry.scheme or entry.kind == "float8_e4m3fn"
+    ]:
+        layer = name.removesuffix(".weight")
+        if (
+            is_gemma4
+            and layer.endswith(("_down_exps", "_gate_inp"))
+            and entries[name].scheme != "NVFP4"
+        ):
+            learned.add(f"{layer}.scale")
+        elif scale := entries.pop(f"{layer}.scale", None) or entries.pop(f"{name}.scale", None):
+            entries[name] = _scaled(name, entries[name], scale)
+        if entries.pop(f"{layer}.input_scale", None):
+            unlisted.append(f"{layer}.input_scale")
+    if pair := unexplained({name: e for name, e in entries.items() if name not in learned}):
+        raise UndecodedError(pair[0], f"{pair[1]!r} may be its scales, in a way that is not known")
+    checkpoint = Checkpoint(entries, header.metadata)
+    checkpoint._origin = Origin({}, unlisted, None, [], [])
+    return checkpoint
+
+
 def _read_split(contents: Contents, count: int) -> Checkpoint:
     paths = numbered_siblings(contents.path) if contents.path else []
     if len(paths) != count:
@@ -99,14 +148,14 @@ def _read_split(contents: Contents, count: int) -> Checkpoint:
     entries = merge(shards)
     if (expected := headers[0].integer("split.tensors.count", len(entries))) != len(entries):
         raise ValueError(f"split.tensors.count is {expected}, but the splits hold {len(entries)}")
-    return Checkpoint(entries, headers[0].metadata)
+    return _checkpoint(contents, entries, headers[0])
 
 
 def _read(contents: Contents) -> Checkpoint:
     header = Header(contents)
     if (count := header.integer("split.count", 1)) > 1:
         return _read_split(contents, count)
-    return Checkpoint(_entries(contents, header), header.metadata)
+    return _checkpoint(contents, _entries(contents, header), header)
 
 
 FORMAT = Format("GGUF", (".gguf",), lambda contents: contents.head.startswith(MAGIC), _read)

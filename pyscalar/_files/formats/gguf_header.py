@@ -134,5 +134,8 @@ class Header:
             raise ValueError(f"the key {key!r} must be an integer")
         return value
 
+    def text(self, key: str) -> str | None:
+        return self._value(key) if self._values.get(key, (None,))[0] == _STRING else None
+
     def metadata(self) -> dict[str, Any]:
         return {key: self._value(key) for key in self._values}

@@ -1,7 +1,9 @@
 """What torch.save writes. torch itself reads it, and refuses pickles that could run code."""
 
+import argparse
 import io
 import re
+import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,12 +18,18 @@ from .format import Format
 # Before 1.6, a file began with this number, pickled.
 _LEGACY = re.compile(rb"(?s)\x80.(\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19")
 _MAX_DEPTH = 64
+# What torch's unpickler raises at the end of a file.
+_ENDED = (EOFError, IndexError, struct.error)
+
+
+def _has_member(contents: Contents, ending: str) -> bool:
+    return any(name.endswith(ending) for name in zip.open_archive(contents).namelist())
 
 
 def recognizes(contents: Contents) -> bool:
     if not zip.recognizes(contents):
         return bool(_LEGACY.match(contents.head))
-    return any(name.endswith("/data.pkl") for name in zip.open_archive(contents).namelist())
+    return _has_member(contents, "/data.pkl")
 
 
 def _unpickle(torch: Any, contents: Contents, mapped: bool) -> Any:
@@ -29,19 +37,34 @@ def _unpickle(torch: Any, contents: Contents, mapped: bool) -> Any:
     by_path = contents.path is not None and contents.path.suffix != ".safetensors"
     source = str(contents.path) if by_path else io.BytesIO(contents.view())
     mapped = mapped and by_path and zip.recognizes(contents)  # only an archive can be
+    # Training scripts save their arguments. Making a Namespace only sets its attributes.
+    allowed = {argparse.Namespace} - set(torch.serialization.get_safe_globals())
     try:
-        with torch.sparse.check_sparse_tensor_invariants():
+        with (
+            torch.sparse.check_sparse_tensor_invariants(),
+            torch.serialization.safe_globals([*allowed]),
+        ):
             return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped)
     except MemoryError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        if unsafe := re.search(r"GLOBAL (\S+)", str(error)):
-            raise ValueError(
-                f"the pickle needs {unsafe[1]!r}, which could run code, "
-                "so torch.load(weights_only=True) refuses it"
-            ) from error
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ValueError(f"torch cannot read it; it may be truncated: {cause!r:.300}") from error
+        raise ValueError(_cause(contents, error)) from error
+
+
+def _cause(contents: Contents, error: Exception) -> str:
+    text = str(error).strip()
+    if unsafe := re.search(r"GLOBAL (\S+)", text):
+        return (
+            f"the pickle needs {unsafe[1]!r}, which could run code, "
+            "so torch.load(weights_only=True) refuses it"
+        )
+    if not recognizes(contents):
+        return f"it starts with {contents.head[:16]!r}, so torch.save did not write it"
+    # The first lines of a refusal only advise turning weights_only off.
+    detail = re.split(r"WeightsUnpickler error:\s*", text)[-1].partition("\n")[0] or repr(error)
+    if not zip.recognizes(contents) and (isinstance(error, _ENDED) or "EOF" in text):
+        return f"the file is truncated: {detail!r:.300}"
+    return f"torch.load(weights_only=True) cannot read it: {detail!r:.300}"
 
 
 def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -76,6 +99,11 @@ def _mapped_entry(t: Tensor, contents: Contents) -> Entry:
 
 
 def read(contents: Contents, is_shard: bool = False) -> Checkpoint | Tensor:
+    if zip.recognizes(contents) and _has_member(contents, "/constants.pkl"):
+        raise ValueError(
+            "this is a TorchScript program, which only torch.jit.load opens, and that runs its "
+            "code; if you trust it, save its state_dict()"
+        )
     try:
         import torch
     except ImportError as error:

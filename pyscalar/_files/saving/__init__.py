@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ... import _core
-from .. import conventions
+from .. import conventions, folders
 from ..checkpoint import Checkpoint, Entry, Progress
 from ..contents import check_count
 from ..formats import registry
 from ..formats.format import Format
+from ..scales import unexplained
 from . import staging
 from .folder import Extras, write_folder
 
@@ -78,7 +79,7 @@ def _write_file(
             )
     if metadata and not writer.holds_metadata:
         raise ValueError(f"{suffix} cannot hold metadata; use .safetensors")
-    if form.has_conventions and conventions.look_quantized(entries):
+    if form.has_conventions and unexplained(entries):
         metadata[conventions.PLAIN_MARK] = "true"
     writer.check(entries, metadata)
     if not path.parent.is_dir():
@@ -104,6 +105,8 @@ def write(
     path = os.fsdecode(path)
     form = format_of(path)
     entries, metadata = _entries(tensors, form), dict(metadata or {})
+    if extras is None and isinstance(tensors, Checkpoint):
+        extras = Extras(stem=folders.stem_of(tensors._files), origin=tensors._origin)
     if form is None:
         write_folder(Path(path), entries, metadata, max_shard_size, extras or Extras(), progress)
     elif max_shard_size is not None:

@@ -5,17 +5,19 @@ import operator
 import os
 import re
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from .. import conventions, folders
-from ..checkpoint import Entry, Progress
+from ..checkpoint import Checkpoint, Entry, Origin, Progress
 from ..conventions import compressed_tensors, settings
 from ..folders import CONFIG, INTERIM_PREFIX, POINTER
 from ..formats import safetensors
 from ..json_files import read_json
+from ..scales import unexplained
 from ..shards import weight_map
 from ..systems import system
 from . import staging
@@ -29,10 +31,14 @@ class Extras(NamedTuple):
 
     # None keeps the config.json that the folder has, but for its quantization.
     config: dict[str, Any] | None = None
-    # Files to copy, by their names in the folder.
-    files: Mapping[str, Path] = {}
-    # How the weights' files are named.
+    # The other files, by name. Each is one to copy, tensors for a safetensors file, or bytes.
+    files: Mapping[str, Path | Checkpoint | bytes] = {}
+    # How the weights' files are named. "model" gives way to what the folder already has.
     stem: str = "model"
+    # That of the checkpoint, if every quantized tensor is still as it was loaded.
+    origin: Origin | None = None
+    # The plain layers in those other files.
+    plain_layers: Collection[str] = ()
 
 
 def shard_bytes(size: float | str | None) -> int:
@@ -183,6 +189,35 @@ class _Draft:
                 renames.remove(name)
 
 
+def _copied(entries: Mapping[str, Entry], origin: Origin | None) -> Mapping[str, Entry] | None:
+    """The tensors as they were stored, if the model has more than we could write afresh."""
+    if origin is None or not (extra := [*origin.transforms, *origin.activations]):
+        return None
+    if origin.section is None:
+        raise ValueError(
+            f"the model needs {extra[0]!r}, which a folder cannot hold with weights like these; "
+            "convert it with --dtype, or save dict(model) for its weights alone"
+        )
+    return {**{name: entry for name, entry in entries.items() if not entry.scheme}, **origin.parts}
+
+
+def _stem(folder: Path, wanted: str) -> str:
+    """Weights of another name would lose to the folder's old ones in the library that reads it."""
+    with suppress(OSError, ValueError):
+        return folders.stem_of(folders.weight_files(folder)) if wanted == "model" else wanted
+    return wanted
+
+
+def _write_other(file: IO[bytes], content: Path | Checkpoint | bytes) -> None:
+    if isinstance(content, Checkpoint):
+        safetensors.write(file, content._entries, content.metadata, lambda _: None)
+    elif isinstance(content, Path):
+        with content.open("rb") as original:
+            shutil.copyfileobj(original, file)
+    else:
+        file.write(content)
+
+
 def write_folder(
     folder: Path,
     entries: Mapping[str, Entry],
@@ -197,33 +232,42 @@ def write_folder(
             f"{str(nearest)!r} is not a folder, but a path with no known suffix means one"
         )
     metadata = {"format": "pt", **metadata}  # transformers 4 asks for it
-    # These are a quantized model's stored tensors, to which its settings still apply.
-    if keeps_settings := conventions.look_quantized(entries):
+    copied = _copied(entries, extras.origin)
+    weights = compressed_tensors.Writer(entries if copied is None else copied)
+    if looks_quantized := copied is None and unexplained(entries) is not None:
         metadata[conventions.PLAIN_MARK] = "true"
-    weights = compressed_tensors.Writer(entries)
-    shards = _shards(weights.stored, shard_bytes(max_shard_size), extras.stem)
+    # These are a quantized model's stored tensors, to which its settings still apply.
+    keeps_settings = looks_quantized and not any(entry.scheme for entry in entries.values())
+    stem = _stem(folder, extras.stem)
+    if stem == folders.ADAPTER and max_shard_size is not None:
+        raise ValueError("PEFT reads an adapter from one file, so it takes no max_shard_size")
+    limit = sys.maxsize if stem == folders.ADAPTER else shard_bytes(max_shard_size)
+    shards = _shards(weights.stored, limit, stem)
     for shard in shards.values():
         safetensors.check(shard, metadata)
 
     def new_config() -> dict[str, Any]:
         config = read_json(folder / CONFIG) if extras.config is None else extras.config
         config = {key: value for key, value in config.items() if key != POINTER}
-        return config if keeps_settings else settings.replaced(config, weights.section(config))
+        if copied is not None and extras.origin:
+            return settings.replaced(config, extras.origin.section)
+        section = weights.section(config, extras.plain_layers)
+        return config if keeps_settings else settings.replaced(config, section)
 
     new_config()  # a bad one is refused before the work
     # Progress counts the elements of the weights, which are more than those that store them.
     stored = sum(part.size for shard in shards.values() for part in shard.values())
     ratio = sum(entry.size for entry in entries.values()) / max(stored, 1)
     with staging.stage_in(nearest) as stage:
-        draft = _Draft(stage, folder, extras.stem)
-        for name, source in extras.files.items():
-            with source.open("rb") as original, draft.open(name) as file:
-                shutil.copyfileobj(original, file)
+        draft = _Draft(stage, folder, stem)
+        for name, content in extras.files.items():
+            with draft.open(name) as file:
+                _write_other(file, content)
         for name, shard in shards.items():
             with draft.open(name) as file:
                 safetensors.write(file, shard, metadata, lambda n: progress(round(n * ratio)))
         if len(shards) > 1:
-            draft.write_json(extras.stem + _INDEX, _index(shards))
+            draft.write_json(stem + _INDEX, _index(shards))
         if nearest != folder and draft.become_folder(new_config()):
             return
         with staging.stage_in(folder, "turn") as turn:
