@@ -53,6 +53,13 @@ def assert_as_compressed_tensors(x, scheme):
         need("support.recipe_owners").by_compressed_tensors(x.torch(), scheme),
         despite_overflow(ps.quantize, x, scheme),
     )
+    if (
+        scheme == "nvfp4"
+        and 0 < abs(ps.from_literal(x, "float64").numpy()).max() < 2688 / x.dtype.max
+    ):
+        # Its global scale overflows, and it takes 1. Given that, the rest is the same.
+        assert ours.global_scale.item() > theirs["weight_global_scale"].item() == 1
+        ours = ps.quantize(x, scheme, global_scale=1)
     assert (ours.scheme, ours.shape) == (scheme, x.shape)
     assert_same(ours.scale.numpy().ravel(), ps.as_tensor(theirs["weight_scale"]).numpy().ravel())
     if scheme == "nvfp4":
@@ -359,3 +366,11 @@ def test_bad_arguments(shape, scheme, options, error, message):
 def test_complex_values_are_refused(scheme):
     with pytest.raises(TypeError, match="cannot quantize complex64"):
         ps.quantize(np.ones(64, np.complex64), scheme)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("float16", 5e-4), ("float16", 1e-2), ("float32", 1e-37)]
+)
+def test_nvfp4_keeps_weights_too_small_for_the_owners_global_scale(name, size):
+    x = ps.astype(np.random.default_rng(0).standard_normal((64, 64)) * size, name)
+    assert ps.compare(ps.quantize(x, "nvfp4"), x).snr_db > 20

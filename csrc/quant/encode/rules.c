@@ -189,14 +189,17 @@ static void choose_compressed_tensors(const ps_rule_context *c, ps_groups *g) {
     }
 }
 
-/* The global scale takes the largest magnitude to the largest element under the largest scale. */
+/* The global scale takes the largest magnitude to the largest element under the largest scale.
+ * Where the model's dtype cannot hold that, compressed-tensors takes 1, which would turn small
+ * weights into zeros. It is stored as a float32, so it is then worked out as one. */
 static float choose_nvfp4_global(const ps_rule_context *c, float largest) {
     const float tiny = power_of_two(ps_min_exponent(c->model));
     float scale = 1 / (largest < tiny ? tiny : largest), spare;
     round_to_model(c, &scale, &spare, 1);
     scale *= 448 * c->range.high;
     round_to_model(c, &scale, &spare, 1);
-    return isfinite(scale) ? scale : 1;
+    if (isfinite(scale)) return scale;
+    return largest > 0 ? fminf(448 * c->range.high / largest, 0x1p127f) : 1;
 }
 
 /* The codes are float4_e2m1fn and the scales float8_e4m3fn, with 1/8 in place of zero. */
