@@ -28,11 +28,12 @@ LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
 CC = $(LAUNCHER) $(CC_$(BUILD))
 FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
-	-I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
+	-I. -I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(shell find ../../csrc -name '*.c'))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
 BINDING := $(patsubst ../../csrc/%.c,$(OUT)/%.o,$(shell find ../../csrc/python -name '*.c'))
-PROGRAMS := $(basename $(wildcard *.c))
+vpath %.c features fuzz
+PROGRAMS := $(basename $(notdir $(wildcard *.c features/*.c fuzz/*.c)))
 
 .PHONY: $(PROGRAMS) extension
 .SECONDARY:
