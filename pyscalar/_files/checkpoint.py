@@ -39,10 +39,15 @@ class Entry(NamedTuple):
     like: Tensor | None = None
 
     @classmethod
-    def of(cls, t: Tensor, read: Callable[[], Tensor] | None = None) -> Entry:
+    def of(
+        cls,
+        t: Tensor,
+        read: Callable[[], Tensor] | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Entry:
         """Describes `t`, and holds on to it unless `read` can make it again."""
         nbytes = getattr(t, "nbytes", t.size * t.dtype.itemsize)
-        return cls(t.shape, t.dtype, read or (lambda: t), nbytes, getattr(t, "scheme", None))
+        return cls(t.shape, t.dtype, read or (lambda: t), nbytes, getattr(t, "scheme", None), check)
 
     @property
     def size(self) -> int:

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -143,15 +144,15 @@ class Contents:
         """Read-only bytes that never change. Unlike a mapping, a read survives a truncation."""
         if self._mapping is None:
             return self._view(offset, nbytes)
-        data, count = _core.empty(_core.uint8, (nbytes,)), None
+        data, count = np.empty(nbytes, np.uint8), None
         with suppress(OSError), open(self._place, "rb") as file:
             if _version(os.fstat(file.fileno())) == self._version:
                 file.seek(offset)
-                count = file.readinto(data)
+                count = file.readinto(data.data)
         self.check()
         if count != nbytes:
             _core.from_literal(self._view(offset, nbytes), out=data)
-        return _core.reinterpret(data, _core.uint8, None, True)
+        return _core.reinterpret(_core.as_tensor(data), _core.uint8, None, True)
 
     def read(self, offset: int, nbytes: int) -> bytes:
         """As much of that part as the file has."""
@@ -165,16 +166,18 @@ class Contents:
         self.check()
         return self._view(offset, nbytes)
 
+    def _tensor(
+        self, dtype: _core.dtype, shape: tuple[int, ...], offset: int, nbytes: int
+    ) -> Tensor:
+        # Opening builds each quantized weight once, only to check it.
+        part = self._view if self.request.is_opening else self.take
+        return _core.from_bytes(part(offset, nbytes), dtype, shape, True)
+
     def entry(self, dtype: _core.dtype, shape: tuple[int, ...], offset: int) -> Entry:
         """A row-major, little-endian tensor, with sub-byte elements packed."""
         nbytes = math.prod(shape) * dtype.bits // 8
-
-        def read() -> Tensor:
-            # Opening builds each quantized weight once, only to check it.
-            part = self._view if self.request.is_opening else self.take
-            return _core.from_bytes(part(offset, nbytes), dtype, shape, True)
-
-        return Entry(shape, dtype, read, nbytes, check=self.check)
+        read = partial(self._tensor, dtype, shape, offset, nbytes)
+        return Entry(shape, dtype, read, nbytes, None, self.check)
 
 
 def check_count(count: int, what: str = "tensors") -> None:
@@ -189,9 +192,10 @@ def check_rank(what: str, rank: int) -> None:
 
 def count_elements(what: str, shape: tuple[int, ...], itemsize: int) -> int:
     check_rank(what, len(shape))
-    if math.prod(filter(None, shape)) * itemsize > sys.maxsize:
+    count = math.prod(shape)
+    if (count or math.prod(filter(None, shape))) * itemsize > sys.maxsize:
         raise ValueError(f"{what} has the shape {shape!r:.200}, whose size overflows")
-    return math.prod(shape)
+    return count
 
 
 @contextmanager

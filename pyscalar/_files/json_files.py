@@ -58,4 +58,10 @@ def field(settings: dict[str, Any], key: str, kind: type[_T], default: _T | None
 
 def is_counts(value: object) -> TypeGuard[list[int]]:
     """Whether this is a list of integers, none of them negative."""
-    return type(value) is list and all(type(n) is int and n >= 0 for n in value)
+    if type(value) is not list:
+        return False
+    # A generator here would take a tenth of the time to open a file.
+    for n in value:  # noqa: SIM110
+        if type(n) is not int or n < 0:
+            return False
+    return True

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+from .. import _core
 from .checkpoint import Entry
 
 # The scales of activations and of the attention cache, which no weight needs.
@@ -29,6 +30,9 @@ _SCALE = re.compile(
 _BUFFER = re.compile(r"(?i)(^|_)(bias|running_\w+|tracked|ids?|index|indices|mask|labels|step)$")
 
 
+_CODES = {d for d in _core.dtypes if d.bits <= {"f": 8, "i": 32, "u": 32}.get(d.kind, 0)}
+
+
 class UndecodedError(ValueError):
     def __init__(self, name: str, cause: object) -> None:
         super().__init__(f"cannot decode {name!r}: {cause}; raw=True lists the stored tensors")
@@ -41,8 +45,7 @@ def is_scale(name: str) -> bool:
 
 def could_be_codes(entry: Entry) -> bool:
     """By its dtype alone. int64 is left out, as it nearly always holds indices."""
-    kind, bits = entry.dtype.kind, entry.dtype.bits
-    return bool(entry.scheme) or (kind == "f" and bits <= 8) or (kind in "iu" and bits < 64)
+    return entry.scheme is not None or entry.dtype in _CODES
 
 
 def _could_scale(leaf: str, entry: Entry, codes_leaf: str, codes: Entry, crowd: int) -> bool:
@@ -53,7 +56,8 @@ def _could_scale(leaf: str, entry: Entry, codes_leaf: str, codes: Entry, crowd: 
     is_weight = bool(_WEIGHT.search(codes_leaf)) and not _SCALE.search(codes_leaf)
     is_matrix = could_be_codes(codes) and len(codes.shape) > 1
     if _SCALE.search(leaf):
-        return is_weight or (is_matrix and crowd > 0)
+        is_related = crowd > 0 or not codes.scheme or leaf.startswith(codes_leaf)
+        return (is_weight and is_related) or (is_matrix and crowd > 0)
     # Any other name will do beside a weight, or beside a matrix that is the heart of its layer.
     # Other integers than int8 are more often data, such as pixels or tokens.
     is_heart = is_matrix and 0 < crowd <= 4 and (codes.dtype.kind == "f" or codes.kind == "int8")
@@ -83,11 +87,13 @@ def unexplained(entries: Mapping[str, Entry]) -> tuple[str, str] | None:
         return None
     layers: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for name, entry in entries.items():
-        if not ACTIVATION_PART.search(name) and not entry.scheme:
+        if not entry.scheme and not ACTIVATION_PART.search(name):
             layer, _, leaf = name.rpartition(".")
             layers[layer].append((name, leaf))
     for name in suspects:
         layer, _, codes_leaf = name.rpartition(".")
+        if layer not in layers and name not in layers:
+            continue
         if _BUFFER.search(codes_leaf) or ACTIVATION_PART.search(name):
             continue
         # A layer has few tensors. Among very many, only those named after the codes are theirs.

@@ -68,6 +68,14 @@ MODELS = [
         {"quant_algo": "NVFP4", "group_size": 16},
         {"weight": ("u1", 3, 16), "weight_scale": (E4M3, 3, 2), "weight_scale_2": ("f4",)},
     ),
+    (
+        {"quant_method": "auto-round", **GROUPS, "packing_format": "auto_round", "sym": True}
+        | {"extra_config": {"a": {"bits": 4}}},
+        {"qweight": ("i4", 4, 8), "qzeros": ("i4", 2, 1), "scales": ("f2", 2, 8)},
+    ),
+    ({"quant_method": "fbgemm_fp8"}, {"up": (E4M3, 2, 3, 4), "up_scale": ("f4", 2, 1, 4)}),
+    ({}, {"weight": (E4M3, 3, 4), "scale_weight": ("f4",), "scaled_fp8": (E4M3, 0)}),
+    ({}, {"weight": (E4M3, 3, 4), "scale": ("f4", 1, 1), "qscale_act": ("f4",)}),
     ({"quant_method": "mxfp4"}, {"x_blocks": ("u1", 2, 3, 1, 16), "x_scales": ("u1", 2, 3, 1)}),
     ({"load_in_8bit": True}, {"weight": ("i1", 3, 4), "SCB": ("f4", 3), "weight_format": ("u1",)}),
     (

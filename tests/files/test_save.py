@@ -113,6 +113,7 @@ def test_a_folder_loses_its_old_weights_and_keeps_the_rest(tmp_path):
 def test_quantized_weights_read_back_beside_any_plain_tensor(tmp_path, scheme):
     t = ps.quantize(WEIGHT, scheme)
     plain = {"b.weight": random_array("int8", (2, 2)), "b.weight_scale": A, "b.input_scale": B}
+    plain |= {"scale": A[0], "a.gain": A[0]}
     weights = {"a.weight": t, "w": t, "row.weight": ps.quantize(WEIGHT[:1], scheme)}
     for tensors in ({**weights, **plain}, None):
         ps.save(tmp_path, tensors or ps.load(tmp_path), max_shard_size=1000)
@@ -357,3 +358,8 @@ def test_memory_is_bounded(tmp_path, target):
         assert ps.item(ps.load(sys.argv[1])["x"], 11_999, 1) == 8190
     """
     run_python(code, tmp_path / target)
+
+
+def test_a_plain_tensor_may_have_the_name_of_a_second_scale(tmp_path):
+    ps.save(tmp_path, {"a.weight": ps.quantize(WEIGHT, "fp8"), "a.scale": A})
+    assert_same(ps.load(tmp_path)["a.scale"], A)

@@ -87,7 +87,7 @@ def decode(stored: Checkpoint, folder: Path | None, is_whole: bool = True) -> Ch
             raise ValueError(f"the quantization method {found.method!r:.80} is not supported")
         if found:
             _CONVENTIONS[found.method](model, found.options)
-        elif marked_plain:
+        elif marked_plain or not (has_codes or unexplained(model.stored)):
             return stored
         elif bitsandbytes.describes_itself(model):
             bitsandbytes.gather(model, {})

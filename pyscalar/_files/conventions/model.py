@@ -125,4 +125,4 @@ class Model:
                 if isinstance(part, Entry):
                     part.check()
 
-        self.weights[codes] = name, Entry.of(read(), read)._replace(check=check)
+        self.weights[codes] = name, Entry.of(read(), read, check)

@@ -96,7 +96,7 @@ def _scaled(name: str, blocks: Entry, scale: Entry) -> Entry:
         return ggml_tensor(t.scheme, t.data, t.shape, global_scale=scale.read())
 
     try:
-        return Entry.of(read(), read)._replace(check=blocks.check)
+        return Entry.of(read(), read, blocks.check)
     except ValueError as error:
         raise UndecodedError(name, error) from None
 

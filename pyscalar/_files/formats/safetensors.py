@@ -56,9 +56,12 @@ def _read_header(contents: Contents) -> tuple[dict[str, Any], int]:
 
 
 def _entry(contents: Contents, start: int, name: str, fields: Any) -> Entry:
-    if type(fields) is not dict or not fields.keys() >= {"dtype", "shape", "data_offsets"}:
-        raise ValueError(f"{name!r} needs a dtype, a shape and data_offsets in the header")
-    code, dims, offsets = fields["dtype"], fields["shape"], fields["data_offsets"]
+    try:
+        code, dims, offsets = fields["dtype"], fields["shape"], fields["data_offsets"]
+    except (TypeError, KeyError):
+        raise ValueError(
+            f"{name!r} needs a dtype, a shape and data_offsets in the header"
+        ) from None
     if type(code) is not str or code not in DTYPES:
         raise ValueError(f"{name!r} has the unknown dtype {code!r:.80}")
     if not is_counts(dims):
@@ -75,7 +78,8 @@ def _entry(contents: Contents, start: int, name: str, fields: Any) -> Entry:
             f"{name!r}, {dtype} of shape {shape}, needs {nbytes:,} bytes, "
             f"but its data_offsets span {end - begin:,}"
         )
-    contents.require(start + end, repr(name))
+    if start + end > contents.size:
+        contents.require(start + end, repr(name))
     entry = contents.entry(dtype, shape, start + begin)
     if code == "F4" and shape[-1] % 2 == 0:
         pairs = contents.entry(_core.uint8, (*shape[:-1], shape[-1] // 2), start + begin)

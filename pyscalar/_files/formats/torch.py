@@ -95,7 +95,7 @@ def _mapped_entry(t: Tensor, contents: Contents) -> Entry:
         is_copied = contents.size <= COPY_BYTES and not isinstance(t, IndirectTensor)
         return _read_only(_core.from_literal(t)) if is_copied else t
 
-    return Entry.of(t, read)._replace(check=contents.check)
+    return Entry.of(t, read, contents.check)
 
 
 def read(contents: Contents, is_shard: bool = False) -> Checkpoint | Tensor:

@@ -89,7 +89,7 @@ def _write_file(
     with staging.stage_in(path.parent) as stage:
         with staging.drafting(stage / "draft", path) as file:
             writer.write(file, entries, metadata, progress)
-        staging.replace_file(stage, stage / "draft", path.name)
+        staging.replace_file(stage, stage / "draft", path)
 
 
 def write(

@@ -151,7 +151,6 @@ class _Draft:
 
     def replace_model(
         self,
-        stage: Path,
         shards: Mapping[str, Any],
         others: list[str],
         stale: list[str],
@@ -167,7 +166,7 @@ class _Draft:
         is_bare = all(name.startswith(".") for name in os.listdir(folder))
         is_one_rename = len(weights) == 1 and old == weights and not stale
         is_one_rename = is_one_rename and config == read_json(folder / CONFIG)
-        with staging.Renames(stage) as renames:
+        with staging.Renames(self.stage, folder) as renames:
             interim = []
             if not is_bare and not is_one_rename:
                 for name in weights:
@@ -176,7 +175,9 @@ class _Draft:
             for name in others:
                 renames.put(self.files / name, name)
             if is_one_rename:
-                return staging.replace_file(stage, self.files / weights[0], weights[0])
+                return staging.replace_file(
+                    self.stage, self.files / weights[0], folder / weights[0]
+                )
             if is_bare:
                 self._put_config(renames, config)
             for name in (*old, *stale):
@@ -270,6 +271,6 @@ def write_folder(
             draft.write_json(stem + _INDEX, _index(shards))
         if nearest != folder and draft.become_folder(new_config()):
             return
-        with staging.stage_in(folder, "turn") as turn:
+        with staging.stage_in(folder, "turn"):
             stale = [] if keeps_settings else settings.side_files_in(folder)
-            draft.replace_model(turn, shards, list(extras.files), stale, new_config())
+            draft.replace_model(shards, list(extras.files), stale, new_config())

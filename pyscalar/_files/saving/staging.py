@@ -80,11 +80,11 @@ def prepare_to_replace(draft: Path, target: Path) -> None:
 
 
 class Renames:
-    """Changes to the folder that holds a stage. An error or Ctrl-C undoes them, last first."""
+    """Changes to a folder, whose old files go into a stage. An error or Ctrl-C undoes them."""
 
-    def __init__(self, stage: Path) -> None:
+    def __init__(self, stage: Path, folder: Path) -> None:
         self._stage = stage
-        self._folder = stage.parent
+        self._folder = folder
         # Each is a rename to make unless the third path, which the change took away, is there.
         self._undo: list[tuple[Path, Path, Path]] = []
 
@@ -121,15 +121,14 @@ class Renames:
         system.move(draft, target)
 
 
-def replace_file(stage: Path, draft: Path, name: str) -> None:
-    """Puts a draft in the stage's folder. Whoever has the old file mapped goes on reading it."""
-    target = stage.parent / name
+def replace_file(stage: Path, draft: Path, target: Path) -> None:
+    """Puts a draft in its place. Whoever has the old file mapped goes on reading it."""
     if target.exists():
         prepare_to_replace(draft, target)
     try:
         os.replace(draft, target)
     except PermissionError:  # on Windows, the old file may be mapped or read-only
-        with Renames(stage) as renames:
+        with Renames(stage, target.parent) as renames:
             renames._move(target, stage / _REPLACED)
-            renames.put(draft, name)
+            renames.put(draft, target.name)
             renames._move(stage / _REPLACED, stage / "discarded")
