@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from model import NAME, load_weights
 from timing import print_table
 
 import pyscalar as ps
+
+from .model import NAME, load_weights
 
 Quantizer = Callable[[np.ndarray], ps.QuantizedTensor]
 
@@ -36,7 +37,7 @@ def measure(quantize: Quantizer, weights: list[np.ndarray]) -> tuple[float, floa
     return 8 * n_bytes / size, statistics.median(errors), max(errors), lost / size
 
 
-def main() -> None:
+def model_error() -> None:
     weights = [x for name, x in load_weights().items() if name.endswith("_proj.weight")]
     figures = {name: measure(quantize, weights) for name, quantize in quantizers()}
     rows = (
@@ -52,7 +53,3 @@ def main() -> None:
     ]
     title = f"{NAME}: {sum(x.size for x in weights):,} weights in {len(weights)} linear layers"
     print_table(title, header, rows)
-
-
-if __name__ == "__main__":
-    main()

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from model import NAME, load_weights
 from peers import PEERS, contenders, fastest_peer
-from timing import duration, interleaved, machine, print_table
+from timing import duration, interleaved, print_table
 
 import pyscalar as ps
+
+from .model import NAME, load_weights
 
 
 def rows(stored: list[np.ndarray]) -> Iterator[list[object]]:
@@ -28,13 +29,8 @@ def rows(stored: list[np.ndarray]) -> Iterator[list[object]]:
             ]
 
 
-def main() -> None:
+def model_speed() -> None:
     stored = list(load_weights().values())
-    print(machine())
     title = f"{NAME}: {len(stored)} tensors, {sum(x.size for x in stored):,} elements"
     print_table(title, ["to", "pyscalar", *PEERS, "lead"], rows(stored))
     print("\nEvery result has the bits that ml_dtypes gives.")
-
-
-if __name__ == "__main__":
-    main()

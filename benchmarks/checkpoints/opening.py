@@ -86,7 +86,3 @@ def opening() -> None:
                 ("each to float32 in turn: growth of peak resident memory", growth),
             ],
         )
-
-
-if __name__ == "__main__":
-    opening()

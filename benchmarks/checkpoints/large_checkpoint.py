@@ -3,7 +3,6 @@
 The cap is Linux's RLIMIT_DATA, which counts allocated memory and not mapped files.
 """
 
-import argparse
 import os
 import resource
 import shutil
@@ -15,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from timing import duration, machine, print_table
+from timing import duration, print_table
 
 import pyscalar as ps
 
@@ -89,13 +88,3 @@ def large_checkpoint(gib: float = 8, cap_gib: float = 2, parent: str | None = No
             ["command", "time", "speed", "time as a multiple"],
             _rows(Path(name), nbytes, int(cap_gib * GIB)),
         )
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gib", type=float, default=8, help="the checkpoint's size (default: 8)")
-    parser.add_argument("--cap-gib", type=float, default=2, help="the cap on memory (default: 2)")
-    parser.add_argument("--folder", help="where to work, with room for 2.3 times the size")
-    args = parser.parse_args()
-    print(machine())
-    large_checkpoint(args.gib, args.cap_gib, args.folder)
