@@ -35,7 +35,7 @@ from ._reference import Reference, may_round, reference
 from ._tensors.sparse import SparseTensor, sparse_coo_tensor
 from ._training import astype, fake_quantize, round_to
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def _offer_pool(threadpoolctl: object) -> None:
