@@ -92,11 +92,19 @@ PS_INLINE void add_term(double *restrict sums, double coefficient, const f64 *x,
     }
 }
 
-PS_INLINE void store(const ps_tensor *t, size_t at, const double *x, size_t n) {
+/* Gives 0 where the value is not finite. */
+PS_INLINE void store(const ps_tensor *t, size_t at, const double *restrict x, const f64 *values,
+                     size_t n) {
+    double *restrict wide = (double *)t->data;
+    float *restrict narrow = (float *)t->data;
     if (t->dtype->bits == 64)
-        for (size_t i = 0; i < n; i++) ((f64 *)t->data)[at + i] = PS_MIN(x[i], DBL_MAX);
+        for (size_t i = 0; i < n; i++)
+            wide[at + i] = fabs(values[i]) <= DBL_MAX ? PS_MIN(x[i], DBL_MAX) : 0;
     else
-        for (size_t i = 0; i < n; i++) ((f32 *)t->data)[at + i] = PS_MIN((float)x[i], FLT_MAX);
+        for (size_t i = 0; i < n; i++) {
+            const double limit = fabs(values[i]) <= DBL_MAX ? FLT_MAX : 0;
+            narrow[at + i] = (float)PS_MIN(x[i], limit);
+        }
 }
 
 typedef struct {
@@ -121,15 +129,14 @@ static void add_block(const job *j, const block *b, size_t first, buffers *restr
     }
     const f64 *values = read_block(j, b, s->values, NULL, room->x);
     const double floor = s->floor;
-    for (size_t i = 0; i < n; i++) {
-        const double size = fabs(values[i]);
-        const double noise = sqrt(room->squares[i]),
-                     bound = room->bounds[i] + (size > 0 ? floor : 0);
-        room->squares[i] = size <= DBL_MAX ? noise : 0;
-        room->bounds[i] = size <= DBL_MAX ? bound : 0;
+    if (j->noise) {
+        for (size_t i = 0; i < n; i++) room->squares[i] = sqrt(room->squares[i]);
+        store(j->noise, first, room->squares, values, n);
     }
-    store(j->noise, first, room->squares, n);
-    store(j->bound, first, room->bounds, n);
+    if (j->bound) {
+        for (size_t i = 0; i < n; i++) room->bounds[i] += values[i] != 0 ? floor : 0;
+        store(j->bound, first, room->bounds, values, n);
+    }
 }
 
 static void add_blocks(const void *context, size_t begin, size_t end, char *scratch) {
@@ -150,7 +157,7 @@ static bool is_plain_float(const ps_tensor *t, const ps_tensor *values) {
 }
 
 static bool can_hold(const ps_tensor *t, const ps_tensor *values) {
-    return is_plain_float(t, values) && ps_same_shape(t, values) && ps_is_row_major(t);
+    return !t || (is_plain_float(t, values) && ps_same_shape(t, values) && ps_is_row_major(t));
 }
 
 ps_status ps_add_deviations(const ps_tensor *noise, const ps_tensor *bound,

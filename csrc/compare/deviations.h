@@ -24,8 +24,8 @@ typedef struct {
  * value is zero. `noise` gets the root of the sum of the squares of the others. Both are 0 where
  * the value is not finite, and stop at the largest finite number.
  *
- * Both have the values' shape and are row-major, and the factors broadcast to it. All are float32
- * or float64, in the machine's byte order. */
+ * Each is NULL, or an aligned row-major tensor of the values' shape, and the factors broadcast to
+ * it. All are float32 or float64, in the machine's byte order. */
 ps_status ps_add_deviations(const ps_tensor *noise, const ps_tensor *bound,
                             const ps_deviation_step *step);
 

@@ -83,6 +83,11 @@ class Run:
         _core.add_deviations(noise, bound, value, _packed(noises), _packed(bounds), floor)
         return noise, bound
 
+    def root_of_squares(self, value: Array, terms: Iterable[Term]) -> Array:
+        root = np.empty(value.shape, self.error_dtype)
+        _core.add_deviations(root, None, value, _packed(terms), [], 0)
+        return root
+
     def estimate(
         self, value: Any, noises: Iterable[Term], bounds: Iterable[Term] = (), floor: float = 0
     ) -> Estimate:

@@ -52,7 +52,7 @@ class _Factor:
         if x.noise is not None:
             # A bound limits an error that leans up or down, or toward zero or away from it. As far
             # as it does neither, it has nothing to do with the other factor's signs, and is noise.
-            noise = x.run.errors(x.value, [(x.noise,), (1 / 3, x.bound)])[0]
+            noise = x.run.root_of_squares(x.value, [(x.noise,), (1 / 3, x.bound)])
             self.variances, self.bounds = _Scaled(noise, axis, 2), _Scaled(x.bound, axis, 1)
             sizes = np.sqrt(self.squares.scaled).sum(axis, keepdims=True) * self.squares.scale
             self.relative_bound = (
@@ -70,7 +70,7 @@ class _Factor:
 
         # A step of a sum of n like terms is about n steps of one of them.
         self.alike = by_line(likeness(some, partners, min(n * x.run.u, 0.25) * abs(some)))
-        self.lean = by_line(abs(np.sign(some).mean(-1)))
+        self.lean = by_line(np.square(np.sign(some).mean(-1), dtype=np.float32))
         if x.noise is not None:
             step = 2 * x.noise.take(at, axis).swapaxes(axis, -1)
             self.errs_alike = by_line(coherent(likeness(some, partners, step), 3))
@@ -102,11 +102,15 @@ def _multiply_block(
         if x is None or y is None:
             return None
         product = x.scaled @ pick(y.scaled)
-        product = np.sqrt(product, product) if power == 2 else product
-        return run.errors(total, [], [(product, x.scale * pick(y.scale))])[1]
+        product = (np.sqrt if power == 2 else np.abs)(product, product).astype(
+            run.error_dtype, copy=False
+        )
+        product *= x.scale.astype(run.error_dtype)
+        product *= pick(y.scale).astype(run.error_dtype)
+        return product
 
     norm = times(left.squares, right.squares, 2)
-    size = run.errors(total, partial_sum_terms(early, later, total, norm))[0]
+    size = run.root_of_squares(total, partial_sum_terms(early, later, total, norm))
     del early, later
     noises: list[Term] = [(EVEN * run.u * math.sqrt(n + 1), size), (scatter_of_unit(a), size)]
     bounds: list[Term] = []
@@ -123,7 +127,7 @@ def _multiply_block(
         alike = coherent(np.sqrt(left.alike * pick(right.alike)), 1 / EVEN)
         bounds.append((run.u * n * EVEN, size, alike))
     # Where a few terms make most of the norm, the others may vanish, and those of one sign add up.
-    bounds.append((run.u * n, norm, (left.lean * pick(right.lean)) ** 2))
+    bounds.append((run.u * n, norm * left.lean, pick(right.lean)))
     if any(x.format is not None and x.format.mantissa_bits < 11 for x in (a, b)):
         bounds.append((_CUT * min(run.u, 2**-24) * n, size))
     carried = times(left.variances, right.squares, 2), times(left.squares, right.variances, 2)

@@ -54,7 +54,7 @@ def _sum_errors(x: Estimate, total: Array) -> tuple[list[Term], list[Term]]:
         np.einsum("...kl->...l", terms[..., :whole].reshape(*total.shape, whole // _LANES, _LANES))
     )
     sizes = [*partial_sum_terms(first, first + second, total, norm), (math.sqrt(1 / 12), lanes)]
-    size = run.errors(total, sizes)[0]
+    size = run.root_of_squares(total, sizes)
     # Sums that were made in steps are one longer sum to a kernel.
     roundings = (n - 1) * x.n_terms if x.role == Role.STATISTIC else n - 1
     noises: list[Term] = [(EVEN * run.u * math.sqrt(max(roundings, 0)), size), (noise,)]
@@ -230,13 +230,8 @@ def _extreme(
     at = (np.argmax if sign > 0 else np.argmin)(x.value, -1, keepdims=True)
     result: Any = np.take_along_axis(x, at, -1)
     if x.noise is not None:
-        farthest = x.run.errors(x.value, [], [(DEVIATIONS, x.noise), (x.bound,)])[1]
-        ends = (
-            np.add(x.value, farthest).max(-1, keepdims=True)
-            if sign > 0
-            else np.subtract(x.value, farthest).min(-1, keepdims=True)
-        )
-        beyond = np.fmax(abs(ends - result.value) - result.reach, 0)
+        ends = (x.value + x.reach).max(-1) if sign > 0 else (x.value - x.reach).min(-1)
+        beyond = np.fmax(abs(ends[..., None] - result.value) - result.reach, 0)
         result = x.run.estimate(
             result.value, [(result.noise,), (1 / DEVIATIONS, beyond)], [(result.bound,)]
         )

@@ -3,6 +3,7 @@
 import inspect
 import math
 import os
+import re
 import threading
 import weakref
 
@@ -58,6 +59,19 @@ def test_a_result_keeps_no_input(fails):
     arrays.clear()
     assert not any(ref() is not None for ref in alive) and str(c) == wanted
     assert c.causes == (("transposed",) if fails else ())
+
+
+def test_a_large_tensor_that_fails_all_over_is_only_sampled():
+    x = np.random.default_rng(1).standard_normal((1500, 1500), np.float32)
+    cut = ps.astype(x, "bfloat16", rounding="toward_zero")
+    c = ps.compare(cut, x)
+    assert c.causes == ("toward_zero",) and "sampled" in str(c) and "sample" in c._repr_html_()
+    advice = re.findall(r"(ulps|ulp_error|atol|rtol)=([\d.]+)", str(c))
+    assert advice and all(ps.compare(cut, x, **{name: float(value)}) for name, value in advice)
+    for box, text in (np.s_[3:5, 7:20], "[3:5, 7:20]"), (np.s_[901:], "[901:1500, 0:1500]"):
+        actual = cut.copy()
+        actual[box] = 9
+        assert text in ps.compare(actual, x).explanations[-1]
 
 
 def test_the_worst_are_those_furthest_beyond_their_allowance():

@@ -194,7 +194,12 @@ def softmax(r, draw, dtype):
     yield fault("never rescales", partial(online, rescales=False))
     yield fault("has float16 powers", partial(plain, exp=lambda x: via(np.exp(x), "float16")))
     yield fault("has bfloat16 scores", partial(plain, exp=lambda x: np.exp(via(x, "bfloat16"))))
-    yield fault("adds in float16", partial(plain, add=lambda x: in_order(x.astype("f2"))))
+    yield fault(
+        "adds in float16",
+        partial(plain, add=lambda x: in_order(x.astype("f2"))),
+        "narrow_accumulator",
+        " float16",
+    )
     yield fault("pads with zeros", partial(plain, eps=1))
     yield fault("drops a tail", partial(plain, add=lambda x: x[:, : n - 7].sum(-1)))
     yield truncating(plain)
@@ -353,7 +358,9 @@ def attention(r, draw, dtype):
     yield Kernel("normalized first", normalized_first)
     yield in_library("torch", in_torch)
     yield fault("has bfloat16 scores", partial(flash, scores="bfloat16"))
-    yield fault("adds in bfloat16", partial(flash, sums="bfloat16"))
+    yield fault(
+        "adds in bfloat16", partial(flash, sums="bfloat16"), "narrow_accumulator", " bfloat16"
+    )
     yield fault("never rescales", partial(flash, rescales=False))
     yield fault("truncates the weights", partial(flash, rounding="toward_zero"))
     yield fault("has a wrong scale", partial(flash, scale=(d + 8) ** -0.5))
@@ -604,7 +611,6 @@ def cosines(r, draw, dtype):
 # The rules were worked out on the first eight.
 FAMILIES = [product, row_sum, softmax, norm, activation, rope, attention, convolution]
 FAMILIES += [gated_mlp, cross_entropy, scan, batch_norm, adam, decoding, quantized_product, cosines]
-NEW_CAUSES = {"narrow_accumulator", "rounded_inputs", "missing_terms", "repeated_terms"}
 
 
 class Trial(NamedTuple):

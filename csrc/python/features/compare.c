@@ -51,6 +51,8 @@ static int optional_converter(PyObject *object, void *address) {
     return object == Py_None || dense_converter(object, address);
 }
 
+static const ps_tensor *view_of(const operand *x) { return x->holder ? &x->view : NULL; }
+
 /* An "O&" converter to a ps_rule, from a Rule. */
 static int rule_converter(PyObject *record, void *address) {
     ps_rule *rule = address;
@@ -85,7 +87,7 @@ static PyObject *run_pass(PyObject *args, pass *run) {
     PyObject *whole = Py_None, *result = NULL;
     if (PyArg_ParseTuple(args, "O&O&O&O&|O", rule_converter, &c.rule, dense_converter, &x[0],
                          dense_converter, &x[1], optional_converter, &x[2], &whole)) {
-        c.atol = x[2].holder ? &x[2].view : NULL;
+        c.atol = view_of(&x[2]);
         result = run(&c, whole);
     }
     for (int i = 0; i < 3; i++) Py_XDECREF(x[i].holder);
@@ -257,7 +259,7 @@ static bool read_terms(PyObject *list, bool is_bound, operand *held, ps_deviatio
                          optional_converter, &x[0], optional_converter, &x[1]))
             return false;
         term->is_bound = is_bound;
-        for (int k = 0; k < 2; k++) term->factors[k] = x[k].holder ? &x[k].view : NULL;
+        for (int k = 0; k < 2; k++) term->factors[k] = view_of(&x[k]);
     }
     return true;
 }
@@ -269,11 +271,12 @@ FUNCTION(add_deviations) {
     for (int i = 0; i < N_HELD; i++) x[i].holder = NULL;
     ps_deviation_step step = {.values = &x[2].view};
     PyObject *noises, *bounds;
-    bool ok = PyArg_ParseTuple(args, "O&O&O&O!O!d", dense_converter, &x[0], dense_converter, &x[1],
-                               dense_converter, &x[2], &PyList_Type, &noises, &PyList_Type, &bounds,
-                               &step.floor) &&
+    bool ok = PyArg_ParseTuple(args, "O&O&O&O!O!d", optional_converter, &x[0], optional_converter,
+                               &x[1], dense_converter, &x[2], &PyList_Type, &noises, &PyList_Type,
+                               &bounds, &step.floor) &&
               read_terms(noises, false, x + 3, &step) && read_terms(bounds, true, x + 3, &step);
-    if (ok) RUN_CORE(ok, step.values->size, ps_add_deviations(&x[0].view, &x[1].view, &step));
+    if (ok)
+        RUN_CORE(ok, step.values->size, ps_add_deviations(view_of(&x[0]), view_of(&x[1]), &step));
     for (int i = 0; i < N_HELD; i++) Py_XDECREF(x[i].holder);
     PyMem_Free(x);
     return none_if(ok);

@@ -20,7 +20,7 @@ from ..measure.outcome import Outcome
 from ..measure.rule import Values, rounded
 from ..measure.verdict import ReferenceCase
 from .evidence import Cause, Mask
-from .sums import Sums, is_telling, narrow_accumulator, range_faults
+from .sums import Range, Sums, is_telling, narrow_accumulator, ranges_that_fit
 
 _AT_RANDOM, _MISMATCHES, _MOST_TERMS = 1024, 128, 1 << 21
 # Only the last sums of a function are looked into, and their indices are found a digit at a time.
@@ -125,13 +125,16 @@ def _sources(sample: Sample, number: int) -> _Sources:
     return at, unit / seen[0][at], is_sure, size
 
 
-def _fits_with_terms(sample: Sample, number: int, at: Any, sign: int, terms: slice) -> bool:
+def _fits_with_terms(sample: Sample, number: int, sources: _Sources, found: Range) -> bool:
+    """Of a flat output, it is not known which sum it follows."""
+    at, is_sloped = np.unique(sources[0]), sources[1] != 0
+
     def change(n: int, totals: Values, terms_of: Callable[[Any], Values]) -> None:
         if n == number:
-            extra = [terms_of(some)[:, terms].sum(1) for some in np.array_split(at, 32)]
-            totals.flat[at] += sign * np.concatenate(extra)
+            extra = [terms_of(some)[:, found.terms].sum(1) for some in np.array_split(at, 32)]
+            totals.flat[at] += found.sign * np.concatenate(extra)
 
-    return sample.fits(sample.replay(on_sum=change)[0])
+    return sample.fits(np.where(is_sloped, sample.replay(on_sum=change)[0], sample.actual))
 
 
 def _observed(sample: Sample, number: int, kind: str, sources: _Sources) -> Sums | None:
@@ -154,16 +157,16 @@ def _observed(sample: Sample, number: int, kind: str, sources: _Sources) -> Sums
     def spread(totals: Values) -> Any:
         return np.bincount(at, errors, size)
 
-    for _ in range(6):  # the secant method
+    for _ in range(10):  # the secant method
         if (is_found := abs(actual - outputs) <= allowed / 64).all():
             break
         steps = np.where(is_found, 0, (actual - outputs) / slopes)
         errors[:] += steps
-        before, outputs = (
-            outputs,
-            _shifted(sample, number, spread)[chosen],
-        )
-        slopes = np.where(is_found, slopes, (outputs - before) / steps)
+        reached = _shifted(sample, number, spread)[chosen]
+        is_lost = ~np.isfinite(reached)  # as past zero under a logarithm, so it goes half as far
+        errors[is_lost] -= steps[is_lost]
+        slopes = np.select([is_lost, is_found], [2 * slopes, slopes], (reached - outputs) / steps)
+        outputs = np.where(is_lost, outputs, reached)
     kept = np.flatnonzero((abs(actual - outputs) <= allowed) & (abs(slopes) > 0))
     if len(kept) < max(len(at) / 2, 1):
         return None
@@ -209,18 +212,21 @@ def with_arithmetic(case: ReferenceCase, outcome: Outcome, causes: list[Cause]) 
     # The inputs may have changed since, or the function may draw random numbers.
     if not (abs(again - sample.value) <= sample.allowed / 64).all():
         return causes
-    sample, observed, is_unclear = sample._replace(value=again), [], False
+    sample, observed = sample._replace(value=again), []
     for number in reversed(range(len(kinds))[-_LAST_SUMS:]):
         sources = _sources(sample, number)
         sums = _observed(sample, number, kinds[number], sources)
         if sums and sums.terms.shape[1] > 1 and (abs(sums.errors) > sums.allowed).any():
             observed.append(sums)
-            fits_all = partial(_fits_with_terms, sample, number, np.unique(sources[0]))
-            for cause in range_faults(sums, fits_all):
-                if cause:
-                    return [cause]
-                is_unclear = True
-    if causes and not (kinds and {c.tag for c in causes} <= _MIMICS):
-        return [] if is_unclear else causes
-    found = _rounded_inputs(sample) or next(filter(None, map(narrow_accumulator, observed)), None)
-    return [found] if found else [] if is_unclear else causes
+            for found in ranges_that_fit(sums):
+                if not _fits_with_terms(sample, number, sources, found):
+                    causes = [cause for cause in causes if cause.tag not in ("scaled", "offset")]
+                elif found.cause:
+                    return [found.cause]
+                else:
+                    causes = []
+    if not {cause.tag for cause in causes} <= _MIMICS:
+        return causes
+    fault = _rounded_inputs(sample) or next(filter(None, map(narrow_accumulator, observed)), None)
+    # Where nothing is summed, rounding the input and rounding the result can be one and the same.
+    return causes if not fault else [fault] if kinds else [fault, *causes]

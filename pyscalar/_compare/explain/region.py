@@ -67,6 +67,8 @@ def _stands_out(outcome: Outcome, e: Evidence, box: tuple[range, ...], count: in
 
 
 def find_region(outcome: Outcome, e: Evidence) -> list[Cause]:
+    if outcome.profile.is_partial:
+        return []
     grades, candidates = outcome.profile.grades, []
     for grade in np.flatnonzero(grades).tolist():
         box, count = outcome.profile.box(grade), int(grades[grade:].sum())

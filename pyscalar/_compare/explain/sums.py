@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,9 +89,16 @@ def _plain_misfit(s: Sums) -> Values:
     return min(misfits, key=lambda misfit: float(misfit @ misfit)) * s.allowed
 
 
-def range_faults(s: Sums, fits_all: Callable[[int, slice], bool]) -> Iterator[Cause | None]:
-    """Gives None for a range that fits no better than other accounts do. `fits_all` tells whether
-    adding some terms again, with a sign, explains all of the sampled outputs."""
+class Range(NamedTuple):
+    """Terms that fit the errors at least as well as a factor or an offset does."""
+
+    sign: int
+    terms: slice
+    cause: Cause | None  # unless other accounts fit about as well
+
+
+def ranges_that_fit(s: Sums) -> Iterator[Range]:
+    s = s.only(np.unique(s.errors, return_index=True)[1])  # equal sums are one witness
     count, n = s.terms.shape
     prefixes = np.zeros((n + 1, count))
     np.cumsum((s.terms / s.allowed[:, None]).T, 0, out=prefixes[1:])
@@ -102,15 +109,15 @@ def range_faults(s: Sums, fits_all: Callable[[int, slice], bool]) -> Iterator[Ca
     for sign, tag, how in ((-1, "missing_terms", "left out"), (1, "repeated_terms", "added twice")):
         start, stop, cost, rival = _best_range(prefixes, sign * target)
         fits = abs(prefixes[stop] - prefixes[start] - sign * target) <= 1.5
-        margin = _MARGIN * (cost / count + 1e-4)
-        if fits.mean() < 0.9 or cost > otherwise + margin or not fits_all(sign, slice(start, stop)):
+        margin = _MARGIN * cost / count + 1
+        if fits.mean() < 0.9 or cost > otherwise + margin:
             continue
         is_clear = min(rival, otherwise) > cost + margin and is_telling(
             s.errors, s.allowed, fits, np.log2(n)
         )
         which = f"k = {start}" if stop - start == 1 else f"k from {start} to {stop - 1}"
         sentence = f"The {s.kind}'s terms [{start}:{stop}] of {n} look {how}: {which}."
-        yield Cause(tag, sentence) if is_clear else None
+        yield Range(sign, slice(start, stop), Cause(tag, sentence) if is_clear else None)
 
 
 # ---- A narrow accumulator ----
@@ -138,20 +145,20 @@ def _narrow_sums(terms: Values, dtype: Any) -> Iterator[tuple[str, Values]]:
         yield " by pairs", level[:, 0]
 
 
-def _lies_on_grid(s: Sums, format: _core.dtype) -> bool:
+def _format_of_grid(s: Sums) -> list[str]:
     """In any order, the sums are values of the format, and are several roundings off."""
-    totals = s.terms.sum(1)
-    found = totals + s.errors
-    gaps = np.ldexp(format.eps, np.frexp(found)[1] - 1)
-    visible = s.resolution < gaps / 16
-    on_grid = abs(found.astype(format.dtype).astype(float) - found) <= gaps / 8
-    if len(np.unique(found[visible])) < 12 or on_grid[visible].mean() < 0.98:
-        return False
-    size = np.sqrt(np.square(totals) + np.square(s.terms).sum(1))
-    roundings = np.median(abs(s.errors) / size) / format.eps
-    falls_short = (abs(found) < abs(totals)).mean() > 0.98 and s.terms.shape[1] * format.eps > 1
-    is_plausible = roundings < np.sqrt(s.terms.shape[1]) / 4 or falls_short
-    return bool(np.median(abs(s.errors) / gaps) > 0.75 and is_plausible)
+    totals, n = s.terms.sum(1), s.terms.shape[1]
+    found, size = totals + s.errors, np.sqrt(np.square(totals) + np.square(s.terms).sum(1))
+    for format in (_core.bfloat16, _core.float16):  # the second holds the first's usual values
+        gaps = np.ldexp(format.eps, np.frexp(found)[1] - 1)
+        visible = s.resolution < gaps / 16
+        nearest = found.astype(format.dtype).astype(float)
+        on_grid = abs(nearest - found) <= gaps / 8
+        if len(np.unique(nearest[visible])) >= 12 and on_grid[visible].mean() >= 0.98:
+            falls_short = (abs(found) < abs(totals)).mean() > 0.98 and n * format.eps > 1
+            is_plausible = falls_short or np.median(abs(s.errors) / size) < format.eps * n**0.5 / 4
+            return [format.name] if is_plausible and np.median(abs(s.errors) / gaps) > 0.75 else []
+    return []
 
 
 def _best_account(s: Sums, format: _core.dtype) -> tuple[float, str]:
@@ -159,13 +166,16 @@ def _best_account(s: Sums, format: _core.dtype) -> tuple[float, str]:
     exact, wrong = s.terms.sum(1), abs(s.errors) > s.allowed
     found, misfit, best = exact + s.errors, _plain_misfit(s), (0.0, "")
     once = abs(exact.astype(format.dtype).astype(float) - found) <= s.allowed
+    # Errors of a step or so are often matched by chance.
+    least = _MOSTLY if np.median((abs(s.errors) / s.allowed)[wrong]) > 4 else 0.9
     for words, totals in _narrow_sums(s.terms, format.dtype):
         fits = abs(totals.astype(float) - found) <= s.allowed
         share = min(fits.mean(), fits[wrong].mean())
-        if share < _MOSTLY or share <= best[0] or fits.mean() <= once.mean():
+        if share < least or share <= best[0] or fits.mean() <= once.mean():
             continue
         # A sum stops growing at a power of two, however alike the results are.
         stuck = (abs(np.frexp(totals.astype(float))[0]) == 0.5) & (abs(s.errors) > 8 * s.allowed)
+        stuck &= abs(found) * format.eps > np.median(abs(s.terms), 1) / 2
         if stuck.all() or is_telling(misfit, s.allowed, fits & ~once):
             best = share, format.name + words
     return best
@@ -176,7 +186,6 @@ def narrow_accumulator(s: Sums) -> Cause | None:
     some = s.only(np.union1d(wrong[:_SIMULATED], np.arange(len(s.errors))[:_SIMULATED]))
     accounts = [_best_account(some, format) for format in (_core.float16, _core.bfloat16)]
     ways = [way for share, way in accounts if way and share == max(accounts)[0]]
-    # float16 holds bfloat16's usual values too.
-    ways = ways or [f.name for f in (_core.bfloat16, _core.float16) if _lies_on_grid(s, f)][:1]
+    ways = ways or _format_of_grid(s)
     sentence = f"The {s.kind} looks accumulated in {', or in '.join(ways)}."
     return Cause("narrow_accumulator", sentence) if ways else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import warnings
 from collections.abc import Callable, Mapping
@@ -18,8 +19,10 @@ from .lists import expected_operand
 from .operands import PIECE_BYTES, IncomparableError, Operand
 from .outcome import Outcome
 from .pieces import Corner, Reduction, T, reduce
-from .profile import Profile, Whole, merge_profiles, profile_piece
+from .profile import Needs, Profile, Whole, merge_profiles, profile_piece
 from .rule import Rule
+
+_LARGE = 1 << 21
 
 
 def _broadcasts(shape: Corner, to: Corner) -> bool:
@@ -104,9 +107,11 @@ class Case:
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=6)
 
-    def _reduce(self, visit: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+    def _reduce(
+        self, visit: Callable[..., T], merge: Callable[[T, T], T], thinly: bool = False
+    ) -> T:
         reduction = Reduction(partial(_visit, visit, self.rule, tuple(self.tolerances)), merge)
-        return reduce(reduction, [self.actual, self.expected, *self.tolerances.values()])
+        return reduce(reduction, [self.actual, self.expected, *self.tolerances.values()], thinly)
 
     def plainly_passes(self) -> bool:
         """Faster than `measure`, which has the last word if this is false."""
@@ -124,7 +129,17 @@ class Case:
     def profile(self, outcome: Outcome) -> Profile:
         figures = outcome.figures
         whole = Whole(self.shape, figures.maxima.abs, figures.expected_rms(outcome.size))
-        return self._reduce(partial(profile_piece, whole), merge_profiles)
+        visit = partial(profile_piece, whole)
+        # It costs many times the first pass, and a part tells as much where errors are everywhere.
+        if outcome.size >= _LARGE and 8 * figures.counts.mismatches >= outcome.size:
+            part = self._reduce(visit, merge_profiles, thinly=True)
+            if part.histogram.sum() == outcome.size:
+                return part
+            if part.stands_for(figures, self.shape):
+                maxima = figures.maxima
+                needs = Needs(2**64 - 1, maxima.ulp_error, maxima.abs, math.inf, math.inf)
+                return part._replace(needs=needs, is_partial=True)
+        return self._reduce(visit, merge_profiles)
 
     def values_at(self, operand: Operand, indices: NDArray[np.int64]) -> NDArray[np.complex128]:
         """An operand's values at row-major indices of the whole, in one more pass."""

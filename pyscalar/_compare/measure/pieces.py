@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -18,6 +19,8 @@ Corner = tuple[int, ...]
 
 # How many results one Dask task merges.
 _FAN_IN = 8
+# One piece in this many is read. A prime keeps in step with no tile.
+_THINNING = 17
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,9 @@ def _broadcast_box(box: Box, shape: Sequence[int]) -> Box:
     return tuple(range(1) if n == 1 else span for n, span in zip(shape, spans, strict=True))
 
 
-def _reduce_here(reduction: Reduction[T], operands: Sequence[Operand], origin: Corner) -> T:
+def _reduce_here(
+    reduction: Reduction[T], operands: Sequence[Operand], origin: Corner, thinly: bool = False
+) -> T:
     readers = [(operand.open(), operand.shape) for operand in operands]
     shape = operands[0].shape
 
@@ -45,14 +50,18 @@ def _reduce_here(reduction: Reduction[T], operands: Sequence[Operand], origin: C
         return reduction.visit(corner, *pieces)
 
     limit = min(operand.piece_size for operand in operands)
-    return functools.reduce(reduction.merge, map(visit, indirect.boxes(shape, limit)))
+    boxes = indirect.boxes(shape, min(limit, math.prod(shape) // _THINNING**2) if thinly else limit)
+    if thinly:
+        boxes = itertools.islice(boxes, _THINNING // 2, None, _THINNING)
+    return functools.reduce(reduction.merge, map(visit, boxes))
 
 
-def reduce(reduction: Reduction[T], operands: Sequence[Operand]) -> T:
-    """The first operand gives the shape, to which the others broadcast."""
+def reduce(reduction: Reduction[T], operands: Sequence[Operand], thinly: bool = False) -> T:
+    """The first operand gives the shape, to which the others broadcast. `thinly` allows it to read
+    only evenly spread pieces of a large tensor."""
     if any(isinstance(operand, DaskOperand) for operand in operands):
         return _reduce_with_dask(reduction, operands)
-    return _reduce_here(reduction, operands, (0,) * len(operands[0].shape))
+    return _reduce_here(reduction, operands, (0,) * len(operands[0].shape), thinly)
 
 
 # ---- Dask ----

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import _core
-from .figures import Example
+from .figures import Example, Figures
 from .pieces import Corner
 from .rule import Rule
 
@@ -66,6 +66,16 @@ class Profile(NamedTuple):
     highest: float
     examples: dict[int, Example]  # the first mismatch with each reason
     groups: list[Group]
+    is_partial: bool = False  # it is of a part that stands for the whole
+
+    def stands_for(self, figures: Figures, shape: Corner) -> bool:
+        """Whether this part has errors all over, and missed none that are of another kind."""
+        common = np.flatnonzero(self.grades[::-1].cumsum()[::-1] >= 64)
+        if not len(common) or figures.counts.nonfinite or self.reasons.any():
+            return False
+        is_spread = math.prod(map(len, self.box(common[-1]))) > 0.6 * math.prod(shape)
+        has_reasons = any(example.reason for example in figures.worst)
+        return is_spread and not has_reasons and 4 * self.needs.atol >= figures.maxima.abs
 
     def sample(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """The sampled pairs in the order of their indices, and how many each stands for."""

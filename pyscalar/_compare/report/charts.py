@@ -57,7 +57,8 @@ def _error_histogram(outcome: Outcome) -> str:
         width, y = max(_BAR_PIXELS * count / most, 1), _LINE * i + 4
         body += _label(78, y + 11, label, "end") + _rect(86, y, width, 14, _BLUE)
         body += _label(92 + width, y + 11, f"{count:,}")
-    return _panel("ulp errors", _svg("histogram of ulp errors", 340, _LINE * len(rows) + 4, body))
+    title = "ulp errors, in a sample" if outcome.profile.is_partial else "ulp errors"
+    return _panel(title, _svg("histogram of ulp errors", 340, _LINE * len(rows) + 4, body))
 
 
 def _error_map(outcome: Outcome) -> str:
@@ -95,7 +96,8 @@ def comparison_parts(outcome: Outcome, causes: Sequence[Cause]) -> Iterator[str]
     if not outcome.is_profiled:
         return
     style = "display:flex;flex-wrap:wrap;gap:4px 24px;margin:4px 0"
-    yield f'<div style="{style}">{_error_histogram(outcome)}{_error_map(outcome)}</div>'
+    error_map = "" if outcome.profile.is_partial else _error_map(outcome)
+    yield f'<div style="{style}">{_error_histogram(outcome)}{error_map}</div>'
     yield html_table(text.WORST_HEADER, [text.worst_row(x, outcome) for x in outcome.figures.worst])
     yield from (_line(" ".join(parts)) for parts in text.reason_notes(outcome))
     yield from map(_line, text.advice(outcome))

@@ -148,7 +148,7 @@ def reason_notes(outcome: Outcome) -> Iterator[list[str]]:
 
 
 def where(outcome: Outcome) -> str:
-    box = outcome.profile.box()
+    box = tuple(map(range, outcome.shape)) if outcome.profile.is_partial else outcome.profile.box()
     if tuple(map(len, box)) == outcome.shape:
         return f"throughout {box_text(box)}"
     return f"all within {box_text(box)} of shape {outcome.shape}"
@@ -204,7 +204,16 @@ def histogram_rows(outcome: Outcome) -> list[tuple[str, int]]:
 def histogram(outcome: Outcome) -> list[str]:
     most = int(np.max(outcome.profile.histogram))
     rows = [(label, n, "#" * -(-_BAR * n // most)) for label, n in histogram_rows(outcome)]
-    return text_table(("ulp error", "count", ""), rows, "<>", "  ").splitlines() if rows else []
+    return (
+        text_table(
+            ("ulp error", "sampled" if outcome.profile.is_partial else "count", ""),
+            rows,
+            "<>",
+            "  ",
+        ).splitlines()
+        if rows
+        else []
+    )
 
 
 def failure_lines(outcome: Outcome, causes: Sequence[Cause]) -> Iterator[str]:
