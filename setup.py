@@ -109,7 +109,7 @@ class FreshParallelBuild(build_ext):
 
     def build_extension(self, extension: Extension) -> None:
         package = Path(self.get_ext_fullpath(extension.name)).parent
-        shutil.copytree("csrc/include", package / "include", dirs_exist_ok=True)
+        self.copy_tree("csrc/include", str(package / "include"))
         if self.compiler.compiler_type == "msvc":
             self.build_with_clang_cl(extension)
             return
