@@ -68,6 +68,8 @@ class Entry(NamedTuple):
     def chunks(self, progress: Progress) -> Iterator[Any]:
         """Arrays of the elements' bytes, row-major and little-endian, with nothing packed."""
         for piece in (self.stream or self._pieces)():
+            if piece.dtype.kind == "f":  # as integers, which spares the slow import of ml_dtypes
+                piece = _core.reinterpret(piece, f"uint{8 * piece.dtype.itemsize}")
             array = piece.numpy()
             if not (array.flags.c_contiguous and array.dtype.isnative):
                 array = _core.from_literal(piece).numpy()

@@ -166,8 +166,8 @@ def test_a_kill_at_any_moment_leaves_one_whole_model(tmp_path, how):
     for _ in range(int(os.environ.get("PYSCALAR_KILLS", 12))):
         command = [sys.executable, "-c", SAVES_FOR_EVER, how, out, *sources]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-            assert child.stdout.readline()
-            time.sleep(random.uniform(0, 0.25))
+            assert child.stdout.readline() and child.stdout.readline()  # all is now imported
+            time.sleep(random.uniform(0, 0.15))
             assert child.poll() is None
             child.kill()
         assert len(ps.load(out)) == 4

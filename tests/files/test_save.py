@@ -60,7 +60,11 @@ def test_any_layout_and_input(tmp_path, monkeypatch, target, in_pieces):
         monkeypatch.setattr(checkpoint, "PIECE_BYTES", 20)
     cube = np.arange(60, dtype=np.int32).reshape(3, 4, 5)
     arrays = {"rotated": cube.transpose(1, 2, 0), "reversed": cube[::-1, :, ::2], "file": cube}
-    arrays |= {"swapped": cube.astype(">i4"), "broadcast": np.broadcast_to(cube[0, 0], (7, 5))}
+    arrays |= {
+        "swapped": cube.astype(">i4"),
+        "swapped floats": cube.astype(">f4"),
+        "broadcast": np.broadcast_to(cube[0, 0], (7, 5)),
+    }
     arrays |= {"empty": np.ones((0, 3)), "list": [[1, 2]], "number": 2.5, "é/量": np.float16(1)}
     sparse = ps.sparse_coo_tensor([[0, 2], [1, 3]], [1.0, 2.0], (3, 4))
     ps.save(tmp_path / target, {**arrays, "sparse": sparse})

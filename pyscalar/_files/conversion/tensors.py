@@ -54,7 +54,9 @@ def quantized(group: Mapping[str, Entry], scheme: Scheme, options: CastOptions) 
 
     entries = {}
     for name, entry in group.items():
-        sample = np.ones((2, 128), np.float32 if entry.scheme else entry.dtype.dtype)
+        sample = _core.from_literal(
+            np.ones((2, 128)), _core.float32 if entry.scheme else entry.dtype
+        )
         like, nbytes = _quant.quantize(sample, scheme.name), entry.size * scheme.bits // 8
         later = functools.partial(read, name)
         entries[name] = Entry(entry.shape, like.dtype, later, nbytes, scheme.name, like=like)
