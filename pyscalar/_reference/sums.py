@@ -111,8 +111,15 @@ def _count(x: Estimate, axis: Any) -> int:
 
 
 @rule(np.mean)
-def _mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    mean = _sum(x, axis, keepdims=keepdims) / _count(x, axis)
+def _mean(
+    x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    count = (
+        _count(x, axis)
+        if where is True
+        else np.broadcast_to(where, x.shape).sum(axis, keepdims=keepdims)
+    )
+    mean = _sum(x, axis, keepdims=keepdims, where=where) / count
     mean.n_terms = 1
     return converted(mean, dtype)
 

@@ -94,6 +94,8 @@ class Program:
         def finish(path: Path, x: Any) -> Any:
             if x is None:
                 return None
+            if not isinstance(x, Estimate) and dense(x).dtype.kind in "biu":
+                x = Estimate(run, _core.from_literal(x, _core.float64).numpy())
             if not isinstance(x, Estimate) and not run.operand(x).is_exact:
                 refuse("a result that comes from no float input", "; pass its arrays as floats")
             x = run.operand(x)
@@ -120,7 +122,10 @@ class Replay:
 
     def values(self, at: Array, **faults: Any) -> tuple[Array, list[str]]:
         """The values at some flat indices, and the kinds of the sums that the function has."""
-        run, outputs = self._program.run(tracks=False, **self._options, **faults)
+        try:
+            run, outputs = self._program.run(tracks=False, **self._options, **faults)
+        except Exception:  # the function's own checks may refuse a fault, which then fits nothing
+            return np.full(len(at), np.nan), []
         return run.operand(self._output(outputs)).value.flat[at] * 1.0, run.sums
 
     def variants(self) -> Any:

@@ -13,6 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import pyscalar as ps
+from pyscalar._compare import compare_by
+from pyscalar._compare.driver import judge_fully
+from pyscalar._compare.request import Request
 
 F = np.float32
 DATA = {
@@ -647,8 +650,10 @@ def trials(family, seed, libraries=("torch", "jax")):
 
 def outcomes(trial):
     """The words under which a trial is counted."""
-    kernel, c = trial.kernel, ps.compare(trial.actual, trial.reference)
-    if "cannot test" in str(c):
+    kernel = trial.kernel
+    judge = judge_fully if kernel.cause else lambda case: case.measure()  # causes take time
+    c = compare_by(trial.actual, trial.reference, Request(), judge)
+    if "cannot test" in c._outcome.objection:
         return ["cannot test"]
     if kernel.is_right:
         return ["right", *["accused"] * (not c)]

@@ -22,14 +22,19 @@ def torch_accepts(trial):
 def main(first, last):
     counts = Counter()
     for seed in range(first, last + 1):
-        for trial in (t for family in kernel_zoo.FAMILIES for t in kernel_zoo.trials(family, seed)):
+        libraries = ("torch",) if seed % 8 else ("torch", "jax")  # which compiles for each shape
+        for trial in (
+            t for f in kernel_zoo.FAMILIES for t in kernel_zoo.trials(f, seed, libraries)
+        ):
             words = kernel_zoo.outcomes(trial)
             if {"accused", "missed", "wrong cause"} & {*words}:
                 print(words[-1], trial.label)
             if words != ["cannot test"] and torch_accepts(trial) != trial.kernel.is_right:
                 words.append("accused by torch" if trial.kernel.is_right else "missed by torch")
             counts.update(words)
-    print(dict(counts))
+            if ", constant " in trial.label:
+                counts.update(f"{word}, of constants" for word in words)
+        print(seed, dict(counts), flush=True)
 
 
 if __name__ == "__main__":

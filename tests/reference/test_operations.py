@@ -19,6 +19,7 @@ EXPRESSIONS = """
     np.float32(0.1) * a + np.arange(24) / 7 + np.ones((20, 1), bool) + list(range(24))
     a.sum() + a.sum(0) + np.sum(a, axis=(0, -1), keepdims=True) + a.sum(where=b > 0)
     a.mean() + a.mean(-1)[..., None] + np.mean(a, (1, 2), None, keepdims=True)
+    a.mean(-1, where=b > 0)
     a.var(0, ddof=1) + np.std(a, axis=-1, keepdims=True) + a.std()
     (a * b).max(0) + np.min(a * b) + np.amax(a * b, axis=1, keepdims=True, initial=0)
     np.max(a * b, -1, where=b > 0, initial=-9)

@@ -284,6 +284,19 @@ def test_changed_inputs_give_no_cause_and_a_result_holds_none():
     assert alive() is None and c.causes == ("missing_terms",)
 
 
+def test_a_function_that_cannot_run_again_still_gives_its_verdict():
+    calls = [1]
+    reference = ps.reference(lambda a, b: a @ b * calls.pop(), A, B)
+    c = ps.compare(A[:, :500] @ B[:500], reference)
+    assert not c and c.causes == ()
+
+
+def test_integer_results_are_exact():
+    a = np.arange(2**25, 2**25 + 9)
+    assert_close(a * 3, ps.reference(lambda a: a * 3, a))
+    assert not ps.compare(a * 3 + 1, ps.reference(lambda a: a * 3, a))
+
+
 def score(family, seeds, libraries):
     need("scipy.special")
     counts = Counter()

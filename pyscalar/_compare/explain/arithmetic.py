@@ -178,6 +178,8 @@ def _observed(sample: Sample, number: int, kind: str, sources: _Sources) -> Sums
             found.append(terms_of(at[kept[:most]]))
 
     sample.replay(on_sum=take)
+    if not found:
+        return None
     kept = kept[: len(found[0])]
     scales = abs(slopes[kept])
     return Sums(
