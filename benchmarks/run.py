@@ -53,9 +53,7 @@ def main() -> None:
     }
     named = suites | on_request
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suites", nargs="*", help=f"any of {', '.join(named)}; by default, all but three"
-    )
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(named)}, or else nearly all")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="where to save the pictures")
     parser.add_argument("--seed", type=int, default=0, help="for the suites that draw shapes")
     args = parser.parse_args()

@@ -1,5 +1,5 @@
 /* check_layouts ISA COUNT: the planner's fuzz target on seeded random inputs, with no fuzzer. */
-#include "fuzz_plan.c"
+#include "fuzz/fuzz_plan.c"
 
 int main(int argc, char **argv) {
     REQUIRE(argc > 2 && use_isa(argv[1]), "no such instruction set here");
