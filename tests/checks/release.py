@@ -21,7 +21,7 @@ RUNNERS = [
 
 
 def release(_):
-    """The project's settings and the workflows are valid, and select the wheels that they should."""
+    """The settings and the workflows are valid, and select the wheels that they should."""
     run(sys.executable, "-m", "validate_pyproject", "pyproject.toml")
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder, "tools")
