@@ -150,6 +150,17 @@ def test_errors_that_lean_fail_though_each_is_allowed():
         assert_close(cut, reference, ulps=1)
 
 
+def test_a_second_rounding_shows_in_the_mean_square():
+    def kernel(a, b, keep):
+        return keep(ps.round_to(a, "bfloat16")) @ b
+
+    reference = ps.reference(lambda a, b: ps.may_round(a, "bfloat16") @ b, A, B)
+    assert_close(kernel(A, B, np.asarray), reference)
+    noise = 1 + 2**-8 * np.random.default_rng(1).uniform(-1.2, 1.2, A.shape).astype("f4")
+    c = ps.compare(kernel(A, B, lambda a: a * noise), reference)
+    assert not c and not c.mismatches and "mean square" in str(c)
+
+
 def test_a_given_tolerance_adds_to_the_allowance():
     reference = ps.reference(np.matmul, A, B)
     off = A @ B + np.float32(0.01)

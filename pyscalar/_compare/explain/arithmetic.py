@@ -76,7 +76,7 @@ def _rounded_inputs(sample: Sample) -> Cause | None:
         for subject, fault in places(partial(rounded, format=format, rounding=mode)):
             predicted = sample.replay(**fault)[0]
             cost = float(np.square((sample.actual - predicted) / sample.allowed).sum())
-            if sample.is_explained_by(predicted) and not (best and cost > 0.8 * best[0]):
+            if sample.is_explained_by(predicted) and not (best and cost >= 0.8 * best[0]):
                 how = "cut" if mode == "toward_zero" else "rounded"
                 best = (
                     cost,

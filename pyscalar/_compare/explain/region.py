@@ -70,7 +70,8 @@ def find_region(outcome: Outcome, e: Evidence) -> list[Cause]:
     if outcome.profile.is_partial:
         return []
     grades, candidates = outcome.profile.grades, []
-    for grade in np.flatnonzero(grades).tolist():
+    # Against a reference no mismatch is noise, so the box must hold them all.
+    for grade in np.flatnonzero(grades).tolist()[: None if e.allowed is None else 1]:
         box, count = outcome.profile.box(grade), int(grades[grade:].sum())
         outside = outcome.size - _volume(box)
         is_small = 2 * outside >= outcome.size and not _could_be_chance(outcome, box, count)

@@ -18,7 +18,9 @@ from .rule import Rule, Values
 _SAMPLE, _SAMPLED_COLUMNS = 1 << 16, 1 << 10
 # The mean error that any right kernel may have, in units of the noise, and how many standard
 # errors chance may add.
-_LEAN, _CHANCE = 0.15, 4.3
+_LEAN, _CHANCE = 0.1, 4.0
+# The same for the mean square. A rounding is at most 1, and about 0.54 on smooth data.
+_SQUARES = 1.0
 # Noise under this share of the values comes from the kernel's own additions. Where the inputs have
 # few values, those round alike in every element, so half of it may lean.
 _FINE = 2**-16
@@ -38,16 +40,28 @@ def _chance(z: Values, counted: NDArray[np.bool_]) -> float:
     centred = np.where(counted, z - z[counted].mean(), 0)
     for axis in (0, 1):
         if (groups := np.count_nonzero(counted.any(axis))) >= 8:
-            limits.append((_CHANCE + 40 / groups) * np.linalg.norm(centred.sum(axis)) / n)
+            limits.append((_CHANCE + 30 / groups) * np.linalg.norm(centred.sum(axis)) / n)
     # With few rows, what each shares cannot be measured.
     rows = np.count_nonzero(counted.any(1))
     return float(max(limits) + (0.3 / math.sqrt(rows) if rows < 8 else 0))
 
 
-def _leaning(
+def _excess(
+    z: Values, rounding: Values, allowed: Values, counted: NDArray[np.bool_]
+) -> tuple[float, str]:
+    """The mean square error beyond correct rounding's. A rounding on the way that was
+    not allowed, beside one that was, shows only here. A row or a column may be one draw."""
+    draws = min(np.count_nonzero(counted.any(axis)) for axis in (0, 1))
+    ratio = float((z * z - rounding * rounding)[counted].sum() / np.square(allowed[counted]).sum())
+    limit = _SQUARES + _CHANCE / math.sqrt(draws)
+    text = f"the mean square error is {ratio:.2g} times the noise's, and {limit:.2g} is allowed"
+    return ratio / limit, text
+
+
+def _judge_whole(
     rule: Rule, actual: Values, value: Values, noise: Values, bound: Values
 ) -> tuple[float, str]:
-    """The mean error over what is allowed, and a sentence. Equal values count once."""
+    """The lean or the mean square over its limit, and a sentence. Equal values count once."""
     scale = np.hypot(noise, rule.gap(value) / math.sqrt(12))
     nearest = rule.store(value)
     counted = np.zeros(value.shape, bool)
@@ -58,6 +72,10 @@ def _leaning(
         return found
     if np.median((noise / abs(value))[counted]) < _FINE:
         bound = bound + noise / 2
+    elif np.median((noise / scale)[counted]) > 0.5:
+        parts = actual - value, nearest - value, noise + bound
+        z, rounding, allowed = (part / scale for part in parts)
+        found = _excess(z, rounding, allowed, counted)
     for sign, ways in ((np.sign(value), ("toward zero", "away from zero")), (1, ("down", "up"))):
         # Values that crowd together round one way without noise, and around themselves with it.
         z, unrounded = (sign * (actual - target) / scale for target in (nearest, value))
@@ -141,7 +159,7 @@ class ReferenceCase(Case):
             noise,
             bound + self._given_at(at, value),
         )
-        return _leaning(self.rule, *(part.reshape(grid.shape) for part in parts))
+        return _judge_whole(self.rule, *(part.reshape(grid.shape) for part in parts))
 
     def plainly_passes(self) -> bool:
         with np.errstate(all="ignore"):
