@@ -426,3 +426,13 @@ def test_an_intact_file_is_never_called_truncated(tmp_path):
         with pytest.raises(ValueError, match=cause) as caught:
             ps.load(tmp_path / f"{name}.pt")
         assert "truncated" not in str(caught.value)
+
+
+def test_plain_tensors_that_version_0_2_saved_like_codes_and_scales_can_be_migrated(tmp_path):
+    """Nothing told its files from another tool's. What is saved now says that it is plain."""
+    tensors = {"a.weight": np.arange(16, dtype="i1").reshape(4, 4), "a.alpha": np.ones(4, "f4")}
+    need("safetensors.numpy").save_file(tensors, tmp_path / "model.safetensors", {"format": "pt"})
+    with pytest.raises(ValueError, match="raw=True"):
+        ps.load(tmp_path)
+    ps.save(tmp_path, dict(ps.load(tmp_path, raw=True)))
+    ps.testing.assert_close(ps.load(tmp_path), tensors)
