@@ -87,6 +87,19 @@ def test_nothing_is_read_beyond_the_storage(call, n_bytes):
         call(x)
 
 
+@pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="before 2.10")
+def test_a_plain_tensor_is_read_without_python_and_others_print_nothing(monkeypatch, capfd):
+    assert ps.item(torch.ones(1).to_sparse()) == ps.item(torch.ones(1).to_mkldnn()) == 1
+    assert ps.item(torch.tensor([2j]).conj().imag) == -2
+    with pytest.raises(ValueError, match=r"torch\.func"):
+        torch.vmap(ps.item)(torch.ones(2))
+    assert capfd.readouterr().err == ""
+    monkeypatch.delattr("pyscalar._interop.libraries.torch._view")
+    for dtype in (torch.bool, torch.uint16, torch.bfloat16, torch.float8_e5m2, torch.complex64):
+        x = torch.tensor([0.0, 1.0, 0.0]).to(dtype)
+        assert ps.item(x[1]) == ps.item(x, 1) == 1
+
+
 def test_other_kinds_of_tensor_are_checked_too():
     z = torch.ones(8, dtype=torch.complex64)
     coo, csr = torch.eye(8).to_sparse(), torch.eye(8).to_sparse_csr()

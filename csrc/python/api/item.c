@@ -26,7 +26,7 @@ static PS_NOINLINE PyObject *item_of_any(PyObject *object) {
     operand x;
     ps_scalar value;
     int taken = acquire_directly(object, &x);
-    if (!taken) taken = acquire_from_torch(object, &x);
+    if (!taken) taken = glance_at_torch(object, &x);
     if (taken > 0) {
         PyObject *item = NULL;
         if (is_indirect(&x) && x.view.size == 1)

@@ -11,16 +11,37 @@
     X(tensor_class) X(parameter_class) X(exchange_capsule)                                         \
     X(is_neg) X(is_conj) X(untyped_storage) X(storage_offset) X(nbytes)                            \
     X(count_dispatch_modes) X(count_function_modes) X(is_jit_tracing)                              \
-    X(is_cpu) X(layout) X(dtype) X(strided) X(their_dtypes) X(our_dtypes)
+    X(our_dtypes) X(c_interface)
 /* clang-format on */
+
+/* The getters of torch's stable C interface. Each returns 0 on success. */
+typedef int32_t code_getter(const void *handle, int32_t *code);
+typedef int32_t size_getter(const void *handle, int64_t *size);
 
 typedef struct {
 #define DECLARE_PART(name) PyObject *name;
     TORCH_PARTS(DECLARE_PART)
-    const dl_exchange *exchange; /* NULL if torch has none */
+    const dl_exchange *exchange; /* NULL if torch lacks it, or any of what follows */
+    code_getter *get_device_type, *get_layout, *get_dtype;
+    size_getter *get_storage_size, *get_storage_offset;
+    int cpu, strided;
+    unsigned long long dtypes; /* a bit for the code of each of `our_dtypes` */
 } torch_api;
 
 static _Atomic(const torch_api *) registered;
+
+static bool read_c_interface(torch_api *api) {
+    unsigned long long at[5];
+    if (!PyArg_ParseTuple(api->c_interface, "KKKKKiiK", at, at + 1, at + 2, at + 3, at + 4,
+                          &api->cpu, &api->strided, &api->dtypes))
+        return false;
+    api->get_device_type = (code_getter *)(uintptr_t)at[0];
+    api->get_layout = (code_getter *)(uintptr_t)at[1];
+    api->get_dtype = (code_getter *)(uintptr_t)at[2];
+    api->get_storage_size = (size_getter *)(uintptr_t)at[3];
+    api->get_storage_offset = (size_getter *)(uintptr_t)at[4];
+    return true;
+}
 
 static PyObject *register_torch(PS_UNUSED PyObject *self, PyObject *parts) {
     static torch_api api;
@@ -29,7 +50,8 @@ static PyObject *register_torch(PS_UNUSED PyObject *self, PyObject *parts) {
     if (!(api.name = PyObject_GetAttrString(parts, #name))) return NULL;
     TORCH_PARTS(READ_PART)
     const char *name = "dlpack_exchange_api";
-    if (PyCapsule_IsValid(api.exchange_capsule, name)) {
+    if (PyCapsule_IsValid(api.exchange_capsule, name) && api.c_interface != Py_None) {
+        if (!read_c_interface(&api)) return NULL;
         const dl_exchange *table = PyCapsule_GetPointer(api.exchange_capsule, name);
         if (table->major == DL_MAJOR && table->export_borrowed) api.exchange = table;
     }
@@ -73,51 +95,64 @@ static bool hold_storage(const torch_api *torch, PyObject *tensor, operand *x) {
     return false;
 }
 
-/* ---- Described by torch's table ---- */
+/* ---- Described by torch's C functions ---- */
 
-static PyObject *read_property(PyObject *property, PyObject *tensor) {
-    return Py_TYPE(property)->tp_descr_get(property, tensor, NULL);
+/* A handle points to an at::Tensor, which is one pointer, and is the first field of the Python
+ * object. Returns NULL unless torch has confirmed that. */
+static const void *handle_of(PyObject *tensor) {
+    static atomic_bool confirmed;
+    void *const *handle = (void *const *)(tensor + 1);
+    if (atomic_load_explicit(&confirmed, memory_order_relaxed)) return handle;
+    PyObject *address = PyObject_GetAttrString(tensor, "_cdata");
+    const bool agrees = address && PyLong_AsVoidPtr(address) == *handle && *handle;
+    Py_XDECREF(address);
+    if (agrees) atomic_store(&confirmed, true);
+    return agrees ? handle : NULL;
 }
 
-static bool property_is(PyObject *property, PyObject *tensor, PyObject *wanted) {
-    PyObject *value = read_property(property, tensor);
-    Py_XDECREF(value);
-    return value == wanted;
+/* DLPack's table takes a millisecond to refuse a meta, sparse or quantized tensor, and it calls
+ * sub-byte integers 8-bit ones. */
+static bool suits_table(const torch_api *torch, const void *handle) {
+    int32_t device, layout, dtype;
+    return !torch->get_device_type(handle, &device) && device == torch->cpu &&
+           !torch->get_layout(handle, &layout) && layout == torch->strided &&
+           !torch->get_dtype(handle, &dtype) && dtype < 64 && torch->dtypes >> dtype & 1;
 }
 
-/* The table takes a millisecond to refuse a meta, sparse or quantized tensor, and it calls sub-byte
- * integers 8-bit ones. */
-static bool suits_table(const torch_api *torch, PyObject *tensor) {
-    if (!property_is(torch->is_cpu, tensor, Py_True) ||
-        !property_is(torch->layout, tensor, torch->strided))
-        return false;
-    PyObject *dtype = read_property(torch->dtype, tensor);
-    const bool suits = dtype && PySet_Contains(torch->their_dtypes, dtype) == 1;
-    Py_XDECREF(dtype);
-    return suits;
+static bool has_its_data(const torch_api *torch, const void *handle, const ps_tensor *view) {
+    int64_t n_bytes, offset;
+    return !torch->get_storage_size(handle, &n_bytes) &&
+           !torch->get_storage_offset(handle, &offset) && lies_within(view, offset, n_bytes);
 }
 
-/* The table gives the wrong values for these. */
-static bool is_lazy_view(const torch_api *torch, PyObject *tensor, const ps_dtype *type) {
-    return ask(torch->is_neg, tensor) || (ps_is_complex(type) && ask(torch->is_conj, tensor));
-}
-
-int acquire_from_torch(PyObject *object, operand *x) {
+int glance_at_torch(PyObject *object, operand *x) {
     const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
     const PyObject *class = (PyObject *)Py_TYPE(object);
     if (!torch || !torch->exchange ||
         (class != torch->tensor_class && class != torch->parameter_class))
         return 0;
+    /* The table gives the wrong values for a lazy negative or conjugate view. */
+    const void *handle;
     dl_tensor described;
     if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
-        suits_table(torch, object) && !torch->exchange->export_borrowed(object, &described) &&
-        !ps_view_dlpack(&x->view, x->dims, &described) &&
-        !is_lazy_view(torch, object, x->view.dtype) && hold_storage(torch, object, x))
+        (handle = handle_of(object)) && suits_table(torch, handle) && !ask(torch->is_neg, object) &&
+        !torch->exchange->export_borrowed(object, &described) &&
+        !ps_view_dlpack(&x->view, x->dims, &described) && has_its_data(torch, handle, &x->view) &&
+        !(ps_is_complex(x->view.dtype) && ask(torch->is_conj, object))) {
+        x->holder = Py_NewRef(object);
         return 1;
+    }
     /* The Python side takes the rest, and explains what it cannot. */
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return -1;
     PyErr_Clear();
     return 0;
+}
+
+int acquire_from_torch(PyObject *object, operand *x) {
+    const int taken = glance_at_torch(object, x);
+    if (taken <= 0) return taken;
+    Py_SETREF(x->holder, PyObject_CallOneArg(atomic_load(&registered)->untyped_storage, object));
+    return x->holder ? 1 : -1;
 }
 
 const dl_exchange *torch_exchange_for(const ps_dtype *type) {

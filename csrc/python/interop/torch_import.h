@@ -9,7 +9,10 @@
  * describe it through DLPack's table of C functions. The holder is the tensor's storage. */
 int acquire_from_torch(PyObject *object, operand *x);
 
-/* After that succeeded: torch's table, if it can take a result of this dtype and torch.jit is not
+/* The same for a view that is read at once. The holder is the tensor, which costs less. */
+int glance_at_torch(PyObject *object, operand *x);
+
+/* After either succeeded: torch's table, if it can take a result of this dtype and torch.jit is not
  * recording. Otherwise NULL, perhaps with an exception. */
 const dl_exchange *torch_exchange_for(const ps_dtype *type);
 

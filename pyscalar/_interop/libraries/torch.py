@@ -1,5 +1,6 @@
 """To and from torch. Imported only once a torch object is in play or asked for."""
 
+import ctypes
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +39,25 @@ _POSITIONS = {
 }
 
 
+def _c_interface() -> tuple[int | None, ...] | None:
+    """The addresses of five getters in torch's stable C interface, and the codes that they give.
+
+    They answer in a tenth of the time of the Python methods. Releases before 2.10 lack some.
+    """
+    library = ctypes.CDLL("torch_cpu" if sys.platform == "win32" else torch._C.__file__)
+    asked = ("device_type", "layout", "dtype", "storage_size", "storage_offset")
+    getters = [getattr(library, f"aoti_torch_get_{name}", None) for name in asked]
+    if None in getters:
+        return None
+    codes = [getattr(library, f"aoti_torch_dtype_{dtype.name}", None) for dtype in _EXCHANGED]
+    return (
+        *(ctypes.cast(getter, ctypes.c_void_p).value for getter in getters if getter),
+        library.aoti_torch_device_type_cpu(),
+        library.aoti_torch_layout_strided(),
+        sum(1 << code() for code in codes if code),
+    )
+
+
 class _PartsForC:
     """What the extension needs to read a plain tensor with no help from Python."""
 
@@ -53,12 +73,8 @@ class _PartsForC:
     count_dispatch_modes = torch._C._len_torch_dispatch_stack
     count_function_modes = torch._C._len_torch_function_stack
     is_jit_tracing = torch._C._is_tracing
-    is_cpu = torch._C.TensorBase.is_cpu
-    layout = torch._C.TensorBase.layout
-    dtype = torch._C.TensorBase.dtype
-    strided = torch.strided
     our_dtypes = _EXCHANGED
-    their_dtypes = frozenset(getattr(torch, dtype.name) for dtype in _EXCHANGED)
+    c_interface = _c_interface()
 
 
 _core.register_torch(_PartsForC)
