@@ -53,7 +53,7 @@ def fuzz(long):
         with tempfile.TemporaryDirectory() as corpus:
             for i, seed in enumerate(seeds.get(name, [])):
                 Path(corpus, str(i)).write_bytes(seed)
-            limit = "-max_total_time=600" if long else f"-runs={quick_runs}"
+            limit = "-max_total_time=900" if long else f"-runs={quick_runs}"
             run(
                 *commands[name],
                 corpus,
