@@ -55,48 +55,53 @@ def definitions(name, function, owner=None):
 
 
 def signature(label, node):
-    """On one line if it fits, and otherwise with a line for each parameter."""
-    text = ast.unparse(node.args).replace("=", " = ")
-    outside_brackets = r", (?![^\[]*\])"
-    parameters = [part for part in re.split(outside_brackets, text) if part not in ("self", "cls")]
+    """Wrapped between parameters, and with the stub's aliases written as users know them."""
+    parameters = re.sub(r"^(self|cls)(, |$)", "", ast.unparse(node.args))
     result = "" if node.name.startswith("__") else f" -> {ast.unparse(node.returns)}"
-    line = f"{label}({', '.join(parameters)}){result}"
-    if len(line) > 96:
-        line = "".join([f"{label}(\n", *(f"    {part},\n" for part in parameters), ")", result])
-    # The stub's aliases start with an underscore.
-    return re.sub(r"\b_(?=[A-Z])", "", line.replace("_Bool", "bool").replace("_DType", "dtype"))
+    line = f"{label}({parameters}){result}".replace("_Bool", "bool").replace("_DType", "dtype")
+    line = re.sub(r"\b_(?=[A-Z])", "", line).replace("=", " = ")
+    unbroken = re.sub(r"(?<!,) |(?<=,) (?=[^\[]*\])", "~", line)
+    return textwrap.fill(unbroken, 100, subsequent_indent=" " * 8).replace("~", " ")
 
 
-def entry(heading, label, nodes, thing):
+def described(label, nodes, thing):
     """Docstrings are plain text with indented parts, so they are shown as they are."""
-    signatures = "\n".join(signature(label, node) for node in nodes)
-    body = "\n\n".join(filter(None, [signatures, textwrap.indent(inspect.getdoc(thing), "    ")]))
-    return f"{heading} {label}\n\n```text\n{body}\n```\n"
+    lines = [signature(label, node) for node in nodes] or [label]
+    return "\n".join([*lines, textwrap.indent(inspect.getdoc(thing), "    ")])
 
 
-def class_entries(label, cls):
+def class_parts(label, cls):
     constructor = []
     if cls is ps.dtype:
         constructor = definitions("__new__", None, cls)
     elif cls is ps.Literal:
         constructor = definitions("__init__", cls.__init__)
-    yield entry("##", label, constructor, cls)
-    attributes = [(name, member) for name, member in members(cls) if not callable(member)]
+    yield described(label, constructor, cls)
+    attributes = [
+        textwrap.fill(f".{name}: {inspect.getdoc(member)}", 100, subsequent_indent="    ")
+        for name, member in members(cls)
+        if not callable(member)
+    ]
     if attributes:
-        rows = [f"| `{name}` | {' '.join(inspect.getdoc(x).split())} |" for name, x in attributes]
-        yield "\n".join(["| attribute | meaning |", "|---|---|", *rows, ""])
+        yield "\n".join(attributes)
     for name, member in members(cls):
         if callable(member):
-            yield entry("###", f"{cls.__name__}.{name}", definitions(name, member, cls), member)
+            yield described(f".{name}", definitions(name, member, cls), member)
+
+
+def section(label, parts):
+    body = "\n\n".join(parts)
+    return f"## {label}\n```text\n{body}\n```\n"
 
 
 def page():
     sections, constants = [INTRODUCTION], []
     for label, thing in public_objects():
         if inspect.isclass(thing):
-            sections += class_entries(label, thing)
+            sections.append(section(label, class_parts(label, thing)))
         elif callable(thing):
-            sections.append(entry("##", label, definitions(thing.__name__, thing), thing))
+            text = described(label, definitions(thing.__name__, thing), thing)
+            sections.append(section(label, [text]))
         else:
             value = ", ".join(map(str, thing)) if isinstance(thing, tuple) else repr(thing)
             constants.append(f"| `{label}` | {value} |")

@@ -29,7 +29,7 @@ def _read(contents: Contents) -> Checkpoint | Tensor:
         import onnx
     except ImportError as error:
         raise ImportError(
-            "reading an ONNX file needs the onnx package: pip install 'pyscalar[onnx]'"
+            "reading an ONNX file needs the onnx package: pip install onnx"
         ) from error
     from .model import read_model
     from .tensors import TensorReader
