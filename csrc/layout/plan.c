@@ -12,8 +12,10 @@ enum {
 };
 
 /* How far a transposing tile reaches along each side's memory. In the caches, long runs and one
- * line across them are fastest. Main memory wants several lines together on both sides. */
-enum { LONG_RUN = 256, LARGE_RUN_BYTES = 512, LARGE_CROSS_BYTES = 256 };
+ * line across them are fastest. Main memory wants several lines together on both sides. A tile may
+ * come out nearly twice as long each way, and so take four times STAGE_BYTES. */
+enum { RUN = 256, LONG_RUN = 1024, STAGE_BYTES = 224 << 10 };
+enum { MEMORY_RUN_BYTES = 512, MEMORY_CROSS_BYTES = 256 };
 
 static void swap(ptrdiff_t *values, int a, int b) {
     ptrdiff_t kept = values[a];
@@ -122,9 +124,16 @@ static void choose_tile(ps_plan *p, ps_side lead) {
     order_by(p, cross, order);
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
     ptrdiff_t run = MIN_RUN, cross_bytes = MAX_SIDE_BYTES;
-    if (p->transposes) {
-        run = p->is_large ? PS_MAX(PS_MIN(LARGE_RUN_BYTES >> widest, LONG_RUN), MIN_RUN) : LONG_RUN;
-        cross_bytes = p->is_large ? LARGE_CROSS_BYTES : CACHE_LINE;
+    if (p->transposes && p->beyond_caches) {
+        run = PS_MAX(PS_MIN(MEMORY_RUN_BYTES >> widest, RUN), MIN_RUN);
+        cross_bytes = MEMORY_CROSS_BYTES;
+    } else if (p->transposes) {
+        const int both = (1 << p->log2_size[PS_SRC]) + (1 << p->log2_size[PS_DST]);
+        /* Two threads share a cache line in each row where they meet, which only long rows repay.
+         */
+        run = PS_MIN(PS_MAX(2 * p->size[order[0]], RUN), LONG_RUN);
+        run = PS_MIN(run, STAGE_BYTES / both / (CACHE_LINE >> p->log2_size[cross]));
+        cross_bytes = CACHE_LINE;
     }
     grow_along(p, NULL, run);
     if (p->step[cross][0])
@@ -182,6 +191,8 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     p->log2_size[PS_SRC] = src->dtype->log2_size;
     p->log2_size[PS_DST] = dst ? dst->dtype->log2_size : 0;
     p->is_large = src->size >= LARGE_BYTES >> src->dtype->log2_size;
+    const ptrdiff_t both = src->dtype->itemsize + (dst ? dst->dtype->itemsize : 0);
+    p->beyond_caches = src->size >= PS_BEYOND_CACHES_BYTES / both;
     p->short_axes = false;
     place_arrays(p, PS_MAX(src->ndim, 1));
     collect_axes(p, dst, src, frame);

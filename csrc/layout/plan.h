@@ -4,6 +4,9 @@
 
 #include "layout/tensor.h"
 
+/* A job that reads and writes this much in all is bound by main memory. */
+enum { PS_BEYOND_CACHES_BYTES = 20 << 20 };
+
 /* The things that an axis steps through. The stages are a thread's buffers for one tile. */
 typedef enum { PS_SRC, PS_DST, PS_INDEX, PS_SRC_STAGE, PS_DST_STAGE, PS_N_SIDES } ps_side;
 
@@ -27,6 +30,7 @@ typedef struct {
     bool transposes;
     bool short_axes;                 /* the transpose is between axes of a few elements */
     bool is_large;                   /* the source is too large for a core's own caches */
+    bool beyond_caches;              /* the job is too large for the shared cache too */
     uint8_t tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
     /* The arrays above lie packed in this, so that a worker has few cache lines to fetch. */
     ptrdiff_t by_axis[(2 + PS_N_SIDES) * PS_MAX_RANK];

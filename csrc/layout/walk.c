@@ -17,6 +17,12 @@ typedef struct {
 /* The processor does not foresee a transpose's jumps between short runs of a large tensor. */
 enum { SHORT_RUN_BYTES = 1024, ROWS_AHEAD = 8 };
 
+/* At a multiple of this many elements, the rows that make a cache line overfill the L1 sets. */
+enum { CROWDED_PITCH = 1024 };
+
+/* Target rows that are shared out together. */
+enum { BAND = 16 };
+
 /* What a transpose adds to the work per element, whatever its size. */
 enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
 
@@ -161,10 +167,39 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
     }
 }
 
+/* For a matrix that is only transposed, within the caches. Cache lines that two threads both write
+ * would take most of the time there, so each gets whole rows of the target, and needs no tiles. */
+static void copy_bands(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
+    const walk *w = context;
+    const ps_plan *p = &w->plan;
+    const int a = p->tile_order[1];
+    const ptrdiff_t first = (ptrdiff_t)begin * BAND;
+    ptrdiff_t extent[2] = {p->size[0], p->size[1]};
+    extent[a] = PS_MIN((ptrdiff_t)end * BAND, p->size[a]) - first;
+    ps_copy_box(w->dst + p->start[PS_DST] + first * p->step[PS_DST][a], p->step[PS_DST],
+                w->src + p->start[PS_SRC] + first * p->step[PS_SRC][a], p->step[PS_SRC], extent, 2,
+                p->log2_size[PS_SRC]);
+}
+
+/* Returns 0 if the walk does not suit bands, or would have too few for the threads. */
+static size_t count_bands(const walk *w) {
+    const ps_plan *p = &w->plan;
+    if (!w->copies_directly || !p->transposes || p->rank != 2 || p->beyond_caches) return 0;
+    for (ps_side side = PS_SRC; side <= PS_DST; side++)
+        if (p->step[side][p->tile_order[side == PS_SRC]] != 1 << p->log2_size[side]) return 0;
+    const size_t n_bands = (size_t)(p->size[p->tile_order[1]] - 1) / BAND + 1;
+    return n_bands >= PS_MIN(p->n_tiles, 2 * (size_t)ps_get_num_threads()) ? n_bands : 0;
+}
+
 /* Whether a tile's rows of the source go into a stage, which is then transposed. */
 static bool gathers_rows(const ps_plan *p) {
     return p->transposes && p->stage_bytes[PS_DST] && p->run_axes < p->rank &&
            p->tile[p->run_axes] > 1;
+}
+
+static bool rows_crowd(const ps_plan *p) {
+    return p->is_large &&
+           p->step[PS_SRC][p->run_axes] % (CROWDED_PITCH << p->log2_size[PS_SRC]) == 0;
 }
 
 /* Whether a transposing tile reads from several rows, or writes in runs too short for the
@@ -198,7 +233,7 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.prefetches = p->transposes && p->run_axes < p->rank && !p->stage_bytes[PS_SRC] &&
                    p->is_large && p->tile[0] << p->log2_size[PS_SRC] <= SHORT_RUN_BYTES;
     /* A plain copy needs a stage only where its rows would evict each other from the cache. */
-    w.copies_directly = !run && !(gathers_rows(p) && (p->is_large || p->short_axes));
+    w.copies_directly = !run && !(gathers_rows(p) && (rows_crowd(p) || p->short_axes));
     const bool streams = dst && is_scattered(p) && ps_should_stream(dst, src, PS_STREAM_FROM_BYTES);
     w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
     size_t scratch_bytes = w.outbox_bytes;
@@ -208,6 +243,9 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     }
     if (p->transposes) work += WORK_TO_TRANSPOSE;
     if (p->short_axes) work += WORK_AMONG_SHORT_AXES;
+    const size_t n_bands = count_bands(&w);
+    if (n_bands)
+        return ps_parallel_for(n_bands, (size_t)src->size / n_bands * work, 0, copy_bands, &w);
     return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes,
                            streams ? stream_tiles : run_tiles, &w);
 }

@@ -78,6 +78,10 @@ def test_large_layouts_on_threads(source, target, threads):
     views = [
         base,
         base.T,
+        base[5:256, 1:264].T,
+        base[508::-1, :131].T,
+        base[:33, :1025].T,
+        base[:1025, :65].T,
         base[::-1, ::3],
         base.reshape(-1, 3).T,
         base.reshape(3, -1).T,
