@@ -82,6 +82,7 @@ def coverage(_):
     pytest(
         sys.executable,
         [],
+        "-n=auto",
         PYTHONPATH=str(library),
         LLVM_PROFILE_FILE=str(BUILD / "coverage/%m.profraw"),
     )

@@ -6,9 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyscalar as ps
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 JOBS = os.cpu_count()
+# A flag for instrumented builds, which leaves out the kernels that this processor cannot run.
+ONLY_NATIVE = "" if ps.config()["isa"] == "avx512" else "-DPS_WITHOUT_AVX512"
 
 
 def require(condition, message):
@@ -45,7 +49,8 @@ def together(*calls, jobs=JOBS):
 
 
 def make(build, *arguments):
-    run("make", "-s", f"-j{JOBS}", "-C", ROOT / "tests/native", f"BUILD={build}", *arguments)
+    settings = [f"BUILD={build}", f"ONLY_NATIVE={ONLY_NATIVE}"]
+    run("make", "-s", f"-j{JOBS}", "-C", ROOT / "tests/native", *settings, *arguments)
 
 
 def native(build, *programs):
@@ -56,7 +61,7 @@ def native(build, *programs):
 
 def extension(name, flags, compiler="clang"):
     """Builds the package with other flags, and returns the folder to put on PYTHONPATH."""
-    folder = BUILD / name
+    folder, flags = BUILD / name, f"{flags} {ONLY_NATIVE}"
     command = ["setup.py", "-q", "build", "--build-base", folder, "--build-lib", folder / "lib"]
     run(
         sys.executable, *command, CC=compiler, LDSHARED=f"{compiler} -shared", PYSCALAR_CFLAGS=flags

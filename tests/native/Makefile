@@ -17,17 +17,17 @@ CC_macos_x86_64 := $(ZIG) cc -target x86_64-macos.11.0
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FLAGS_emulated := '-DPS_EMULATE_AVX512="$(CURDIR)/simde_avx512.h"' -Wno-psabi
 FLAGS_neon := -static
-FLAGS_asan := -O1 $(SANITIZE)
-FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION
-FLAGS_fuzz := -O1 $(SANITIZE) -fsanitize=fuzzer-no-link
-FLAGS_musl := -O1 -static -DPS_FAULT_INJECTION
+FLAGS_asan := -O1 $(SANITIZE) $(ONLY_NATIVE)
+FLAGS_tsan := -O1 -fsanitize=thread -DPS_FAULT_INJECTION -DPS_WITHOUT_AVX512
+FLAGS_fuzz := $(FLAGS_asan) -fsanitize=fuzzer-no-link
+FLAGS_musl := -O1 -static -DPS_FAULT_INJECTION $(ONLY_NATIVE)
 # These builds are never run. Without optimization, zig would add UBSan.
 FLAGS_macos_arm64 := -O0 -g0 -fno-sanitize=undefined -DPS_FAULT_INJECTION
 FLAGS_macos_x86_64 := $(FLAGS_macos_arm64)
 LINK_fuzz := -fsanitize=fuzzer -fno-sanitize-coverage=trace-cmp
 
 CC = $(LAUNCHER) $(CC_$(BUILD))
-FLAGS := -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
+FLAGS = -std=c11 -O3 -g1 -fno-trapping-math -fno-math-errno -ffp-contract=off \
 	-I. -I../../csrc -DPS_ASSERTIONS -pthread -Wall -Wextra -Wshadow -Werror -MMD -MP $(FLAGS_$(BUILD))
 SOURCES := $(filter-out ../../csrc/python/%,$(shell find ../../csrc -name '*.c'))
 OBJECTS := $(SOURCES:../../csrc/%.c=$(OUT)/%.o)
@@ -49,8 +49,8 @@ $(OUT)/_core.so: $(OBJECTS) $(BINDING)
 $(BINDING): FLAGS += $(PYTHON_HEADERS)
 
 # Tracing each element's comparisons would only slow the fuzzers down.
-../../build/fuzz/kernels/%.o: FLAGS += -fno-sanitize=fuzzer-no-link
-../../build/fuzz/number/reference.o: FLAGS += -fno-sanitize=fuzzer-no-link
+../../build/fuzz/kernels/%.o: FLAGS_fuzz := $(FLAGS_asan)
+../../build/fuzz/number/reference.o: FLAGS_fuzz := $(FLAGS_asan)
 
 # SIMDe maps each operation onto AVX2 where it can, and runs four times as fast under Clang.
 EMULATED := $(addprefix ../../build/emulated/kernels/isa/,avx512.o avx512_vbmi.o)

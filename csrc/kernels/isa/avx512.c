@@ -1,7 +1,7 @@
 /* AVX-512 F, BW, DQ and VL. The plain loops stay as AVX2 compiled them. */
 #include "kernels/kernels.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PS_WITHOUT_AVX512)
 
 #include <fenv.h>
 #include <math.h>

@@ -2,7 +2,7 @@
  * is a table of its own, and the results are interleaved. */
 #include "kernels/kernels.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PS_WITHOUT_AVX512)
 
 #ifdef PS_EMULATE_AVX512
 #include PS_EMULATE_AVX512

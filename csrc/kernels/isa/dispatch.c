@@ -10,6 +10,10 @@ PS_UNUSED static bool always(void) { return true; }
 #ifdef PS_EMULATE_AVX512
 #define ps_cpu_has_avx512 always
 #endif
+#ifdef PS_WITHOUT_AVX512 /* the checks' builds are slow to compile what they cannot run */
+#define ps_cpu_has_avx512 NULL
+#define ps_install_avx512 NULL
+#endif
 #ifdef __x86_64__
 #define X86(function) function
 #define ARM(function) NULL
