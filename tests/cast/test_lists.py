@@ -89,3 +89,9 @@ def test_large_arrays_take_no_more_memory_than_the_result():
     tracemalloc.stop()
     assert peak < 13 << 20
     assert_same(result, np.stack(arrays))
+
+
+def test_a_list_of_small_strided_arrays():
+    x = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    views = [x[0].T, x[1, ::-1].T]
+    assert ps.from_literal(views).tolist() == [view.tolist() for view in views]

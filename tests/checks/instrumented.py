@@ -83,6 +83,7 @@ def coverage(_):
         sys.executable,
         [],
         "-n=auto",
+        "-k=not exported",  # the instruments export a name of their own
         PYTHONPATH=str(library),
         LLVM_PROFILE_FILE=str(BUILD / "coverage/%m.profraw"),
     )

@@ -270,3 +270,9 @@ def test_hard_cases_catch_double_rounding():
     assert hard_cases("complex64", "bool").dtype == "complex64"
     with pytest.raises(ValueError, match="16 bits"):
         hard_cases("float64", "float32")
+
+
+def test_an_imaginary_part_out_of_range_fails():
+    actual, expected = np.complex64([complex(1, np.inf)]), np.array([1 + 1e300j])
+    assert not ps.compare(actual, expected)
+    assert ps.compare(actual, expected, overflow="default")

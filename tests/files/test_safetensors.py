@@ -15,6 +15,7 @@ from support import (
     assert_same,
     linux_only,
     need,
+    plain_build,
     posix_only,
     random_array,
     run_python,
@@ -264,6 +265,7 @@ def test_a_hugging_face_cache(index, tmp_path):
 
 
 @linux_only
+@plain_build
 def test_reading_in_turn_holds_one_tensor_and_no_descriptors(tmp_path):
     shards = [{f"w{n}": np.ones(2 << 20, np.int8)} for n in range(40)]
     write_shards(tmp_path, *shards)

@@ -250,7 +250,7 @@ def test_a_folder_is_restored_after_ctrl_c_at_any_rename(tmp_path, monkeypatch, 
 
     monkeypatch.setattr(os, "replace", interrupted)
     if not links:
-        monkeypatch.setattr(Path, "hardlink_to", unsupported)
+        monkeypatch.setattr(os, "link", unsupported)
     for renames in range(1, 100):
         countdown = renames
         with contextlib.suppress(KeyboardInterrupt):
@@ -280,7 +280,7 @@ def test_a_kill_at_any_rename_leaves_a_whole_model(
     def copy_what_a_kill_leaves(source, target):
         replace(source, target)
         copy, hidden = tmp_path / str(len(killed)), shutil.ignore_patterns(".*")
-        killed.append(shutil.copytree(folder, copy, symlinks=True, ignore=hidden))
+        killed.append(shutil.copytree(folder, copy, True, hidden, shutil.copy))
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", copy_what_a_kill_leaves)

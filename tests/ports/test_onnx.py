@@ -162,7 +162,7 @@ def test_damaged_files_are_refused(tmp_path):
 def test_without_the_onnx_package(monkeypatch):
     model = model_of([], {"w": F32([1])})
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pyscalar\[onnx\]"):
+    with pytest.raises(ImportError, match="pip install onnx"):
         load(model)
 
 

@@ -287,3 +287,8 @@ def test_mx_down_narrow_rows_equals_mx_along_their_transpose(source, width, heig
     down, along = ps.quantize_mx(x, "int8", axis=0), ps.quantize_mx(x.T.copy(), "int8")
     assert_same(down.data, along.data.numpy().T)
     assert_same(down.scale, along.scale.numpy().T)
+
+
+def test_nf4_of_a_single_number():
+    t = ps.quantize(np.array(-2.5, np.float32), "nf4")
+    assert (t.shape, t.item()) == ((), -2.5)

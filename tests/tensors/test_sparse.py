@@ -463,3 +463,13 @@ def test_ctrl_c_stops_one_long_sum(call):
             print("stopped")
     """
     assert run_python(code).stdout == "stopped\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"), [([1, 2, -4], "0 at index 2"), ([1, -2, 4], "index 1")]
+)
+def test_raise_names_a_gap_or_an_entry_whichever_is_first(values, named):
+    """float8_e8m0fnu has no zero."""
+    t = ps.sparse_coo_tensor([[0, 1, 500]], np.float32(values), (10**4,))
+    with pytest.raises(OverflowError, match=named):
+        ps.from_literal(t, "float8_e8m0fnu", overflow="raise")

@@ -137,3 +137,12 @@ def test_numpy_sees_no_stray_high_bits(size):
     clean = ps.Literal(b"\x01" * size, "float4_e2m1fn", (size,)).to_proto()
     array = np.asarray(ps.Literal.from_proto(clean[:-1] + b"\xf1"))
     assert array.tobytes() == b"\x01" * size and array[-1] == 0.5
+
+
+def test_an_unknown_group_is_skipped_whole():
+    proto = ps.Literal.from_array(np.float32([1, 2])).to_proto()
+    start, end = b"\xa3\x06", b"\xa4\x06"  # of field 100
+    nested = start + b"\x08\x01" + start + end + end
+    assert np.asarray(ps.Literal.from_proto(nested + proto)).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="truncated"):
+        ps.Literal.from_proto(proto + nested[:-2])

@@ -68,7 +68,7 @@ def duplicate(source: Path, target: Path) -> None:
         if source.is_symlink():
             target.symlink_to(os.readlink(source))
         else:
-            target.hardlink_to(source)
+            system.link(source, target)
     except OSError:
         shutil.copy(source, target)
 

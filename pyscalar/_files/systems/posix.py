@@ -37,6 +37,10 @@ def move(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
+def link(source: Path, target: Path) -> None:
+    os.link(source, target)
+
+
 def remove_locked(folder: Path, descriptor: int | None) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if descriptor is not None:

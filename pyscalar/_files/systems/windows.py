@@ -3,7 +3,6 @@
 import atexit
 import msvcrt
 import os
-import shutil
 import stat
 import sys
 import time
@@ -47,25 +46,42 @@ def move(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
+def link(source: Path, target: Path) -> None:
+    if not os.access(source, os.W_OK):
+        raise PermissionError("removing one name of a read-only file makes the other writable")
+    os.link(source, target)
+
+
 def remove_locked(folder: Path, descriptor: int | None) -> None:
-    """What is in use goes later: when a mapping ends, or else when Python does."""
+    """What is in use goes later: when a mapping ends, or else when Python does.
+
+    The lock's own file can go only once it is closed. By then the folder may have a new holder,
+    so the last two steps are ones that fail if it has.
+    """
+    for parent, folders, names in os.walk(folder, topdown=False):
+        for path in {Path(parent, name) for name in names} - {folder / "lock"}:
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(stat.S_IWRITE)  # a read-only file cannot be removed
+                path.unlink()
+        for name in folders:
+            with suppress(OSError):
+                Path(parent, name).rmdir()
     if descriptor is not None:
         os.close(descriptor)
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                with suppress(OSError):
-                    os.chmod(path, stat.S_IWRITE)  # a read-only file cannot be removed
     _leftovers.add(folder)
-    _remove_leftovers()
+    with suppress(OSError):
+        (folder / "lock").unlink(missing_ok=True)
+        folder.rmdir()
+        _leftovers.discard(folder)
 
 
 @atexit.register
 def _remove_leftovers() -> None:
     for folder in list(_leftovers):
-        shutil.rmtree(folder, ignore_errors=True)
-        if not os.path.exists(folder):
-            _leftovers.discard(folder)
+        _leftovers.discard(folder)
+        with suppress(OSError):  # it is gone, or its new holder will remove it
+            remove_locked(folder, lock(folder))
 
 
 class _Companion:
