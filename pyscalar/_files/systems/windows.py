@@ -5,6 +5,7 @@ import msvcrt
 import os
 import stat
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ STAGE_MODE = 0o777
 _SECONDS_BETWEEN_MOVES = (0.01, 0.05, 0.2, 0.75)
 # The folders that still held a file in use when they were to be removed.
 _leftovers: set[Path] = set()
+_removing = threading.RLock()
 
 
 def lock(folder: Path) -> int:
@@ -53,11 +55,15 @@ def link(source: Path, target: Path) -> None:
 
 
 def remove_locked(folder: Path, descriptor: int | None) -> None:
-    """What is in use goes later: when a mapping ends, or else when Python does.
+    """What is in use goes later: with the next folder, when a mapping ends, or when Python does."""
+    with _removing:
+        _remove(folder, descriptor)
+        _remove_leftovers()
 
-    The lock's own file can go only once it is closed. By then the folder may have a new holder,
-    so the last two steps are ones that fail if it has.
-    """
+
+def _remove(folder: Path, descriptor: int | None) -> None:
+    """The lock's own file can go only once it is closed. By then the folder may have a new holder,
+    so the last two steps are ones that fail if it has."""
     for parent, folders, names in os.walk(folder, topdown=False):
         for path in {Path(parent, name) for name in names} - {folder / "lock"}:
             with suppress(OSError):
@@ -78,10 +84,11 @@ def remove_locked(folder: Path, descriptor: int | None) -> None:
 
 @atexit.register
 def _remove_leftovers() -> None:
-    for folder in list(_leftovers):
-        _leftovers.discard(folder)
-        with suppress(OSError):  # it is gone, or its new holder will remove it
-            remove_locked(folder, lock(folder))
+    with _removing:
+        for folder in list(_leftovers):
+            _leftovers.discard(folder)
+            with suppress(OSError):  # it is gone, or its new holder will remove it
+                _remove(folder, lock(folder))
 
 
 class _Companion:
