@@ -173,8 +173,8 @@ static double measure_part(const ps_rule *rule, const ps_real *actual, const ps_
     const double shrink = details->scale ? 0.5 : 1;
     const int gap = gap_exponent(rule->format, expected);
     const double magnitude = pair->finite ? pair->magnitude : fabs(pair->expected[k]);
-    const double allowed = scaled_down(rule->ulp_error, gap - details->scale) +
-                           (atol * shrink + rule->rtol * (magnitude * shrink));
+    const double slack = atol * shrink + rule->rtol * (magnitude * shrink);
+    const double allowed = scaled_down(rule->ulp_error, gap - details->scale) + slack;
     double difference = fabs(pair->actual[k] * shrink - pair->expected[k] * shrink);
     bool within = difference <= allowed;
 
@@ -190,7 +190,10 @@ static double measure_part(const ps_rule *rule, const ps_real *actual, const ps_
     details->difference[k] = difference;
     pair->absolute = PS_MAX(pair->absolute, absolute);
     pair->ulp_error = PS_MAX(pair->ulp_error, error);
-    const double used = difference != 0 ? difference / allowed : 0;
+    /* The verdict needs a subnormal allowance rounded down. The ratio takes it as the kernels do.
+     */
+    const double nearest = ldexp(rule->ulp_error, gap - details->scale) + slack;
+    const double used = difference != 0 ? difference / nearest : 0;
     return within ? fmin(used, 1) : fmax(used, 1 + DBL_EPSILON);
 }
 

@@ -33,6 +33,8 @@ typedef union {
 #define IN_CURRENT_MODE , _MM_FROUND_CUR_DIRECTION
 BY_HALVES(cvtps_ph, 512, simde__m512, float, 256, simde__m256i, integer, IN_CURRENT_MODE)
 #endif
+#define TOWARD_ZERO , _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC
+BY_HALVES(round_pd, 512, simde__m512d, double, 512, simde__m512d, double, TOWARD_ZERO)
 BY_HALVES(cvtepu16_epi32, 256, simde__m256i, integer, 512, simde__m512i, integer, )
 BY_HALVES(cvtph_ps, 256, simde__m256i, integer, 512, simde__m512, float, )
 BY_HALVES(cvtpd_ps, 512, simde__m512d, double, 256, simde__m256, float, )
@@ -50,6 +52,8 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(x, mode) emulated_cvtps_ph(x)
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
+#undef _mm512_roundscale_pd /* SIMDe's own leaves its argument as it is */
+#define _mm512_roundscale_pd(x, mode) emulated_round_pd(x)
 #define _mm512_stream_si512 _mm512_store_si512
 #undef _mm512_mask_cmp_ps_mask
 #define _mm512_mask_cmp_ps_mask(mask, a, b, test) ((mask) & _mm512_cmp_ps_mask(a, b, test))

@@ -71,8 +71,12 @@ def used(a, e, format, ulps=0, ulp_error=0, atol=0, rtol=0, **cast):
         return math.inf
     if not (math.isfinite(a) and math.isfinite(e)):
         return ratio(steps, ulps)
-    allowed = Fraction(ulp_error) * gap(e, format) // TINIEST * TINIEST + Fraction(atol)
-    by_error = ratio(abs(Fraction(a) - Fraction(e)), allowed + Fraction(rtol) * abs(Fraction(e)))
+    error = abs(Fraction(a) - Fraction(e))
+    slack = Fraction(atol) + Fraction(rtol) * abs(Fraction(e))
+    steps_allowed = Fraction(ulp_error) * gap(e, format)
+    by_error = ratio(error, round(steps_allowed / TINIEST) * TINIEST + slack)  # as float64 holds it
+    if error > steps_allowed + slack:
+        by_error = max(by_error, 1 + Fraction(2) ** -52)
     return by_error if by_error <= 1 and not ulps else min(by_error, ratio(steps, ulps))
 
 

@@ -35,7 +35,7 @@ _DETOURS = (_core.float32, _core.float16, tf32, _core.bfloat16)
 # The distinct mismatches that a cause must explain. Noise may well land on the other neighbour,
 # but hardly on another element's value, and only by a fault on zero or on one bound.
 _ROUNDING_WITNESSES, _MOVING_WITNESSES, _EDGE_WITNESSES = 5, 4, 2
-# With this many, a rounding mode is named even if noise makes most of the other mismatches.
+# With this many, a mode or a number is named even if noise makes most of the other mismatches.
 _MANY_WITNESSES = 24
 # A move or a factor must leave no more than this share of a pair's error.
 _LEFT_OVER = 1 / 8
@@ -166,7 +166,12 @@ def _fitted(e: Evidence, values: Values, among: Mask, is_factor: bool) -> Fit | 
         miss = abs(e.actual - apply(values, best.number)) - e.gap(e.actual) / 2
         misfits = known & (miss > e.allowed * max(abs(best.number) * is_factor, 1))
         best = best if e.total(misfits) <= e.total(known) / 500 else None
-    return best if best and _shrinks_errors(e, e.store(values), best.predicted, among) else None
+    if not best or not _shrinks_errors(e, e.store(values), best.predicted, among):
+        return None
+    # Faint noise moves a few values that lie near a tie, and some tiny number moves those too.
+    explained = among & e.mismatch & (e.miss(best.predicted) < e.miss(e.store(values)))
+    is_most = 2 * e.total(explained) >= e.total(among & e.mismatch)
+    return best if is_most or e.witnesses(explained) >= _MANY_WITNESSES else None
 
 
 def _scaled_or_offset(e: Evidence, values: Values, among: Mask) -> Finding | None:

@@ -105,7 +105,10 @@ static void check_exact_sum(void) {
     ps_exact_sum sum = {0}, other = {0};
     ps_exact_add_product(&sum, &terms[0], &terms[1]);
     ps_exact_add(&other, &terms[2]);
-    const double wanted = fma(x[0], x[1], x[2]);
+    /* musl's fma adds a zero to the rounded product, and so loses the sign of one that underflows.
+     */
+    const bool adds_nothing = x[2] == 0 && x[0] != 0 && x[1] != 0;
+    const double wanted = adds_nothing ? x[0] * x[1] : fma(x[0], x[1], x[2]);
     if (wanted != 0) { /* a product far beyond float64 comes and goes */
         ps_real negated = terms[3];
         negated.negative = true;
