@@ -75,7 +75,8 @@ def _group_and_bits(s: _Subject) -> tuple[int | None, int | None]:
     least = s.large / 2 ** s.depths[-1]
     sums = s.sums({0: s.large, 1: -s.large, k: least} for k in range(2, _SIDE))
     lost = [k for k, total in enumerate(sums, 2) if total != least]
-    if not lost:
+    # A BLAS may add some rows in one order and the rest in another, which no unit does.
+    if not lost or least in s.sums([{0: s.large, 1: -s.large, lost[0]: least}] * _SIDE):
         bits = s.kept_bits(lambda small: {0: s.large, 1: small, 2: -s.large})
         return bits and 1, bits
     bits = s.kept_bits(lambda small: {0: s.large, 1: -s.large, lost[0]: small})

@@ -284,7 +284,11 @@ def test_probe_does_not_take_the_lanes_of_a_sum_for_a_group():
     def in_lanes(a, b):
         return sum(in_order(a[:, lane::4], b[lane::4]) for lane in range(4))
 
+    def some_rows_in_lanes(a, b):
+        return np.vstack([in_order(a[:110], b), in_lanes(a[110:], b)])
+
     assert ps.probe(in_lanes, "float32").group == 1
+    assert ps.probe(some_rows_in_lanes, "float32").group == 1
     assert ps.probe(np.matmul, "float32").group in (1, None)
 
 
