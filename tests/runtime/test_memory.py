@@ -36,6 +36,15 @@ def expect_failure(call):
     raise AssertionError("the call should have failed")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Each collection would otherwise walk all that the frameworks have made."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.mark.parametrize("name", [*WORKING, *(f"failing {name}" for name in FAILING)])
 def test_repeated_calls_leave_everything_flat(name):
     call = WORKING.get(name) or (lambda: expect_failure(FAILING[name.split()[1]]))
