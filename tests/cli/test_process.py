@@ -78,8 +78,9 @@ def test_closed_standard_error_changes_nothing_else(pyscalar, monkeypatch):
     np.save("a.npy", [1.0])
     arguments = "diff a.npy a.npy --json --exclude typo"
     expected = pyscalar(arguments).out
-    monkeypatch.setattr(sys, "stderr", None)
-    assert pyscalar(arguments) == (0, expected, "")
+    with monkeypatch.context() as patch:  # undone while the capture is still open
+        patch.setattr(sys, "stderr", None)
+        assert pyscalar(arguments) == (0, expected, "")
 
 
 @pytest.mark.filterwarnings("default")
