@@ -187,6 +187,8 @@ static size_t count_bands(const walk *w) {
     if (!w->copies_directly || !p->transposes || p->rank != 2 || p->beyond_caches) return 0;
     for (ps_side side = PS_SRC; side <= PS_DST; side++)
         if (p->step[side][p->tile_order[side == PS_SRC]] != 1 << p->log2_size[side]) return 0;
+    /* A few very long rows share few lines, and bands of them would each read the whole source. */
+    if (p->size[p->tile_order[0]] > BAND * p->size[p->tile_order[1]]) return 0;
     const size_t n_bands = (size_t)(p->size[p->tile_order[1]] - 1) / BAND + 1;
     return n_bands >= PS_MIN(p->n_tiles, 2 * (size_t)ps_get_num_threads()) ? n_bands : 0;
 }
