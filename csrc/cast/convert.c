@@ -109,7 +109,8 @@ static ps_status convert_screened(const ps_tensor *dst, const ps_tensor *src, co
         job.dst = dst->data;
         job.src = src->data;
         job.size = (size_t)src->size;
-        if (ps_should_stream(dst, src, PS_STREAM_FROM_BYTES) && ps_use_streaming_stores(&c->route))
+        if (ps_should_stream(dst, src, PS_BEYOND_CACHES_BYTES) &&
+            ps_use_streaming_stores(&c->route))
             return convert_flat(&job);
         /* Without a streaming twin, the walk streams in short pieces. Setting the hardware's
          * rounding mode for each of them would cost more than that saves. */

@@ -6,9 +6,9 @@
 #include "layout/loops.h"
 #include "layout/walk.h"
 
-/* How many bytes a job must read and write in all before streaming pays. A detour through a buffer
- * pays later, unless the job's accesses are scattered. */
-enum { PS_STREAM_FROM_BYTES = PS_BEYOND_CACHES_BYTES, PS_DETOUR_FROM_BYTES = 40 << 20 };
+/* Streaming pays from PS_BEYOND_CACHES_BYTES on. A detour through a buffer pays only from this many
+ * bytes, read and written in all, unless the job's accesses are scattered. */
+enum { PS_DETOUR_FROM_BYTES = 40 << 20 };
 
 /* Whether a job from `src` to `dst` is that large, and suits streaming. Then `dst` is row-major.
  * Other threads may not see what was streamed until ps_active.finish_streaming. */

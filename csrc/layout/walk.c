@@ -185,11 +185,13 @@ static void copy_bands(const void *context, size_t begin, size_t end, PS_UNUSED 
 static size_t count_bands(const walk *w) {
     const ps_plan *p = &w->plan;
     if (!w->copies_directly || !p->transposes || p->rank != 2 || p->beyond_caches) return 0;
-    for (ps_side side = PS_SRC; side <= PS_DST; side++)
-        if (p->step[side][p->tile_order[side == PS_SRC]] != 1 << p->log2_size[side]) return 0;
+    const int along = p->tile_order[0], across = p->tile_order[1]; /* the target's rows */
+    if (p->step[PS_DST][along] != 1 << p->log2_size[PS_DST] ||
+        p->step[PS_SRC][across] != 1 << p->log2_size[PS_SRC])
+        return 0;
     /* A few very long rows share few lines, and bands of them would each read the whole source. */
-    if (p->size[p->tile_order[0]] > BAND * p->size[p->tile_order[1]]) return 0;
-    const size_t n_bands = (size_t)(p->size[p->tile_order[1]] - 1) / BAND + 1;
+    if (p->size[along] > BAND * p->size[across]) return 0;
+    const size_t n_bands = (size_t)(p->size[across] - 1) / BAND + 1;
     return n_bands >= PS_MIN(p->n_tiles, 2 * (size_t)ps_get_num_threads()) ? n_bands : 0;
 }
 
@@ -236,7 +238,8 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
                    p->is_large && p->tile[0] << p->log2_size[PS_SRC] <= SHORT_RUN_BYTES;
     /* A plain copy needs a stage only where its rows would evict each other from the cache. */
     w.copies_directly = !run && !(gathers_rows(p) && (rows_crowd(p) || p->short_axes));
-    const bool streams = dst && is_scattered(p) && ps_should_stream(dst, src, PS_STREAM_FROM_BYTES);
+    const bool streams =
+        dst && is_scattered(p) && ps_should_stream(dst, src, PS_BEYOND_CACHES_BYTES);
     w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
     size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {

@@ -166,10 +166,10 @@ def _fitted(e: Evidence, values: Values, among: Mask, is_factor: bool) -> Fit | 
         miss = abs(e.actual - apply(values, best.number)) - e.gap(e.actual) / 2
         misfits = known & (miss > e.allowed * max(abs(best.number) * is_factor, 1))
         best = best if e.total(misfits) <= e.total(known) / 500 else None
-    if not best or not _shrinks_errors(e, e.store(values), best.predicted, among):
+    if not best or not _shrinks_errors(e, before := e.store(values), best.predicted, among):
         return None
     # Faint noise moves a few values that lie near a tie, and some tiny number moves those too.
-    explained = among & e.mismatch & (e.miss(best.predicted) < e.miss(e.store(values)))
+    explained = among & e.mismatch & (e.miss(best.predicted) < e.miss(before))
     is_most = 2 * e.total(explained) >= e.total(among & e.mismatch)
     return best if is_most or e.witnesses(explained) >= _MANY_WITNESSES else None
 
