@@ -17,6 +17,8 @@
 /* The getters of torch's stable C interface. Each returns 0 on success. */
 typedef int32_t code_getter(const void *handle, int32_t *code);
 typedef int32_t size_getter(const void *handle, int64_t *size);
+/* at::native::is_neg. Python's method would let go of the GIL and take it again. */
+typedef bool flag_getter(const void *handle);
 
 typedef struct {
 #define DECLARE_PART(name) PyObject *name;
@@ -24,6 +26,7 @@ typedef struct {
     const dl_exchange *exchange; /* NULL if torch lacks it, or any of what follows */
     code_getter *get_device_type, *get_layout, *get_dtype;
     size_getter *get_storage_size, *get_storage_offset;
+    flag_getter *get_is_neg; /* may be NULL */
     int cpu, strided;
     unsigned long long dtypes; /* a bit for the code of each of `our_dtypes` */
 } torch_api;
@@ -31,8 +34,8 @@ typedef struct {
 static _Atomic(const torch_api *) registered;
 
 static bool read_c_interface(torch_api *api) {
-    unsigned long long at[5];
-    if (!PyArg_ParseTuple(api->c_interface, "KKKKKiiK", at, at + 1, at + 2, at + 3, at + 4,
+    unsigned long long at[6];
+    if (!PyArg_ParseTuple(api->c_interface, "KKKKKKiiK", at, at + 1, at + 2, at + 3, at + 4, at + 5,
                           &api->cpu, &api->strided, &api->dtypes))
         return false;
     api->get_device_type = (code_getter *)(uintptr_t)at[0];
@@ -40,6 +43,7 @@ static bool read_c_interface(torch_api *api) {
     api->get_dtype = (code_getter *)(uintptr_t)at[2];
     api->get_storage_size = (size_getter *)(uintptr_t)at[3];
     api->get_storage_offset = (size_getter *)(uintptr_t)at[4];
+    api->get_is_neg = (flag_getter *)(uintptr_t)at[5];
     return true;
 }
 
@@ -125,6 +129,10 @@ static bool has_its_data(const torch_api *torch, const void *handle, const ps_te
            !torch->get_storage_offset(handle, &offset) && lies_within(view, offset, n_bytes);
 }
 
+static bool is_lazy_negative(const torch_api *torch, PyObject *tensor, const void *handle) {
+    return torch->get_is_neg ? torch->get_is_neg(handle) : ask(torch->is_neg, tensor);
+}
+
 int glance_at_torch(PyObject *object, operand *x) {
     const torch_api *torch = atomic_load_explicit(&registered, memory_order_acquire);
     const PyObject *class = (PyObject *)Py_TYPE(object);
@@ -135,7 +143,8 @@ int glance_at_torch(PyObject *object, operand *x) {
     const void *handle;
     dl_tensor described;
     if (!ask(torch->count_dispatch_modes, NULL) && !ask(torch->count_function_modes, NULL) &&
-        (handle = handle_of(object)) && suits_table(torch, handle) && !ask(torch->is_neg, object) &&
+        (handle = handle_of(object)) && suits_table(torch, handle) &&
+        !is_lazy_negative(torch, object, handle) &&
         !torch->exchange->export_borrowed(object, &described) &&
         !ps_view_dlpack(&x->view, x->dims, &described) && has_its_data(torch, handle, &x->view) &&
         !(ps_is_complex(x->view.dtype) && ask(torch->is_conj, object))) {

@@ -43,15 +43,18 @@ def _c_interface() -> tuple[int | None, ...] | None:
     """The addresses of five getters in torch's stable C interface, and the codes that they give.
 
     They answer in a tenth of the time of the Python methods. Releases before 2.10 lack some.
+    A sixth is from its C++ interface, and has the address 0 where its name is spelled otherwise.
     """
     library = ctypes.CDLL("torch_cpu" if sys.platform == "win32" else torch._C.__file__)
     asked = ("device_type", "layout", "dtype", "storage_size", "storage_offset")
     getters = [getattr(library, f"aoti_torch_get_{name}", None) for name in asked]
     if None in getters:
         return None
+    is_neg = getattr(library, "_ZN2at6native6is_negERKNS_6TensorE", 0)
     codes = [getattr(library, f"aoti_torch_dtype_{dtype.name}", None) for dtype in _EXCHANGED]
     return (
         *(ctypes.cast(getter, ctypes.c_void_p).value for getter in getters if getter),
+        ctypes.cast(is_neg, ctypes.c_void_p).value or 0,
         library.aoti_torch_device_type_cpu(),
         library.aoti_torch_layout_strided(),
         sum(1 << code() for code in codes if code),
