@@ -103,5 +103,12 @@ def plain_copy(x: np.ndarray, dtype: str) -> Call:
     return np.ones(n_bytes + 2048, np.uint8)[1024:-1024].copy
 
 
+def threaded_copy(x: np.ndarray, dtype: str) -> Call:
+    """As many bytes copied into touched memory, on pyscalar's threads. No cast can gain much on it."""
+    n_bytes = (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
+    source, target = (ps.from_literal(np.ones(n_bytes, np.uint8)) for _ in range(2))
+    return partial(ps.from_literal, source, out=target)
+
+
 def fastest_peer(times: dict[str, float]) -> float:
     return min(times[name] for name in PEERS if name in times)

@@ -25,7 +25,6 @@ from timing import machine
 def main() -> None:
     suites = {
         "headline": lambda: headline.headline(args.seed),
-        "one-thread": lambda: headline.one_thread(args.seed),
         "cases": casts.main_cases,
         "scalars": scalars,
         "layouts": casts.layouts,

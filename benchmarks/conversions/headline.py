@@ -1,19 +1,35 @@
-"""The headline: the lead over the fastest peer, on shapes that are drawn from a seed."""
+"""The headline: the lead over the fastest peer, on shapes that are drawn from a seed.
 
+What the allocator holds from earlier calls decides who pays for fresh pages, and that can outweigh
+the conversion. So each condition is timed in a process of its own.
+"""
+
+import ctypes
+import json
 import math
 import os
+import platform
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from peers import contenders, fastest_peer, weights
+from peers import contenders, fastest_peer, threaded_copy, weights
 from timing import geometric_mean, interleaved, print_table
 
 import pyscalar as ps
 
 from .casts import CASES, F4
 
+USUAL, KEPT, REUSED, ONE_THREAD = CONDITIONS = (
+    "as libraries come",
+    "with the results kept",
+    "with no fresh pages for anyone",
+    "on one thread",
+)
+# glibc then takes all blocks from its heap, and never shrinks that.
+REUSING_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 SIZES = {"in cache": 2**16, "a few MiB": 2**20, "large": 2**24}  # elements, within a factor of 1.5
 KINDS = ("odd", "prime", "unaligned", "model-like")
 # The widths of some well-known models' layers.
@@ -42,36 +58,55 @@ def _source(rng: np.random.Generator, kind: str, size: int, dtype: str) -> np.nd
     return weights((skipped + rows * columns,), dtype)[skipped:].reshape(rows, columns)
 
 
-def _summary(leads: list[float]) -> str:
-    return f"{geometric_mean(leads):.1f} ({min(leads):.1f})"
+def _cases(seed: int, size: int) -> Iterator[tuple[np.ndarray, str]]:
+    rng = np.random.default_rng([seed, size])
+    for source, target, flip in CASES:
+        for kind in rng.choice(KINDS, 2, replace=False):
+            x = _source(rng, kind, size, source)
+            yield x.T if flip else x, target
 
 
-def _rows(seed: int, sizes: list[str]) -> Iterator[list[str]]:
-    for name in sizes:
-        rng = np.random.default_rng([seed, SIZES[name]])
-        dropping, keeping, float4 = [], [], []
-        for source, target, flip in CASES:
-            for kind in rng.choice(KINDS, 2, replace=False):
-                x = _source(rng, kind, SIZES[name], source)
-                calls = contenders(x.T if flip else x, target)
-                for leads in (float4,) if target == F4 else (dropping, keeping):
-                    times = interleaved(calls, rounds=3, keep=leads is keeping)
-                    leads.append(fastest_peer(times) / times["pyscalar"])
-        yield [name, *map(_summary, (dropping, keeping, float4))]
+def measure(seed: int, condition: str) -> dict[str, dict[str, list[float]]]:
+    """The leads, by row of the table and by size."""
+    leads: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for name, size in SIZES.items():
+        for x, target in _cases(seed, size):
+            if target == F4 and condition != USUAL:
+                continue
+            calls = contenders(x, target)
+            if condition == REUSED:
+                calls["copy"] = threaded_copy(x, target)
+            if condition == KEPT and platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)  # or the last case's pages would serve this one
+            times = interleaved(calls, rounds=3, keep=condition == KEPT)
+            row = "float32 to float4, apart" if target == F4 else condition
+            leads[row][name].append(fastest_peer(times) / times["pyscalar"])
+            if "copy" in times:
+                limit = fastest_peer(times) / times["copy"]
+                leads["the same, for a bare copy of as many bytes"][name].append(limit)
+    return leads
 
 
-def headline(seed: int, sizes: list[str] | None = None) -> None:
-    title = f"Lead on {ps.get_num_threads()} threads: geometric mean (least), seed {seed}"
-    header = ["size", "12 cases", "with the results kept", "float4"]
-    print_table(title, header, _rows(seed, sizes or list(SIZES)))
+def _rows(seed: int, condition: str) -> Iterator[list[str]]:
+    def take_one_cpu() -> None:
+        """JAX takes its number of threads from the CPUs that the process may use, as it starts."""
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
-
-def one_thread(seed: int) -> None:
-    """JAX takes its number of threads from the CPUs that the process may use, as it starts."""
-    code = f"from conversions.headline import headline; headline({seed})"
-    subprocess.run(
-        [sys.executable, "-c", code],
+    printed = subprocess.check_output(
+        [sys.executable, "-m", __name__, str(seed), condition],
         cwd=os.path.dirname(os.path.dirname(__file__)),
-        preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
-        check=True,
+        env=os.environ | (REUSING_MALLOC if condition == REUSED else {}),
+        preexec_fn=take_one_cpu if condition == ONE_THREAD else None,
     )
+    for row, by_size in json.loads(printed).items():
+        yield [row, *(f"{geometric_mean(x):.1f} ({min(x):.1f})" for x in by_size.values())]
+
+
+def headline(seed: int) -> None:
+    title = f"12 cases on {ps.get_num_threads()} threads: mean (least) lead, seed {seed}"
+    rows = (row for condition in CONDITIONS for row in _rows(seed, condition))
+    print_table(title, ["condition", *SIZES], rows)
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(int(sys.argv[1]), sys.argv[2])))
