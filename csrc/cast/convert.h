@@ -9,8 +9,8 @@
 ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast,
                      const ps_frame *frame);
 
-/* The same into new memory, which any failure may leave partly written. That lets the range check
- * share one pass with the conversion. */
+/* The same into new row-major memory, which any failure may leave partly written. That lets the
+ * range check share one pass with the conversion. */
 ps_status ps_convert_fresh(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast);
 
 /* Writes one element, in the machine's byte order, everywhere in `dst`. */

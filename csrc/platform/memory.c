@@ -18,13 +18,20 @@ static char *aligned_start(ps_buffer buffer, size_t alignment) {
     return earliest + -(uintptr_t)earliest % alignment;
 }
 
+/* A huge page costs as much time as 50 small ones, so the last is taken whole unless that would
+ * waste more than an eighth of the block. */
+size_t ps_bytes_in_huge_pages(size_t n_bytes) {
+    if (n_bytes < PS_LARGE_BLOCK) return 0;
+    return (n_bytes + PS_MIN(n_bytes / 8, HUGE_PAGE - 1)) / HUGE_PAGE * HUGE_PAGE;
+}
+
 static ps_buffer large_buffer(size_t n_bytes) {
     /* With the size rounded up, results of nearly one size can share a buffer. */
     const size_t size = (n_bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE + CACHE_LINE;
     ps_buffer buffer = {ps_cache_take(size), size};
     if (buffer.base) return buffer;
     if (!(buffer.base = malloc(size))) return buffer;
-    ps_ask_for_huge_pages(aligned_start(buffer, HUGE_PAGE), n_bytes);
+    ps_ask_for_huge_pages(aligned_start(buffer, HUGE_PAGE), ps_bytes_in_huge_pages(n_bytes));
     return buffer;
 }
 

@@ -31,6 +31,8 @@ enum { PS_LARGE_BLOCK = 4 << 20, PS_DEFAULT_CACHE_BYTES = 256 << 20 };
  * byte that it shows. Large blocks ask for huge pages. */
 void *ps_alloc(size_t n_bytes);
 void ps_free(void *block);
+/* How far from its start a block of this size asks for them. That may be past its end. */
+size_t ps_bytes_in_huge_pages(size_t n_bytes);
 
 /* Bounds the large blocks that are kept for reuse after ps_free. 0 keeps none. */
 void ps_set_cache_limit(size_t n_bytes);
@@ -48,6 +50,9 @@ extern atomic_long ps_live_allocations;
 
 /* Whether the page at `address` is in memory, so that a write to it costs no page fault. */
 bool ps_is_resident(const void *address);
+
+/* A hint that these bytes are about to be written. It changes none of them. */
+void ps_populate(char *start, size_t n_bytes);
 
 /* Maps the first `n_bytes` of a file, read-only, or returns NULL with errno set. The descriptor
  * may then be closed, so a model of many shards does not use up the process's descriptors. */

@@ -14,6 +14,13 @@ bool ps_enables_avx512_on_demand(void) { return false; }
 /* Page faults cost more than filling a fresh output; huge pages make 512 times fewer. */
 void ps_ask_for_huge_pages(void *start, size_t n_bytes) { madvise(start, n_bytes, MADV_HUGEPAGE); }
 
+/* Linux before 5.14 refuses the advice, and older headers lack its name. */
+void ps_populate(char *start, size_t n_bytes) {
+    enum { POPULATE_WRITE = 23 };
+    const size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise(start - into_page, into_page + n_bytes, POPULATE_WRITE);
+}
+
 int ps_cpu_count(void) {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);

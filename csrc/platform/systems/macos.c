@@ -26,6 +26,7 @@ bool ps_enables_avx512_on_demand(void) {
 }
 
 void ps_ask_for_huge_pages(PS_UNUSED void *start, PS_UNUSED size_t n_bytes) {}
+void ps_populate(PS_UNUSED char *start, PS_UNUSED size_t n_bytes) {}
 
 /* The efficiency cores count too: a thread that is done with its share helps the slower ones. */
 int ps_cpu_count(void) {

@@ -34,6 +34,7 @@ void ps_thread_leave_cpu(PS_UNUSED int cpu) {}
 
 /* Large pages need a privilege that users do not have. */
 void ps_ask_for_huge_pages(PS_UNUSED void *start, PS_UNUSED size_t n_bytes) {}
+void ps_populate(PS_UNUSED char *start, PS_UNUSED size_t n_bytes) {}
 
 bool ps_is_resident(const void *address) {
     PSAPI_WORKING_SET_EX_INFORMATION page = {.VirtualAddress = (void *)address};
