@@ -15,7 +15,7 @@ enum {
  * line across them are fastest. Main memory wants several lines together on both sides. A tile may
  * come out nearly twice as long each way, and so take four times STAGE_BYTES. */
 enum { RUN = 256, LONG_RUN = 1024, STAGE_BYTES = 224 << 10 };
-enum { MEMORY_RUN_BYTES = 512, MEMORY_CROSS_BYTES = 256 };
+enum { MEMORY_SIDE_BYTES = 512 };
 
 static void swap(ptrdiff_t *values, int a, int b) {
     ptrdiff_t kept = values[a];
@@ -125,8 +125,8 @@ static void choose_tile(ps_plan *p, ps_side lead) {
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
     ptrdiff_t run = MIN_RUN, cross_bytes = MAX_SIDE_BYTES;
     if (p->transposes && p->beyond_caches) {
-        run = PS_MAX(PS_MIN(MEMORY_RUN_BYTES >> widest, RUN), MIN_RUN);
-        cross_bytes = MEMORY_CROSS_BYTES;
+        run = PS_MAX(PS_MIN(MEMORY_SIDE_BYTES >> widest, RUN), MIN_RUN);
+        cross_bytes = p->short_axes ? MEMORY_SIDE_BYTES / 2 : MEMORY_SIDE_BYTES;
     } else if (p->transposes) {
         const int both = (1 << p->log2_size[PS_SRC]) + (1 << p->log2_size[PS_DST]);
         /* Two threads share a cache line in each row where they meet, which only long rows repay.
@@ -208,7 +208,7 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     choose_tile(p, lead);
     choose_runs(p, dst != NULL, frame != NULL);
 
-    order_by(p, PS_DST, p->tile_order);
+    for (ps_side side = PS_SRC; side <= PS_DST; side++) order_by(p, side, p->order[side]);
     p->tile_elements = (size_t)tile_elements(p, p->rank);
     p->n_tiles = 1;
     for (int a = 0; a < p->rank; a++) p->n_tiles *= (size_t)((p->size[a] - 1) / p->tile[a] + 1);

@@ -28,10 +28,10 @@ typedef struct {
     size_t stage_bytes[2];                     /* 0 where a side is used in place */
     size_t n_tiles, tile_elements;
     bool transposes;
-    bool short_axes;                 /* the transpose is between axes of a few elements */
-    bool is_large;                   /* the source is too large for a core's own caches */
-    bool beyond_caches;              /* the job is too large for the shared cache too */
-    uint8_t tile_order[PS_MAX_RANK]; /* tiles follow the target's memory, so threads fault apart */
+    bool short_axes;               /* the transpose is between axes of a few elements */
+    bool is_large;                 /* the source is too large for a core's own caches */
+    bool beyond_caches;            /* the job is too large for the shared cache too */
+    uint8_t order[2][PS_MAX_RANK]; /* the axes of the source and of the target, fastest first */
     /* The arrays above lie packed in this, so that a worker has few cache lines to fetch. */
     ptrdiff_t by_axis[(2 + PS_N_SIDES) * PS_MAX_RANK];
 } ps_plan;

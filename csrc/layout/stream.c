@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum { LINE = 64, BYTES_PER_TURN = 512, BUFFER_BYTES = 1024, BYTES_AHEAD = 2048 };
+enum { ROWS_AHEAD = 16 };
 
 /* A large job is unlikely to find its target in a cache, or to leave it there. But the system
  * clears a fresh page through the cache, and then plain stores are faster. */
@@ -82,10 +83,12 @@ void ps_stream_box(ps_loops *finished, ptrdiff_t itemsize, ps_loops *next,
     const size_t n_turns = count_positions(finished) * ((row_bytes - 1) / BYTES_PER_TURN + 1);
     const size_t n_lines = count_positions(next) * ((ahead.row_bytes - 1) / LINE + 1);
     const size_t lines_per_turn = (n_lines - 1) / n_turns + 1;
+    const ptrdiff_t pitch = finished->depth ? finished->loop[0].dst_step : 0;
     do {
-        /* A line that two boxes share is read after all. The next box is likely to end here. */
-        const uintptr_t next_end = (uintptr_t)finished->dst + 2 * row_bytes;
-        if (next_end % LINE) PS_PREFETCH((const void *)next_end);
+        /* A line that two boxes share is read after all. */
+        const uintptr_t later = (uintptr_t)finished->dst + (uintptr_t)(ROWS_AHEAD * pitch);
+        if (later % LINE) PS_PREFETCH((const void *)later);
+        if ((later + row_bytes) % LINE) PS_PREFETCH((const void *)(later + row_bytes));
         for (size_t done = 0, count; done < row_bytes; done += count) {
             char *dst = finished->dst + done;
             count = PS_MIN(BYTES_PER_TURN + -(uintptr_t)dst % LINE, row_bytes - done);

@@ -14,6 +14,8 @@ typedef struct {
     ps_plan plan;
 } walk;
 
+enum { LINE = 64 };
+
 /* The processor does not foresee a transpose's jumps between short runs of a large tensor. */
 enum { SHORT_RUN_BYTES = 1024, ROWS_AHEAD = 8 };
 
@@ -28,7 +30,7 @@ enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
 
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
-    for (uintptr_t line = start - start % 64; line < start + n_bytes; line += 64)
+    for (uintptr_t line = start - start % LINE; line < start + n_bytes; line += LINE)
         PS_PREFETCH((const void *)line);
 }
 
@@ -81,13 +83,14 @@ static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, cons
         ps_copy_box(home, home_step, dst, dst_step, extent, p->rank, p->log2_size[PS_DST]);
 }
 
-/* Finds a tile, or `count` of them along the only axis. */
-static void locate(const ps_plan *p, size_t number, size_t count, ptrdiff_t *offset,
-                   ptrdiff_t *extent) {
+/* Finds a tile, or `count` of them along the only axis. Tiles are numbered along a side's memory.
+ */
+static void locate(const ps_plan *p, ps_side along_side, size_t number, size_t count,
+                   ptrdiff_t *offset, ptrdiff_t *extent) {
     ptrdiff_t rest = (ptrdiff_t)number;
     for (ps_side side = PS_SRC; side <= PS_INDEX; side++) offset[side] = p->start[side];
     for (int i = 0; i < p->rank; i++) {
-        int a = p->tile_order[i];
+        int a = p->order[along_side][i];
         ptrdiff_t along = (p->size[a] - 1) / p->tile[a] + 1, first = rest % along * p->tile[a];
         rest /= along;
         extent[a] = PS_MIN(p->tile[a] * (ptrdiff_t)count, p->size[a] - first);
@@ -99,10 +102,10 @@ static void locate(const ps_plan *p, size_t number, size_t count, ptrdiff_t *off
 /* How far from a source row to prefetch: a few rows on where those continue into the next tile,
  * and otherwise the same row of the next tile. */
 static ptrdiff_t distance_ahead(const ps_plan *p, size_t number, const ptrdiff_t *offset) {
-    if (p->tile_order[0] == p->run_axes && p->tile[p->run_axes] < p->size[p->run_axes])
+    if (p->order[PS_DST][0] == p->run_axes && p->tile[p->run_axes] < p->size[p->run_axes])
         return ROWS_AHEAD * p->step[PS_SRC][p->run_axes];
     ptrdiff_t next[PS_INDEX + 1], extent[PS_MAX_RANK];
-    locate(p, number + 1, 1, next, extent);
+    locate(p, PS_DST, number + 1, 1, next, extent);
     return next[PS_SRC] - offset[PS_SRC];
 }
 
@@ -115,22 +118,36 @@ static PS_NOINLINE void send_tile(const walk *w, size_t number, const char *outb
     ps_loops finished, next;
     ps_loops_init(&finished, w->dst + offset[PS_DST], p->step[PS_DST], outbox, outbox_step, extent,
                   p->rank);
-    locate(p, number + 1, 1, offset, extent);
+    locate(p, PS_SRC, number + 1, 1, offset, extent);
     ps_loops_init(&next, w->dst + offset[PS_DST], p->step[PS_DST], w->src + offset[PS_SRC],
                   p->step[PS_SRC], extent, p->rank);
     ps_stream_box(&finished, 1 << p->log2_size[PS_DST], &next, 1 << p->log2_size[PS_SRC]);
 }
 
-/* The scratch memory starts with the outbox, which holds a tile in the order of the target. */
+/* The outbox holds a tile in the order of the target. Its rows are kept from being a power of two
+ * apart, which would crowd them into a few cache sets. */
+static void lay_out_outbox(const ps_plan *p, const ptrdiff_t *extent, ptrdiff_t *outbox_step) {
+    ptrdiff_t step = 1 << p->log2_size[PS_DST];
+    bool in_row = true;
+    for (int i = 0; i < p->rank; i++) {
+        const int a = p->order[PS_DST][i];
+        outbox_step[a] = step;
+        step *= extent[a];
+        if (!in_row || extent[a] == p->size[a]) continue;
+        in_row = false;
+        if (step % (4 * LINE) == 0) step += LINE;
+    }
+}
+
+/* The scratch memory starts with the outbox. Tiles follow the source, whose reads must be waited
+ * for, where streamed stores need not. */
 static void stream_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
     ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK], outbox_step[PS_MAX_RANK];
-    locate(p, begin, 1, offset, extent);
+    locate(p, PS_SRC, begin, 1, offset, extent);
     for (size_t number = begin; number < end; number++) {
-        ptrdiff_t step = 1 << p->log2_size[PS_DST];
-        for (int i = 0; i < p->rank; step *= extent[p->tile_order[i++]])
-            outbox_step[p->tile_order[i]] = step;
+        lay_out_outbox(p, extent, outbox_step);
         run_tile(w, scratch, outbox_step, offset, extent, 0, scratch + w->outbox_bytes);
         send_tile(w, number, scratch, outbox_step, offset, extent);
     }
@@ -142,7 +159,7 @@ static void stream_run(const void *context, size_t begin, size_t end, PS_UNUSED 
     const walk *w = context;
     const ps_plan *p = &w->plan;
     ptrdiff_t offset[PS_INDEX + 1], n;
-    locate(p, begin, end - begin, offset, &n);
+    locate(p, PS_DST, begin, end - begin, offset, &n);
     char *dst = w->dst + offset[PS_DST];
     const char *src = w->src + offset[PS_SRC];
     if (w->run)
@@ -153,6 +170,7 @@ static void stream_run(const void *context, size_t begin, size_t end, PS_UNUSED 
     ps_active.finish_streaming();
 }
 
+/* Tiles follow the target, so that threads take its page faults apart. */
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
@@ -161,7 +179,7 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
     const size_t count = p->rank == 1 && !scratch ? end - begin : 1;
     for (size_t number = begin; number < end; number += count) {
         ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK];
-        locate(p, number, count, offset, extent);
+        locate(p, PS_DST, number, count, offset, extent);
         run_tile(w, w->dst ? w->dst + offset[PS_DST] : NULL, p->step[PS_DST], offset, extent,
                  w->prefetches ? distance_ahead(p, number, offset) : 0, scratch);
     }
@@ -172,7 +190,7 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
 static void copy_bands(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
     const walk *w = context;
     const ps_plan *p = &w->plan;
-    const int a = p->tile_order[1];
+    const int a = p->order[PS_DST][1];
     const ptrdiff_t first = (ptrdiff_t)begin * BAND;
     ptrdiff_t extent[2] = {p->size[0], p->size[1]};
     extent[a] = PS_MIN((ptrdiff_t)end * BAND, p->size[a]) - first;
@@ -185,7 +203,7 @@ static void copy_bands(const void *context, size_t begin, size_t end, PS_UNUSED 
 static size_t count_bands(const walk *w) {
     const ps_plan *p = &w->plan;
     if (!w->copies_directly || !p->transposes || p->rank != 2 || p->beyond_caches) return 0;
-    const int along = p->tile_order[0], across = p->tile_order[1]; /* the target's rows */
+    const int along = p->order[PS_DST][0], across = p->order[PS_DST][1]; /* the target's rows */
     if (p->step[PS_DST][along] != 1 << p->log2_size[PS_DST] ||
         p->step[PS_SRC][across] != 1 << p->log2_size[PS_SRC])
         return 0;
@@ -211,7 +229,7 @@ static bool rows_crowd(const ps_plan *p) {
 static bool is_scattered(const ps_plan *p) {
     ptrdiff_t n_bytes = 1 << p->log2_size[PS_DST];
     for (int i = 0; i < p->rank; i++) {
-        const int a = p->tile_order[i];
+        const int a = p->order[PS_DST][i];
         n_bytes *= p->tile[a];
         if (p->tile[a] < p->size[a]) break;
     }
@@ -240,7 +258,8 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.copies_directly = !run && !(gathers_rows(p) && (rows_crowd(p) || p->short_axes));
     const bool streams =
         dst && is_scattered(p) && ps_should_stream(dst, src, PS_BEYOND_CACHES_BYTES);
-    w.outbox_bytes = streams ? ((p->tile_elements << p->log2_size[PS_DST]) + 63) / 64 * 64 : 0;
+    w.outbox_bytes =
+        streams ? ((p->tile_elements << p->log2_size[PS_DST]) / (4 * LINE) + 1) * 5 * LINE : 0;
     size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         if (!w.copies_directly) scratch_bytes += p->stage_bytes[side];
