@@ -90,11 +90,7 @@ PS_INLINE decoded_store store_for(const char *dst, ps_writing writing) {
 /* No value is a NaN but the positive one. */
 PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store store) {
     const int n_vectors = to_bfloat16 ? 2 : 4;
-    if (to_bfloat16) {
-        vec rounded[4];
-        EACH(k) rounded[k] = x[k] + 0x7fff + (x[k] >> 16 & 1);
-        store_high_halves((char *)x, rounded);
-    }
+    if (to_bfloat16) store_nearest_bf16((char *)x, x);
     if (store == STREAMED_VECTORS)
         for (int k = 0; k < n_vectors; k++) vec_stream(dst + k * VECTOR_BYTES, x[k]);
     else if (store == STREAMED_PIECES)

@@ -140,14 +140,33 @@ PS_INLINE void store_high_halves(char *dst, const vec x[4]) {
     vec_store(dst + VECTOR_BYTES, high_shorts(x[2], x[3]));
 }
 
+/* The nearest bfloat16s of two vectors without NaNs. Once half a step is added, a tie is what has a
+ * low half of zero, and clearing its last bit makes it even. */
+PS_INLINE vec nearest_bf16(vec a, vec b) {
+    static const uint8_t lows_first[16] = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    const vec order = load_pieces((const char *)lows_first, 0);
+    a = lookup_bytes(a + 0x8000, order);
+    b = lookup_bytes(b + 0x8000, order);
+    const vec is_tie = subtract_saturated_u16(splat(0x10001), zip_low(a, b, 8));
+    return order_halves(zip_high(a, b, 8) & ~is_tie);
+}
+
+PS_INLINE void store_nearest_bf16(char *dst, const vec x[4]) {
+    const vec first = nearest_bf16(x[0], x[1]), second = nearest_bf16(x[2], x[3]);
+    vec_store(dst, first);
+    vec_store(dst + VECTOR_BYTES, second);
+}
+
 PS_INLINE void store_bf16(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                           const uint32_t *noise) {
-    vec rounded[4];
-    EACH(k) {
-        rounded[k] =
-            x[k] + (style == NEAREST ? 0x7fff + (x[k] >> 16 & 1)
-                                     : increment_for(x[k], 16, e, style, noise + k * LANES));
+    if (style == NEAREST) {
+        if (PS_UNLIKELY(any_nan(x)))
+            EACH(k) x[k] = choose(is_nan(x[k]), (x[k] | F32_QUIET) & 0xffff0000, x[k]);
+        store_nearest_bf16(dst, x);
+        return;
     }
+    vec rounded[4];
+    EACH(k) rounded[k] = x[k] + increment_for(x[k], 16, e, style, noise + k * LANES);
     if (PS_UNLIKELY(any_nan(x)))
         EACH(k) rounded[k] = choose(is_nan(x[k]), x[k] | F32_QUIET, rounded[k]);
     store_high_halves(dst, rounded);
