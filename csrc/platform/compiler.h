@@ -30,6 +30,8 @@
 #define PS_UNUSED __attribute__((unused))
 #define PS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PS_PREFETCH(address) __builtin_prefetch((address), 0, 2)
+/* Makes the compiler forget what it knows of a variable's value. */
+#define PS_FORGET(variable) __asm__("" : "+r"(variable))
 
 /* Marks a type that may stand at any address and alias any other. */
 #define PS_LOOSE __attribute__((aligned(1), may_alias))

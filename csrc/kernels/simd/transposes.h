@@ -2,13 +2,14 @@
 
 /* Transposes `n_bytes` worth of rows, which is a vector or 16, by 16 bytes of columns. Each 16
  * bytes of the `side` registers is a square, and log2(side) perfect shuffles transpose all of them.
- */
+ * A compiler that saw how the pointers step would keep the address of every row, on the stack. */
 PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
                                int size, int n_bytes) {
     const int side = 16 / size;
     vec x[16], y[16];
-    PS_UNROLL for (int r = 0; r < side; r++) {
-        x[r] = load_pieces(src + r * src_pitch, n_bytes > 16 ? side * src_pitch : 0);
+    PS_UNROLL for (int r = 0; r < side; r++, src += src_pitch) {
+        if (side > 4) PS_FORGET(src);
+        x[r] = load_pieces(src, n_bytes > 16 ? side * src_pitch : 0);
     }
     PS_UNROLL for (int round = size; round < 16; round *= 2) {
         PS_UNROLL for (int r = 0; r < side / 2; r++) {
@@ -17,11 +18,12 @@ PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, 
         }
         PS_UNROLL for (int r = 0; r < side; r++) x[r] = y[r];
     }
-    PS_UNROLL for (int c = 0; c < side; c++) {
+    PS_UNROLL for (int c = 0; c < side; c++, dst += dst_pitch) {
+        if (side > 4) PS_FORGET(dst);
         if (n_bytes > 16)
-            vec_store(dst + c * dst_pitch, x[c]);
+            vec_store(dst, x[c]);
         else
-            *(loose_piece *)(dst + c * dst_pitch) = first_piece(x[c]);
+            *(loose_piece *)dst = first_piece(x[c]);
     }
 }
 
