@@ -31,6 +31,31 @@
 DEFINE_NARROW(32, 23, 127)
 DEFINE_NARROW(64, 52, 1023)
 
+/* narrow_64 with noise, in words of 32 bits, of which a vector has twice as many. The step's
+ * fraction counts only as far as the increment's 31 bits. */
+PS_INLINE uint32_t narrow_64_noisily(uint64_t x, const ps_encoding *e, uint32_t noise) {
+    const uint32_t high = (uint32_t)(x >> 32), low = (uint32_t)x, negative = -(high >> 31);
+    const int32_t infinity = 0x7ff00000, magnitude = (int32_t)((high & INT32_MAX) | (low != 0));
+    const int32_t field = magnitude >> 20, binades = PS_MAX(field, 1) - (e->min_exponent + 1023);
+    const uint32_t significand = (field ? 1u << 31 : 0) | (high << 11 & INT32_MAX) | low >> 21;
+    const int32_t shift = 31 - (int32_t)e->mantissa_bits - PS_MIN(binades, 0);
+    const int32_t near = PS_MIN(shift, 31), far = PS_MIN(shift - near, 31);
+    const uint32_t moved = significand << (31 - near) | low << 11 >> 1 >> near;
+    const uint32_t whole = far ? 0 : significand >> near;
+    const uint32_t fraction = shift > 62 ? 0 : moved >> far & INT32_MAX;
+    uint32_t code = (uint32_t)PS_MIN(PS_MAX(binades, 0), 256) << e->mantissa_bits;
+    code = PS_MIN(code + whole + ((fraction + noise) >> 31), e->limit[0]);
+    code = magnitude == infinity ? e->infinity : code;
+    code |= negative & (code ? e->sign_bit : e->zero_sign);
+    const uint32_t nan = e->nan | (significand >> (31 - e->mantissa_bits) & e->payload) |
+                         (negative & (e->nan ? e->sign_bit : 0));
+    return magnitude > infinity ? nan : code;
+}
+
+PS_INLINE uint32_t narrow_any_64(uint64_t x, const ps_encoding *e, const uint32_t *noise) {
+    return noise ? narrow_64_noisily(x, e, *noise) : narrow_64(x, e, NULL);
+}
+
 #define NARROWING(name, from, to, result)                                                          \
     PS_KERNEL(name) {                                                                              \
         const ps_encoding e = params->encode;                                                      \
@@ -46,11 +71,11 @@ DEFINE_NARROW(64, 52, 1023)
         }                                                                                          \
     }
 
-NARROWING(narrow_f64_16, u64, u16, narrow_64(x, &e, increment))
-NARROWING(narrow_f64_32, u64, u32, narrow_64(x, &e, increment))
+NARROWING(narrow_f64_16, u64, u16, narrow_any_64(x, &e, increment))
+NARROWING(narrow_f64_32, u64, u32, narrow_any_64(x, &e, increment))
 
 #ifndef PS_MOBILE
-NARROWING(narrow_f64_8, u64, u8, narrow_64(x, &e, increment))
+NARROWING(narrow_f64_8, u64, u8, narrow_any_64(x, &e, increment))
 
 /* Finishes a cast to a format with no mantissa, sign or zero, whose limit[1] is the code of what is
  * not positive. `x` and `infinity` are the source's top 32 bits, with a sticky last one. */
