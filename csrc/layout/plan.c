@@ -9,6 +9,7 @@ enum {
     SHORT_AXIS = 16,
     LARGE_BYTES = 4 << 20,
     CACHE_LINE = 64,
+    BAND = 16, /* rows */
 };
 
 /* How far a transposing tile reaches along each side's memory. In the caches, long runs and one
@@ -187,6 +188,12 @@ static ps_side leading_side(ps_plan *p) {
     return p->short_axes || p->log2_size[PS_SRC] >= p->log2_size[PS_DST] ? PS_SRC : PS_DST;
 }
 
+static void count_tiles(ps_plan *p) {
+    p->tile_elements = (size_t)tile_elements(p, p->rank);
+    p->n_tiles = 1;
+    for (int a = 0; a < p->rank; a++) p->n_tiles *= (size_t)((p->size[a] - 1) / p->tile[a] + 1);
+}
+
 void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame) {
     p->log2_size[PS_SRC] = src->dtype->log2_size;
     p->log2_size[PS_DST] = dst ? dst->dtype->log2_size : 0;
@@ -209,7 +216,21 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
     choose_runs(p, dst != NULL, frame != NULL);
 
     for (ps_side side = PS_SRC; side <= PS_DST; side++) order_by(p, side, p->order[side]);
-    p->tile_elements = (size_t)tile_elements(p, p->rank);
-    p->n_tiles = 1;
-    for (int a = 0; a < p->rank; a++) p->n_tiles *= (size_t)((p->size[a] - 1) / p->tile[a] + 1);
+    count_tiles(p);
+}
+
+bool ps_plan_whole_rows(ps_plan *p, int n_threads) {
+    if (!p->transposes || p->rank != 2 || p->beyond_caches) return false;
+    const int along = p->order[PS_DST][0], across = p->order[PS_DST][1];
+    if (p->step[PS_DST][along] != 1 << p->log2_size[PS_DST] ||
+        p->step[PS_SRC][across] != 1 << p->log2_size[PS_SRC])
+        return false;
+    /* A few very long rows share few lines, and bands of them would each read the whole source. */
+    if (p->size[along] > BAND * p->size[across]) return false;
+    const size_t n_bands = (size_t)(p->size[across] - 1) / BAND + 1;
+    if (n_bands < PS_MIN(p->n_tiles, 2 * (size_t)n_threads)) return false;
+    p->tile[along] = p->size[along];
+    p->tile[across] = PS_MIN(BAND, p->size[across]);
+    count_tiles(p);
+    return true;
 }

@@ -40,4 +40,9 @@ typedef struct {
  * consecutive indices; without one, the plan is free to reorder and does not follow them. */
 void ps_plan_init(ps_plan *plan, const ps_tensor *dst, const ps_tensor *src, const ps_frame *frame);
 
+/* For a plain copy, which needs no stage. If that transposes a matrix within the caches, this makes
+ * each tile a band of whole rows of the target, and returns true. Cache lines that two threads both
+ * write would otherwise take most of the time. */
+bool ps_plan_whole_rows(ps_plan *plan, int n_threads);
+
 #endif

@@ -11,6 +11,7 @@ typedef struct {
     const void *context;
     size_t outbox_bytes; /* 0 unless tiles are streamed */
     bool prefetches, copies_directly;
+    bool joins_tiles; /* a thread takes all of its tiles as one */
     ps_plan plan;
 } walk;
 
@@ -21,9 +22,6 @@ enum { SHORT_RUN_BYTES = 1024, ROWS_AHEAD = 8 };
 
 /* At a multiple of this many elements, the rows that make a cache line overfill the L1 sets. */
 enum { CROWDED_PITCH = 1024 };
-
-/* Target rows that are shared out together. */
-enum { BAND = 16 };
 
 /* What a transpose adds to the work per element, whatever its size. */
 enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
@@ -83,7 +81,8 @@ static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, cons
         ps_copy_box(home, home_step, dst, dst_step, extent, p->rank, p->log2_size[PS_DST]);
 }
 
-/* Finds a tile, or `count` of them along the only axis. Tiles are numbered along a side's memory.
+/* Finds a tile, or `count` of them along the only axis that is cut. Tiles are numbered along a
+ * side's memory.
  */
 static void locate(const ps_plan *p, ps_side along_side, size_t number, size_t count,
                    ptrdiff_t *offset, ptrdiff_t *extent) {
@@ -175,42 +174,13 @@ static void run_tiles(const void *context, size_t begin, size_t end, char *scrat
     const walk *w = context;
     const ps_plan *p = &w->plan;
     ps_prefetch_context(w->context);
-    /* The tiles of one unbroken run go together. */
-    const size_t count = p->rank == 1 && !scratch ? end - begin : 1;
+    const size_t count = w->joins_tiles ? end - begin : 1;
     for (size_t number = begin; number < end; number += count) {
         ptrdiff_t offset[PS_INDEX + 1], extent[PS_MAX_RANK];
         locate(p, PS_DST, number, count, offset, extent);
         run_tile(w, w->dst ? w->dst + offset[PS_DST] : NULL, p->step[PS_DST], offset, extent,
                  w->prefetches ? distance_ahead(p, number, offset) : 0, scratch);
     }
-}
-
-/* For a matrix that is only transposed, within the caches. Cache lines that two threads both write
- * would take most of the time there, so each gets whole rows of the target, and needs no tiles. */
-static void copy_bands(const void *context, size_t begin, size_t end, PS_UNUSED char *scratch) {
-    const walk *w = context;
-    const ps_plan *p = &w->plan;
-    const int a = p->order[PS_DST][1];
-    const ptrdiff_t first = (ptrdiff_t)begin * BAND;
-    ptrdiff_t extent[2] = {p->size[0], p->size[1]};
-    extent[a] = PS_MIN((ptrdiff_t)end * BAND, p->size[a]) - first;
-    ps_copy_box(w->dst + p->start[PS_DST] + first * p->step[PS_DST][a], p->step[PS_DST],
-                w->src + p->start[PS_SRC] + first * p->step[PS_SRC][a], p->step[PS_SRC], extent, 2,
-                p->log2_size[PS_SRC]);
-}
-
-/* Returns 0 if the walk does not suit bands, or would have too few for the threads. */
-static size_t count_bands(const walk *w) {
-    const ps_plan *p = &w->plan;
-    if (!w->copies_directly || !p->transposes || p->rank != 2 || p->beyond_caches) return 0;
-    const int along = p->order[PS_DST][0], across = p->order[PS_DST][1]; /* the target's rows */
-    if (p->step[PS_DST][along] != 1 << p->log2_size[PS_DST] ||
-        p->step[PS_SRC][across] != 1 << p->log2_size[PS_SRC])
-        return 0;
-    /* A few very long rows share few lines, and bands of them would each read the whole source. */
-    if (p->size[along] > BAND * p->size[across]) return 0;
-    const size_t n_bands = (size_t)(p->size[across] - 1) / BAND + 1;
-    return n_bands >= PS_MIN(p->n_tiles, 2 * (size_t)ps_get_num_threads()) ? n_bands : 0;
 }
 
 /* Whether a tile's rows of the source go into a stage, which is then transposed. */
@@ -267,9 +237,9 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     }
     if (p->transposes) work += WORK_TO_TRANSPOSE;
     if (p->short_axes) work += WORK_AMONG_SHORT_AXES;
-    const size_t n_bands = count_bands(&w);
-    if (n_bands)
-        return ps_parallel_for(n_bands, (size_t)src->size / n_bands * work, 0, copy_bands, &w);
+    w.joins_tiles = !scratch_bytes && p->rank == 1;
+    if (w.copies_directly && ps_plan_whole_rows(&w.plan, ps_get_num_threads()))
+        w.joins_tiles = true;
     return ps_parallel_for(p->n_tiles, p->tile_elements * work, scratch_bytes,
                            streams ? stream_tiles : run_tiles, &w);
 }
