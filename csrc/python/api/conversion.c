@@ -15,6 +15,7 @@
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
+#include "runtime/prefault.h"
 
 static bool is_quantized(const operand *x) {
     if (!is_indirect(x)) return false;
@@ -26,14 +27,17 @@ static bool is_quantized(const operand *x) {
 /* A `fresh` target is thrown away after an error, so it need not be left untouched. */
 static bool write_into(const operand *dst, const operand *src, const ps_cast *cast, bool fresh) {
     if (ps_is_complex(src->view.dtype) && !warn_of_imaginary(dst->view.dtype, cast)) return false;
-    bool ok;
+    bool ok = true;
     if (!is_indirect(src)) {
         RUN_CORE(ok, src->view.size,
                  fresh ? ps_convert_fresh(&dst->view, &src->view, cast)
                        : ps_convert(&dst->view, &src->view, cast, NULL));
         return ok;
     }
-    Tensor *target = new_view(&dst->view, dst->holder);
+    if (fresh)
+        RUN_CORE(ok, dst->view.size,
+                 ps_prefault(dst->view.data, (size_t)dst->view.size << dst->view.dtype->log2_size));
+    Tensor *target = ok ? new_view(&dst->view, dst->holder) : NULL;
     if (!target) return false;
     target->view.swapped = dst->view.swapped; /* it goes no further than the core */
     PyObject *result = PyObject_CallMethod(src->holder, "_write", "NN", target, cast_object(cast));
