@@ -19,6 +19,10 @@ PS_INLINE vec vec_min_u8(vec a, vec b) { return (vec)vminq_u8((uint8x16_t)a, (ui
 PS_INLINE vec subtract_saturated_u16(vec a, vec b) {
     return (vec)vqsubq_u16((uint16x8_t)a, (uint16x8_t)b);
 }
+PS_INLINE vec multiply_add_shorts(vec a, vec b) {
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return (vec)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b) {
     return (vec_f32)choose((vec)(a < b), (vec)a, (vec)b);
 }

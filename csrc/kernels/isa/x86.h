@@ -8,6 +8,7 @@ PS_INLINE vec vec_max_u16(vec a, vec b) { return BINARY(max_epu16, a, b); }
 PS_INLINE vec vec_min_u16(vec a, vec b) { return BINARY(min_epu16, a, b); }
 PS_INLINE vec vec_min_u8(vec a, vec b) { return BINARY(min_epu8, a, b); }
 PS_INLINE vec subtract_saturated_u16(vec a, vec b) { return BINARY(subs_epu16, a, b); }
+PS_INLINE vec multiply_add_shorts(vec a, vec b) { return BINARY(madd_epi16, a, b); }
 PS_INLINE vec lookup_bytes(vec table, vec indices) { return BINARY(shuffle_epi8, table, indices); }
 PS_INLINE piece pick_bytes(piece x, piece indices) {
     return (piece)_mm_shuffle_epi8((__m128i)x, (__m128i)indices);

@@ -89,18 +89,18 @@ PS_INLINE vec encode_any(vec x, const ps_encoding *e, rounding_style style, cons
     return choose(is_nan(x), (x >> (23 - e->mantissa_bits) & e->payload) | e->nan, code);
 }
 
-/* The code of a value, to nearest, where a NaN counts as infinite. Adding a power of two so large
- * that its last place is the target's step makes the hardware round, and leaves the significand in
- * the low bits. The addend's own low bits, an even number, cancel the exponent's bias. */
+/* The code of a value, to nearest. It goes on growing past the format's range, and is anything for
+ * a NaN. Adding a power of two so large that its last place is the target's step makes the hardware
+ * round, and leaves the significand in the low half, beside the exponent in the high one. The
+ * addend's own low half, an even number, cancels the exponent's bias. */
 PS_INLINE vec encode_nearest_byte(vec x, const ps_encoding *e) {
-    const uint32_t dropped = 23 - e->mantissa_bits;
-    const uint32_t min_normal = (uint32_t)(e->min_exponent + 127) << 23;
-    const uint32_t limit = (e->limit[0] << dropped) + min_normal - (1 << 23);
-    vec magnitude = vec_min(magnitude_of(x), splat(limit));
-    vec exponent = vec_max(magnitude & F32_INFINITY, splat(min_normal));
-    vec to_addend = splat(((127 + dropped) << 23) + (-(min_normal >> dropped) & 0xff));
-    vec sum = (vec)fma_f32((vec_f32)exponent, (vec_f32)to_addend, (vec_f32)magnitude);
-    return (sum + (exponent >> dropped)) & 0xff;
+    const uint32_t dropped = 23 - e->mantissa_bits, spare = 7 - e->mantissa_bits;
+    const uint32_t min_field = (uint32_t)(e->min_exponent + 127);
+    const uint32_t bias = (min_field + dropped) << e->mantissa_bits;
+    const vec power = vec_max(x & F32_INFINITY, splat(min_field << 23));
+    const vec to_addend = splat((127 + dropped) << 23 | (uint16_t)-bias);
+    const vec sum = (vec)fma_f32((vec_f32)power, (vec_f32)to_addend, (vec_f32)magnitude_of(x));
+    return multiply_add_shorts(sum, splat(1 << 16 | 1u << spare)) >> splat(spare);
 }
 
 /* ---- Writing ---- */
@@ -112,16 +112,27 @@ PS_INLINE vec with_signs(vec codes, vec values, const ps_encoding *e) {
     return codes | (vec)signs;
 }
 
+PS_INLINE void store_nearest_bytes(char *dst, const vec x[4], const ps_encoding *e) {
+    vec lanes[4];
+    EACH(k) lanes[k] = encode_nearest_byte(x[k], e);
+    vec codes = vec_min_u8(pack_u8(lanes), splat(e->limit[0] * 0x01010101)), signs = pack_i8(x);
+    if (PS_UNLIKELY(any_nan(x))) {
+        EACH(k) lanes[k] = is_nan(x[k]);
+        const vec nans = pack_i8(lanes);
+        codes = choose(nans, splat(e->nan * 0x01010101), codes);
+        if (!e->nan) signs &= ~nans;
+    }
+    vec_store(dst, order_bytes(with_signs(codes, signs, e)));
+}
+
 PS_INLINE void store_bytes(char *dst, vec x[4], const ps_encoding *e, rounding_style style,
                            const uint32_t *noise) {
-    vec code[4];
     if (style == NEAREST) {
-        EACH(k) code[k] = encode_nearest_byte(x[k], e);
-        if (PS_UNLIKELY(any_nan(x))) {
-            EACH(k) code[k] = choose(is_nan(x[k]), splat(e->nan), code[k]);
-            if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
-        }
-    } else if (PS_UNLIKELY(any_above(x, F32_INFINITY - 1))) {
+        store_nearest_bytes(dst, x, e);
+        return;
+    }
+    vec code[4];
+    if (PS_UNLIKELY(any_above(x, F32_INFINITY - 1))) {
         EACH(k) code[k] = encode_any(x[k], e, style, noise + k * LANES);
         if (!e->nan) EACH(k) x[k] &= ~is_nan(x[k]);
     } else {

@@ -33,6 +33,8 @@ PS_INLINE vec vec_min_u16(vec a, vec b);
 PS_INLINE vec vec_min_u8(vec a, vec b);
 /* a - b in lanes of 16 bits, or 0 where that is negative. */
 PS_INLINE vec subtract_saturated_u16(vec a, vec b);
+/* The two products of each lane's signed halves, added up. */
+PS_INLINE vec multiply_add_shorts(vec a, vec b);
 /* `a` where a < b, or a > b, and otherwise `b`; so `b` if either is NaN. */
 PS_INLINE vec_f32 min_f32(vec_f32 a, vec_f32 b);
 PS_INLINE vec_f32 max_f32(vec_f32 a, vec_f32 b);
