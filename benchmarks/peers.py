@@ -104,7 +104,7 @@ def plain_copy(x: np.ndarray, dtype: str) -> Call:
 
 
 def threaded_copy(x: np.ndarray, dtype: str) -> Call:
-    """As many bytes copied into touched memory, on pyscalar's threads. No cast can gain much on it."""
+    """As many bytes copied into touched memory, on pyscalar's threads."""
     n_bytes = (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
     source, target = (ps.from_literal(np.ones(n_bytes, np.uint8)) for _ in range(2))
     return partial(ps.from_literal, source, out=target)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from timing import Call, duration, geometric_mean, interleaved, machine, print_table
 
 import pyscalar as ps
@@ -63,14 +64,27 @@ def thin_rows() -> Iterator[list[str]]:
 
 
 def small_calls() -> None:
-    x = weights("float32")[:2, :32].copy()
-    calls = {
-        "int8, a given scale": partial(ps.quantize, x, "int8", 0.001),
-        "int8, axis 0": partial(ps.quantize, x, "int8", axis=0),
-        "MX float8": partial(ps.quantize_mx, x, F8),
+    x, scales = weights("float32")[:2, :32].copy(), np.float32([0.001, 0.002])
+    u, its_scales, zeros = torch.tensor(x), torch.tensor(scales), torch.zeros(2, dtype=torch.long)
+    pairs = {
+        "a given scale": (
+            partial(ps.quantize, x, "int8", 0.001),
+            partial(torch.quantize_per_tensor, u, 0.001, 0, torch.qint8),
+        ),
+        "given scales along an axis": (
+            partial(ps.quantize, x, "int8", scales, axis=0),
+            partial(torch.quantize_per_channel, u, its_scales, zeros, 0, torch.qint8),
+        ),
+        "its own scale and zero point": (
+            partial(ps.quantize, x, "uint8"),
+            partial(torch.quantize_per_tensor_dynamic, u, torch.quint8, False),
+        ),
     }
-    rows = ((name, duration(t)) for name, t in interleaved(calls, rounds=5).items())
-    print_table("Quantizing 64 values", ["call", "time"], rows)
+    rows = (
+        [name, *map(duration, interleaved({"ours": ours, "torch": theirs}, rounds=5).values())]
+        for name, (ours, theirs) in pairs.items()
+    )
+    print_table("Quantizing 64 values to 8 bits", ["call", "pyscalar", "torch"], rows)
 
 
 def owner_of(name: str, x: np.ndarray) -> Call | None:

@@ -13,9 +13,10 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from peers import contenders, fastest_peer, threaded_copy, weights
+from peers import contenders, fastest_peer, require_right, threaded_copy, weights
 from timing import geometric_mean, interleaved, print_table
 
 import pyscalar as ps
@@ -102,10 +103,24 @@ def _rows(seed: int, condition: str) -> Iterator[list[str]]:
         yield [row, *(f"{geometric_mean(x):.1f} ({min(x):.1f})" for x in by_size.values())]
 
 
+def _transposes(seed: int) -> Iterator[list[str]]:
+    rng = np.random.default_rng(seed)
+    for dtype in ("uint8", "float16", "float32", "float64"):
+        copies = []
+        for kind in KINDS * 3:
+            x = _source(rng, kind, SIZES["in cache"], dtype)
+            calls = {"T": partial(ps.from_literal, x.T), "copy": partial(ps.from_literal, x)}
+            require_right(calls["T"](), x.T, dtype, "pyscalar")
+            times = interleaved(calls, batch_seconds=0.002, settle=False)
+            copies.append(times["T"] / times["copy"])
+        yield [dtype, f"{geometric_mean(copies):.1f}", f"{max(copies):.1f}"]
+
+
 def headline(seed: int) -> None:
     title = f"12 cases on {ps.get_num_threads()} threads: mean (least) lead, seed {seed}"
     rows = (row for condition in CONDITIONS for row in _rows(seed, condition))
     print_table(title, ["condition", *SIZES], rows)
+    print_table("A transpose in cache, in copies", ["dtype", "mean", "most"], _transposes(seed))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import time
 import timeit
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 import torch
 from timing import duration, print_table
@@ -22,6 +23,7 @@ NAMES = {
     "i": np.array([7]),
     "t": ps.as_tensor(np.array([1.5], np.float32)),
     "u": torch.tensor([1.5]),
+    "j": jax.numpy.array([1.5], "float32"),
     "f16": np.dtype("float16"),
     "half": torch.half,
     "array": np.array,
@@ -42,6 +44,7 @@ PAIRS = [
     ("result_type(a, i, rules='numpy')", "np_result_type(a, i)", "_ == 'float64'"),
     ("from_literal(a, f16)", "a.astype(f16)", "_.numpy()[0] == 1.5"),
     ("astype(u, half)", "u.to(half)", "_.element_size() == 2 and _.item() == 1.5"),
+    ("astype(j, f16)", "j.astype(f16)", "_.dtype == f16 and _.item() == 1.5"),
 ]
 
 
@@ -50,7 +53,8 @@ def _rows() -> Iterator[list[object]]:
         if not eval(right, {"_": eval(ours, NAMES)}):
             raise AssertionError(f"{ours} is wrong")
         timers = [timeit.Timer(code, globals=NAMES) for code in (ours, theirs)]
-        rounds = [[timer.timeit(50000) / 50000 for timer in timers] for _ in range(15)]
+        n = min(50000, int(0.1 / (timers[0].timeit(100) / 100)))
+        rounds = [[timer.timeit(n) / n for timer in timers] for _ in range(15)]
         mine, peer = map(statistics.median, zip(*rounds, strict=True))
         yield [f"`{ours}`", duration(mine), f"`{theirs}`", duration(peer), f"{peer / mine:.2f}"]
 

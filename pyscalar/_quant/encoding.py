@@ -114,6 +114,33 @@ def _scales_around(zeros: Tensor, scales: Tensor, code: _core.dtype) -> Tensor:
     return _core.from_literal(scales.numpy() * (code.max / room), _core.float32)
 
 
+def _by_rule(
+    values: Tensor,
+    rule: str,
+    code: _core.dtype,
+    groups: Grouping,
+    scales: Tensor,
+    zeros: Tensor | None,
+    options: CastOptions,
+    divide: bool,
+) -> tuple[QuantizedTensor, bool]:
+    """Any rule but "given" fills the scales. `zeros` are given, or else the rule's or 0."""
+    shape, has_zeros = values.shape, zeros is not None
+    if zeros is None:
+        zeros = _core.empty(code, scales.shape) if rule == "asymmetric" else dense(0)
+    check_parts(scales, zeros, shape, groups)
+    codes = _core.empty(code, shape)
+    arrays = Arrays(codes, scales, zeros, groups)
+    if rule == "given":
+        arrays.check_scales()
+    if has_zeros:
+        arrays.check_zero_points()
+    largest = _core.quantize_groups(
+        values, rule, groups.lengths, code, codes, scales, zeros, options, divide
+    )
+    return from_storage(arrays), largest < SAFE_MAGNITUDE
+
+
 def to_dtype(
     x: object,
     dtype: object,
@@ -130,38 +157,24 @@ def to_dtype(
     options = CastOptions(rounding, "saturate", seed)
     shape = source.shape
     groups = grouping(shape, *axis_and_block(axis, block, len(shape)))
-    has_zero_point = not is_plain_zero(zero_point) and bool(dense(zero_point).numpy().any())
+    zeros = None if is_plain_zero(zero_point) else _own_copy(zero_point)
+    if scale is not None:
+        return _by_rule(source, "given", code, groups, _own_copy(scale), zeros, options, divide)[0]
 
-    def encode(
-        values: Tensor, rule: str, scales: Tensor | None = None
-    ) -> tuple[QuantizedTensor, bool]:
-        if scales is None:
-            scales = _core.empty(_core.float32, groups.scale_shape)
-        zeros = (
-            _core.empty(code, groups.scale_shape) if rule == "asymmetric" else _own_copy(zero_point)
-        )
-        check_parts(scales, zeros, shape, groups)
-        codes = _core.empty(code, shape)
-        arrays = Arrays(codes, scales, zeros, groups)
-        if rule == "given":
-            arrays.check_scales()
-        if has_zero_point:
-            arrays.check_zero_points()
-        largest = _core.quantize_groups(
-            values, rule, groups.lengths, code, codes, scales, zeros, options, divide
-        )
-        return from_storage(arrays), largest < SAFE_MAGNITUDE
+    has_zero_point = zeros is not None and bool(zeros.numpy().any())
+    rule = _automatic_rule(code, symmetric, has_zero_point)
+    if rule == "asymmetric":
+        zeros = None
 
-    def encode_automatically(values: Tensor) -> tuple[QuantizedTensor, bool]:
-        t, is_safe = encode(values, _automatic_rule(code, symmetric, has_zero_point))
-        if has_zero_point:
-            assert t.scale is not None
-            t, _ = encode(values, "given", _scales_around(dense(zero_point), t.scale, code))
+    def encode(values: Tensor) -> tuple[QuantizedTensor, bool]:
+        scales = _core.empty(_core.float32, groups.scale_shape)
+        t, is_safe = _by_rule(values, rule, code, groups, scales, zeros, options, divide)
+        if zeros is not None and has_zero_point:
+            scales = _scales_around(zeros, scales, code)
+            t, _ = _by_rule(values, "given", code, groups, scales, zeros, options, divide)
         return t, is_safe
 
-    if scale is not None:
-        return encode(source, "given", _own_copy(scale))[0]
-    return _without_overflow(encode_automatically, source)
+    return _without_overflow(encode, source)
 
 
 def to_mx(

@@ -216,6 +216,18 @@ def test_a_transpose_larger_than_the_caches(source, shape):
     assert memory[0] == memory[-1] == 1
 
 
+@pytest.mark.parametrize(("source", "target"), [("uint8", "uint8"), ("float32", "bfloat16")])
+@pytest.mark.parametrize("shape", [(3301, 3299), (2816, 4096), (1023, 10753), (3, 1024, 3584)])
+def test_a_narrow_transpose_larger_than_the_caches(source, target, shape):
+    """Rows of whole cache lines are padded on their way, and these tiles are the largest."""
+    values = np.random.default_rng(0).integers(0, 256, 4099).astype(source)
+    x = np.resize(values, shape).swapaxes(-1, -2)
+    memory = np.ones(x.size + 2, target)
+    out = ps.from_literal(x, out=memory[1:-1].reshape(x.shape))
+    assert_same(out, x.astype(target, order="C"))
+    assert memory[0] == memory[-1] == 1
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_stochastic_rounding_into_a_target_larger_than_the_caches(order):
     x = np.resize(np.random.default_rng(0).normal(size=4099), (1901, 1899)).copy(order)

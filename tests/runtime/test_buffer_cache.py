@@ -1,6 +1,7 @@
-"""The reuse of large buffers that were freed a moment ago."""
+"""The pages of new results, and the reuse of large buffers that were freed a moment ago."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,3 +111,21 @@ def test_a_reused_buffer_shows_no_old_data_and_a_live_view_keeps_its_own():
     assert not ps.from_literal(ps.sparse_coo_tensor([[0]], np.int8([0]), ones.shape)).numpy().any()
     assert not ps.astype(ones - 1, "int8").any()
     assert view.all()
+
+
+@linux
+@pytest.mark.parametrize("mebibytes", [0.1, 1.9, 4.1, 5.4, 7.2, 9.0])
+def test_kept_results_are_whole_and_take_at_most_an_eighth_more_memory(mebibytes):
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if setting.exists() and "[always]" in setting.read_text():
+        pytest.skip("this system gives huge pages unasked")
+    code = f"""
+        source = np.arange(int({mebibytes} * 2**20) // 4, dtype=np.int32)
+        ps.set_num_threads(2)
+        first = ps.from_literal(source)
+        start = status("VmRSS")
+        kept = [ps.from_literal(source) for _ in range(int(100 / {mebibytes}))]
+        print((status("VmRSS") - start) * 1024 / (len(kept) * source.nbytes))
+        assert all(np.array_equal(t.numpy(), source) for t in kept)
+    """
+    assert 0.9 < float(run_python(PRELUDE + code).stdout) < 1.14
