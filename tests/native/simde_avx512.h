@@ -54,6 +54,8 @@ BY_HALVES(cvttpd_epi32, 512, simde__m512d, double, 256, simde__m256i, integer, )
 #define _mm512_cvtpd_ps emulated_cvtpd_ps
 #undef _mm512_roundscale_pd /* SIMDe's own leaves its argument as it is */
 #define _mm512_roundscale_pd(x, mode) emulated_round_pd(x)
+#undef _mm512_madd_epi16 /* SIMDe's own takes the arguments of the masked form */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #define _mm512_stream_si512 _mm512_store_si512
 #undef _mm512_mask_cmp_ps_mask
 #define _mm512_mask_cmp_ps_mask(mask, a, b, test) ((mask) & _mm512_cmp_ps_mask(a, b, test))
