@@ -89,15 +89,12 @@ def measure(seed: int, condition: str) -> dict[str, dict[str, list[float]]]:
 
 
 def _rows(seed: int, condition: str) -> Iterator[list[str]]:
-    def take_one_cpu() -> None:
-        """JAX takes its number of threads from the CPUs that the process may use, as it starts."""
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-
+    # JAX takes its number of threads from the CPUs that the process may use, as it starts.
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if condition == ONE_THREAD else []
     printed = subprocess.check_output(
-        [sys.executable, "-m", __name__, str(seed), condition],
+        [*pinned, sys.executable, "-m", __name__, str(seed), condition],
         cwd=os.path.dirname(os.path.dirname(__file__)),
         env=os.environ | (REUSING_MALLOC if condition == REUSED else {}),
-        preexec_fn=take_one_cpu if condition == ONE_THREAD else None,
     )
     for row, by_size in json.loads(printed).items():
         yield [row, *(f"{geometric_mean(x):.1f} ({min(x):.1f})" for x in by_size.values())]

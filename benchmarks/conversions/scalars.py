@@ -44,7 +44,7 @@ PAIRS = [
     ("result_type(a, i, rules='numpy')", "np_result_type(a, i)", "_ == 'float64'"),
     ("from_literal(a, f16)", "a.astype(f16)", "_.numpy()[0] == 1.5"),
     ("astype(u, half)", "u.to(half)", "_.element_size() == 2 and _.item() == 1.5"),
-    ("astype(j, f16)", "j.astype(f16)", "_.dtype == f16 and _.item() == 1.5"),
+    ("astype(j, f16)", "j.astype(f16)", "_.dtype == 'float16' and _.item() == 1.5"),
 ]
 
 
