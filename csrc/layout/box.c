@@ -3,7 +3,8 @@
 #include "kernels/kernels.h"
 #include "layout/short_axes.h"
 
-enum { MIN_ROW_BYTES = 32, MIN_ROW = 16, MIN_FOR_PATTERNS = 4 * PS_MAX_PATTERN };
+enum { MIN_ROW_BYTES = 32, MAX_SHORT_ROW_BYTES = 128 };
+enum { MIN_ROW = 16, MIN_FOR_PATTERNS = 4 * PS_MAX_PATTERN };
 
 /* A row of a few bytes that is contiguous on both sides is one wider element. Returns the log2 size
  * of the elements that are left. */
@@ -18,10 +19,28 @@ static int widen_elements(ps_loops *o, int log2_size) {
     }
 }
 
+/* The last piece overlaps the one before it. */
+PS_INLINE void copy_short_row(char *restrict dst, const char *restrict src, size_t n_bytes) {
+    const size_t last = n_bytes - MIN_ROW_BYTES;
+    for (size_t at = 0; at < last; at += MIN_ROW_BYTES) {
+        PS_FORGET(at); /* or the loop would become a call of memcpy again */
+        memcpy(dst + at, src + at, MIN_ROW_BYTES);
+    }
+    memcpy(dst + last, src + last, MIN_ROW_BYTES);
+}
+
 static void copy_rows(ps_loops *o, int along, int log2_size) {
     const size_t row_bytes = (size_t)ps_take_loop(o, along).extent << log2_size;
-    do memcpy(o->dst, o->src, row_bytes);
-    while (ps_advance(o));
+    const ps_loop l = o->depth ? ps_take_loop(o, 0) : (ps_loop){.extent = 1};
+    do {
+        char *const dst = o->dst;
+        const char *const src = o->src;
+        for (ptrdiff_t i = 0; i < l.extent; i++)
+            if (row_bytes <= MAX_SHORT_ROW_BYTES)
+                copy_short_row(dst + i * l.dst_step, src + i * l.src_step, row_bytes);
+            else
+                memcpy(dst + i * l.dst_step, src + i * l.src_step, row_bytes);
+    } while (ps_advance(o));
 }
 
 static void copy_strided(ps_loops *o, int along, int log2_size) {
