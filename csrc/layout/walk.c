@@ -81,9 +81,8 @@ static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, cons
         ps_copy_box(home, home_step, dst, dst_step, extent, p->rank, p->log2_size[PS_DST]);
 }
 
-/* Finds a tile, or `count` of them along the only axis that is cut. Tiles are numbered along a
- * side's memory.
- */
+/* Finds a tile, or `count` of them along the only axis that is cut. Tiles are numbered in the
+ * order of one side's memory. */
 static void locate(const ps_plan *p, ps_side along_side, size_t number, size_t count,
                    ptrdiff_t *offset, ptrdiff_t *extent) {
     ptrdiff_t rest = (ptrdiff_t)number;

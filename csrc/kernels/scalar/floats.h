@@ -31,18 +31,23 @@
 DEFINE_NARROW(32, 23, 127)
 DEFINE_NARROW(64, 52, 1023)
 
-/* narrow_64 with noise, in words of 32 bits, of which a vector has twice as many. The step's
- * fraction counts only as far as the increment's 31 bits. */
+/* narrow_64 with noise, in words of 32 bits, of which a vector has twice as many. The top of the
+ * significand is cut into whole steps and 31 bits of a fraction, which is all that noise reaches.
+ */
 PS_INLINE uint32_t narrow_64_noisily(uint64_t x, const ps_encoding *e, uint32_t noise) {
     const uint32_t high = (uint32_t)(x >> 32), low = (uint32_t)x, negative = -(high >> 31);
     const int32_t infinity = 0x7ff00000, magnitude = (int32_t)((high & INT32_MAX) | (low != 0));
     const int32_t field = magnitude >> 20, binades = PS_MAX(field, 1) - (e->min_exponent + 1023);
     const uint32_t significand = (field ? 1u << 31 : 0) | (high << 11 & INT32_MAX) | low >> 21;
+
+    /* A shift may be longer than a word, and so is made in two parts. */
     const int32_t shift = 31 - (int32_t)e->mantissa_bits - PS_MIN(binades, 0);
-    const int32_t near = PS_MIN(shift, 31), far = PS_MIN(shift - near, 31);
-    const uint32_t moved = significand << (31 - near) | low << 11 >> 1 >> near;
-    const uint32_t whole = far ? 0 : significand >> near;
-    const uint32_t fraction = shift > 62 ? 0 : moved >> far & INT32_MAX;
+    const int32_t first = PS_MIN(shift, 31), second = PS_MIN(shift - first, 31);
+    const uint32_t moved = significand << (31 - first) | low << 11 >> 1 >> first;
+    const uint32_t whole = second ? 0 : significand >> first;
+    const uint32_t fraction = shift > 62 ? 0 : moved >> second & INT32_MAX;
+
+    /* Every target overflows within 256 binades. */
     uint32_t code = (uint32_t)PS_MIN(PS_MAX(binades, 0), 256) << e->mantissa_bits;
     code = PS_MIN(code + whole + ((fraction + noise) >> 31), e->limit[0]);
     code = magnitude == infinity ? e->infinity : code;
