@@ -95,9 +95,13 @@ def contenders(x: np.ndarray, dtype: str) -> dict[str, Call]:
     return calls
 
 
+def _bytes_to_copy(x: np.ndarray, dtype: str) -> int:
+    return (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
+
+
 def plain_copy(x: np.ndarray, dtype: str) -> Call:
     """NumPy's copy into fresh memory, reading and writing as many bytes in all as the cast."""
-    n_bytes = (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
+    n_bytes = _bytes_to_copy(x, dtype)
     # On Zen 3, glibc's memcpy is ten times slower if the target lies 16 bytes further into its page
     # than the source, as the next block on the heap would without this margin.
     return np.ones(n_bytes + 2048, np.uint8)[1024:-1024].copy
@@ -105,7 +109,7 @@ def plain_copy(x: np.ndarray, dtype: str) -> Call:
 
 def threaded_copy(x: np.ndarray, dtype: str) -> Call:
     """As many bytes copied into touched memory, on pyscalar's threads."""
-    n_bytes = (x.nbytes + x.size * ps.dtype(dtype).itemsize) // 2
+    n_bytes = _bytes_to_copy(x, dtype)
     source, target = (ps.from_literal(np.ones(n_bytes, np.uint8)) for _ in range(2))
     return partial(ps.from_literal, source, out=target)
 

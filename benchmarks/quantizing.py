@@ -66,24 +66,24 @@ def thin_rows() -> Iterator[list[str]]:
 def small_calls() -> None:
     x, scales = weights("float32")[:2, :32].copy(), np.float32([0.001, 0.002])
     u, its_scales, zeros = torch.tensor(x), torch.tensor(scales), torch.zeros(2, dtype=torch.long)
-    pairs = {
-        "a given scale": (
-            partial(ps.quantize, x, "int8", 0.001),
-            partial(torch.quantize_per_tensor, u, 0.001, 0, torch.qint8),
-        ),
-        "given scales along an axis": (
-            partial(ps.quantize, x, "int8", scales, axis=0),
-            partial(torch.quantize_per_channel, u, its_scales, zeros, 0, torch.qint8),
-        ),
-        "its own scale and zero point": (
-            partial(ps.quantize, x, "uint8"),
-            partial(torch.quantize_per_tensor_dynamic, u, torch.quint8, False),
-        ),
+    cases = {
+        "a given scale": {
+            "pyscalar": partial(ps.quantize, x, "int8", 0.001),
+            "torch": partial(torch.quantize_per_tensor, u, 0.001, 0, torch.qint8),
+        },
+        "given scales along an axis": {
+            "pyscalar": partial(ps.quantize, x, "int8", scales, axis=0),
+            "torch": partial(torch.quantize_per_channel, u, its_scales, zeros, 0, torch.qint8),
+        },
+        "its own scale and zero point": {
+            "pyscalar": partial(ps.quantize, x, "uint8"),
+            "torch": partial(torch.quantize_per_tensor_dynamic, u, torch.quint8, False),
+        },
+        "its own scales along an axis": {"pyscalar": partial(ps.quantize, x, "int8", axis=0)},
+        "MX float8": {"pyscalar": partial(ps.quantize_mx, x, F8)},
     }
-    rows = (
-        [name, *map(duration, interleaved({"ours": ours, "torch": theirs}, rounds=5).values())]
-        for name, (ours, theirs) in pairs.items()
-    )
+    times = {name: interleaved(calls, rounds=5) for name, calls in cases.items()}
+    rows = ([name, duration(t["pyscalar"]), duration(t.get("torch"))] for name, t in times.items())
     print_table("Quantizing 64 values to 8 bits", ["call", "pyscalar", "torch"], rows)
 
 

@@ -1,10 +1,10 @@
 #include "cast/convert.h"
 
 #include "runtime/pool.h"
-#include "runtime/prefault.h"
 #include "cast/range.h"
 #include "cast/route.h"
 #include "cast/streaming.h"
+#include "layout/prefault.h"
 #include "layout/stream.h"
 #include "layout/walk.h"
 
@@ -161,8 +161,7 @@ ps_status ps_convert(const ps_tensor *dst, const ps_tensor *src, const ps_cast *
 }
 
 ps_status ps_convert_fresh(const ps_tensor *dst, const ps_tensor *src, const ps_cast *cast) {
-    PS_ASSERT(ps_is_row_major(dst));
-    PS_TRY(ps_prefault(dst->data, (size_t)dst->size << dst->dtype->log2_size));
+    PS_TRY(ps_prefault(dst));
     if (cast->overflow != PS_RAISE || src->size < MIN_SCREENED || dst->dtype->kind == 'b' ||
         ps_holds(dst->dtype, src->dtype))
         return ps_convert(dst, src, cast, NULL);

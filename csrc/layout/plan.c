@@ -120,9 +120,8 @@ static void grow_along(ps_plan *p, const uint8_t *order, ptrdiff_t wanted) {
 static void choose_tile(ps_plan *p, ps_side lead) {
     const ps_side cross = lead == PS_SRC ? PS_DST : PS_SRC;
     const int widest = PS_MAX(p->log2_size[PS_SRC], p->log2_size[PS_DST]);
-    uint8_t order[PS_MAX_RANK] = {0};
+    const uint8_t *order = p->order[cross];
     for (int a = 0; a < p->rank; a++) p->tile[a] = 1;
-    order_by(p, cross, order);
     p->transposes = order[0] != 0 && p->step[cross][0] != 0;
     ptrdiff_t run = MIN_RUN, cross_bytes = MAX_SIDE_BYTES;
     if (p->transposes && p->beyond_caches) {
@@ -168,8 +167,7 @@ static void choose_runs(ps_plan *p, bool has_target, bool indexed) {
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         ptrdiff_t n_bytes = 1 << p->log2_size[side];
         for (int a = 0; a < p->rank; a++) {
-            /* Rows a power of two apart would crowd into a few cache sets. */
-            if (a == p->run_axes && n_bytes % (4 * CACHE_LINE) == 0) n_bytes += CACHE_LINE;
+            if (a == p->run_axes) n_bytes = ps_padded_pitch(n_bytes);
             p->step[PS_SRC_STAGE + side][a] = n_bytes;
             n_bytes *= p->tile[a];
         }
@@ -212,10 +210,9 @@ void ps_plan_init(ps_plan *p, const ps_tensor *dst, const ps_tensor *src, const 
         sort_axes(p, lead = leading_side(p));
     }
     merge_axes(p);
+    for (ps_side side = PS_SRC; side <= PS_DST; side++) order_by(p, side, p->order[side]);
     choose_tile(p, lead);
     choose_runs(p, dst != NULL, frame != NULL);
-
-    for (ps_side side = PS_SRC; side <= PS_DST; side++) order_by(p, side, p->order[side]);
     count_tiles(p);
 }
 

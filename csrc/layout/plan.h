@@ -7,6 +7,12 @@
 /* A job that reads and writes this much in all is bound by main memory. */
 enum { PS_BEYOND_CACHES_BYTES = 20 << 20 };
 
+/* The pitch of a buffer's rows. Rows a power of two apart would crowd into a few cache sets, so
+ * those get one more line, which adds at most a quarter. */
+PS_INLINE ptrdiff_t ps_padded_pitch(ptrdiff_t row_bytes) {
+    return row_bytes % 256 ? row_bytes : row_bytes + 64;
+}
+
 /* The things that an axis steps through. The stages are a thread's buffers for one tile. */
 typedef enum { PS_SRC, PS_DST, PS_INDEX, PS_SRC_STAGE, PS_DST_STAGE, PS_N_SIDES } ps_side;
 

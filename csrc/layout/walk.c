@@ -122,8 +122,7 @@ static PS_NOINLINE void send_tile(const walk *w, size_t number, const char *outb
     ps_stream_box(&finished, 1 << p->log2_size[PS_DST], &next, 1 << p->log2_size[PS_SRC]);
 }
 
-/* The outbox holds a tile in the order of the target. Its rows are kept from being a power of two
- * apart, which would crowd them into a few cache sets. */
+/* The outbox holds a tile in the order of the target. A row ends at the first axis that is cut. */
 static void lay_out_outbox(const ps_plan *p, const ptrdiff_t *extent, ptrdiff_t *outbox_step) {
     ptrdiff_t step = 1 << p->log2_size[PS_DST];
     bool in_row = true;
@@ -133,7 +132,7 @@ static void lay_out_outbox(const ps_plan *p, const ptrdiff_t *extent, ptrdiff_t 
         step *= extent[a];
         if (!in_row || extent[a] == p->size[a]) continue;
         in_row = false;
-        if (step % (4 * LINE) == 0) step += LINE;
+        step = ps_padded_pitch(step);
     }
 }
 
@@ -227,8 +226,8 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     w.copies_directly = !run && !(gathers_rows(p) && (rows_crowd(p) || p->short_axes));
     const bool streams =
         dst && is_scattered(p) && ps_should_stream(dst, src, PS_BEYOND_CACHES_BYTES);
-    w.outbox_bytes =
-        streams ? ((p->tile_elements << p->log2_size[PS_DST]) / (4 * LINE) + 1) * 5 * LINE : 0;
+    const size_t padded_bytes = (p->tile_elements << p->log2_size[PS_DST]) * 5 / 4;
+    w.outbox_bytes = streams ? (padded_bytes / LINE + 1) * LINE : 0;
     size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         if (!w.copies_directly) scratch_bytes += p->stage_bytes[side];

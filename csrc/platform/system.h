@@ -11,6 +11,9 @@ bool ps_enables_avx512_on_demand(void);
 /* A hint that a fresh block is about to be written whole. */
 void ps_ask_for_huge_pages(void *start, size_t n_bytes);
 
+/* Not on Windows. */
+char *ps_start_of_page(const void *address);
+
 void ps_sleep_ns(int64_t duration);
 
 /* The buffer cache's lock. Taking it returns whether the child of a fork will find it free, and

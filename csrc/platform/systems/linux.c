@@ -17,8 +17,8 @@ void ps_ask_for_huge_pages(void *start, size_t n_bytes) { madvise(start, n_bytes
 /* Linux before 5.14 refuses the advice, and older headers lack its name. */
 void ps_populate(char *start, size_t n_bytes) {
     enum { POPULATE_WRITE = 23 };
-    const size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-    madvise(start - into_page, into_page + n_bytes, POPULATE_WRITE);
+    char *const page = ps_start_of_page(start);
+    madvise(page, (size_t)(start - page) + n_bytes, POPULATE_WRITE);
 }
 
 int ps_cpu_count(void) {

@@ -14,13 +14,13 @@
 
 /* ---- Memory ---- */
 
-static char *start_of_page(const void *address) {
+char *ps_start_of_page(const void *address) {
     return (char *)address - (uintptr_t)address % (size_t)sysconf(_SC_PAGESIZE);
 }
 
 bool ps_is_resident(const void *address) {
     unsigned char state = 0;
-    mincore(start_of_page(address), 1, (void *)&state); /* macOS takes a plain char */
+    mincore(ps_start_of_page(address), 1, (void *)&state); /* macOS takes a plain char */
     return state & 1;
 }
 
@@ -33,7 +33,7 @@ void ps_unmap_file(char *start, size_t n_bytes) { munmap(start, n_bytes); }
 
 /* Linux drops the pages at once. macOS makes them the first to go when memory runs short. */
 void ps_release_pages(const char *start, size_t n_bytes) {
-    char *first = start_of_page(start);
+    char *first = ps_start_of_page(start);
     madvise(first, n_bytes + (size_t)(start - first), MADV_DONTNEED);
 }
 

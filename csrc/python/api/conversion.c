@@ -4,6 +4,7 @@
 #include "cast/convert.h"
 #include "cast/entries.h"
 #include "cast/round.h"
+#include "layout/prefault.h"
 #include "python/interop/dlpack_export.h"
 #include "python/interop/exports.h"
 #include "python/interop/operand.h"
@@ -15,7 +16,6 @@
 #include "python/types/cast_options.h"
 #include "python/types/dtype_object.h"
 #include "python/types/tensor_object.h"
-#include "runtime/prefault.h"
 
 static bool is_quantized(const operand *x) {
     if (!is_indirect(x)) return false;
@@ -34,9 +34,7 @@ static bool write_into(const operand *dst, const operand *src, const ps_cast *ca
                        : ps_convert(&dst->view, &src->view, cast, NULL));
         return ok;
     }
-    if (fresh)
-        RUN_CORE(ok, dst->view.size,
-                 ps_prefault(dst->view.data, (size_t)dst->view.size << dst->view.dtype->log2_size));
+    if (fresh) RUN_CORE(ok, dst->view.size, ps_prefault(&dst->view));
     Tensor *target = ok ? new_view(&dst->view, dst->holder) : NULL;
     if (!target) return false;
     target->view.swapped = dst->view.swapped; /* it goes no further than the core */

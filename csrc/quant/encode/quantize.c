@@ -1,8 +1,8 @@
 /* Checks a request, and runs the passes that it needs. */
 #include "quant/encode/quantize.h"
 
+#include "layout/prefault.h"
 #include "quant/encode/job.h"
-#include "runtime/prefault.h"
 
 enum { MEASURING_WORK = 8, ENCODING_WORK = 24 }; /* per element; see pool.h */
 enum { WORTH_PREPARING = 1 << 15 };              /* elements */
@@ -119,7 +119,7 @@ static ps_status quantize(const ps_quantizing_request *r, const ps_tensor *src,
         if (r->rule->writes_zeros) clear(r->zero_point);
         return PS_OK;
     }
-    PS_TRY(ps_prefault(r->codes->data, (size_t)r->codes->size << r->codes->dtype->log2_size));
+    PS_TRY(ps_prefault(r->codes));
     PS_TRY(init_routes(&j));
     PS_TRY(ps_tiling_init(&j.tiling, src, r->group, j.context.values,
                           r->cast.rounding == PS_STOCHASTIC));

@@ -3,9 +3,9 @@
 #ifndef PS_PREFAULT_H
 #define PS_PREFAULT_H
 
-#include "runtime/status.h"
+#include "layout/tensor.h"
 
-/* `block` is about to be written whole. It holds anything afterwards. */
-ps_status ps_prefault(char *block, size_t n_bytes);
+/* `t` is row-major, and about to be written whole. It holds anything afterwards. */
+ps_status ps_prefault(const ps_tensor *t);
 
 #endif
