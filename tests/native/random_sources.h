@@ -246,8 +246,9 @@ static bool check_one_source(void) {
         const ptrdiff_t most = (step[a] > 0 ? shape[a] - 1 - start[a] : -start[a]) / step[a] + 1;
         part[a] = most - choose(2) * choose(256) * most / 256;
     }
-    const ps_tensor *dst = new_array(
-        ANY_OF(PS_ID_FLOAT32, PS_ID_BFLOAT16, PS_ID_FLOAT64, PS_ID_INT8), ndim, part, choose(2));
+    const ps_tensor *dst =
+        new_array(ANY_OF(PS_ID_FLOAT32, PS_ID_BFLOAT16, PS_ID_FLOAT16, PS_ID_FLOAT64, PS_ID_INT8),
+                  ndim, part, choose(2));
     const ps_cast cast = {choose(4) == 1 ? PS_STOCHASTIC : PS_NATURAL_ROUNDING,
                           (ps_overflow)choose(3), 5};
     const ps_status status =

@@ -39,6 +39,7 @@ PLANAR = [
 NOT_IN_GGUF_PY = {"Q8_1", "Q8_K", "Q1_0", "Q2_0"}
 GGML = [("ggml", name) for name in GGML_TYPES if name not in NOT_IN_GGUF_PY]
 ONE_OF_EACH_SHAPE = [("gptq",), ("mxfp4", "gpt_oss"), ("bnb4", True), ("fp8",), ("ggml", "Q4_K")]
+ONE_OF_EACH_SHAPE += [("gptq", 4, 32, "gptq", True)]
 
 
 def each_of(cases):
@@ -57,7 +58,21 @@ def test_values(case, shape):
     t, values = weight(case, shape)
     assert t.shape == values.shape
     assert_same_values(t.dequantize(), values)
-    assert_same_values(t.dequantize("bfloat16"), ps.from_literal(values, "bfloat16"))
+    for name in ("bfloat16", "float16"):
+        assert_same_values(t.dequantize(name), ps.from_literal(values, name))
+
+
+@pytest.mark.parametrize("n_columns", [7, 64])  # the plain loop, and whole vectors
+def test_values_round_to_float16_at_every_boundary(n_columns):
+    halves = np.arange(0x7C01, dtype=np.uint16).view("float16").astype(F32)
+    halves[-1] = 2**16
+    ties = (halves[1:] + halves[:-1]) / 2
+    edges = [halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)]
+    scales = np.concatenate([*edges, F32([1e-45, 3e38, np.inf, np.nan])])[:, None]
+    codes = np.resize(np.int8([1, -1]), (scales.size, n_columns))
+    t = ps.quantized_tensor(codes, scales, block=n_columns)
+    with np.errstate(over="ignore"):
+        assert_same_values(t.dequantize("float16"), (codes * scales).astype("float16"))
 
 
 @each_of([("fp8", (2, 4)), ("compressed", 3, 4), ("nvfp4",), ("bnb4", True)])

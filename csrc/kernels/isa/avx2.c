@@ -75,8 +75,8 @@ PS_INLINE vec order_for_two_zips(vec x) {
     return BINARY(permutevar8x32_epi32, x, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
 }
 
-PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
-    return (vec)_mm256_loadu2_m128i((const void *)(src + pitch), (const void *)src);
+PS_INLINE vec gather_pieces(const char *const src[N_PIECES]) {
+    return (vec)_mm256_loadu2_m128i((const void *)src[1], (const void *)src[0]);
 }
 
 PS_INLINE vec even_lanes(vec a, vec b) {

@@ -96,11 +96,11 @@ PS_INLINE vec order_bytes(vec packed) {
 /* A transpose of 4 by 4 is its own inverse. */
 PS_INLINE vec order_for_two_zips(vec x) { return order_bytes(x); }
 
-PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
-    __m512i x = _mm512_castsi128_si512(_mm_loadu_si128((const void *)src));
-    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + pitch)), 1);
-    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + 2 * pitch)), 2);
-    return (vec)_mm512_inserti32x4(x, _mm_loadu_si128((const void *)(src + 3 * pitch)), 3);
+PS_INLINE vec gather_pieces(const char *const src[N_PIECES]) {
+    __m512i x = _mm512_castsi128_si512(_mm_loadu_si128((const void *)src[0]));
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)src[1]), 1);
+    x = _mm512_inserti32x4(x, _mm_loadu_si128((const void *)src[2]), 2);
+    return (vec)_mm512_inserti32x4(x, _mm_loadu_si128((const void *)src[3]), 3);
 }
 
 PS_INLINE vec even_lanes(vec a, vec b) {

@@ -130,7 +130,7 @@ PS_INLINE vec order_halves(vec x) { return x; }
 PS_INLINE vec order_for_zip(vec x) { return x; }
 PS_INLINE vec order_bytes(vec packed) { return packed; }
 PS_INLINE vec order_for_two_zips(vec x) { return x; }
-PS_INLINE vec load_pieces(const char *src, PS_UNUSED ptrdiff_t pitch) { return vec_load(src); }
+PS_INLINE vec gather_pieces(const char *const src[N_PIECES]) { return vec_load(src[0]); }
 
 #define ZIP(side)                                                                                  \
     (size == 1   ? (vec)side##_u8((uint8x16_t)a, (uint8x16_t)b)                                    \

@@ -49,11 +49,21 @@ PS_INLINE uint16_t nearest_bfloat16(float x) {
     return (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+/* Beside a power of two whose last place is float16's step, the hardware rounds the magnitude. */
+PS_INLINE uint16_t nearest_float16(float x) {
+    const uint32_t bits = f32_bits(x), min_normal = f32_bits(0x1p-14f), infinity = 0x7f800000;
+    const uint32_t magnitude = PS_MIN(bits & INT32_MAX, f32_bits(0x1p16f));
+    const uint32_t power = PS_MAX(magnitude & infinity, min_normal), addend = power + (13 << 23);
+    const uint32_t steps = f32_bits(f32_from_bits(magnitude) + f32_from_bits(addend)) - addend;
+    const uint32_t quiet = (bits & INT32_MAX) > infinity ? 0x200 : 0;
+    return (uint16_t)((steps + ((power - min_normal) >> 13)) | quiet | (bits >> 16 & 0x8000));
+}
+
 static void scale_codes(void *restrict dst, ps_writing writing, const void *restrict codes,
                         const float *scales, const float *offsets, size_t n, size_t repeat,
                         const ps_dequantizing *how) {
     PS_ASSERT(repeat > 0);
-    if (!writing.bfloat16) {
+    if (writing.type == PS_WRITE_FLOAT32) {
         scale_codes_to_f32(dst, codes, scales, offsets, n, repeat, how);
         return;
     }
@@ -67,27 +77,30 @@ static void scale_codes(void *restrict dst, ps_writing writing, const void *rest
         count = PS_MIN(PS_MIN(most, PIECE), n - done);
         scale_codes_to_f32(values, (const u8 *)codes + done * code_size, scales + j, offsets + j,
                            count, repeat, how);
-        for (size_t i = 0; i < count; i++) ((u16 *)dst)[done + i] = nearest_bfloat16(values[i]);
+        u16 *out = (u16 *)dst + done;
+        if (writing.type == PS_WRITE_BFLOAT16)
+            for (size_t i = 0; i < count; i++) out[i] = nearest_bfloat16(values[i]);
+        else
+            for (size_t i = 0; i < count; i++) out[i] = nearest_float16(values[i]);
     }
 }
 
-static void scale_codes_by_group(void *restrict dst, ps_writing writing, const void *restrict codes,
-                                 const float *scales, const float *offsets, size_t n,
-                                 const uint32_t *groups, PS_UNUSED size_t n_groups,
-                                 const ps_dequantizing *how) {
+static void scale_codes_by_group(ps_rows dst, ps_writing writing, const ps_grouped_band *band,
+                                 size_t begin, size_t end, const ps_dequantizing *how) {
     enum { PIECE = 256 };
     float s[PIECE], t[PIECE];
-    for (size_t done = 0; done < n; done += PIECE) {
-        const size_t count = PS_MIN(PIECE, n - done);
-        for (size_t i = 0; i < count; i++) {
-            PS_ASSERT(groups[done + i] < n_groups);
-            s[i] = scales[groups[done + i]];
+    for (size_t r = 0; r < dst.n; r++, dst.data += dst.pitch)
+        for (size_t first = begin; first < end; first += PIECE) {
+            const size_t count = PS_MIN(PIECE, end - first);
+            for (size_t i = 0; i < count; i++) {
+                const size_t group = band->groups[first + i];
+                PS_ASSERT(group < band->n_groups);
+                s[i] = band->scales[group * PS_BAND_ROWS + r];
+                t[i] = band->offsets[group * PS_BAND_ROWS + r];
+            }
+            scale_codes(dst.data + first * ps_written_size(writing), writing,
+                        band->codes[r] + first * ps_code_size(how->kind), s, t, count, 1, how);
         }
-        if (ps_has_offsets(how->formula))
-            for (size_t i = 0; i < count; i++) t[i] = offsets[groups[done + i]];
-        scale_codes((char *)dst + done * ps_written_size(writing), writing,
-                    (const u8 *)codes + done * ps_code_size(how->kind), s, t, count, 1, how);
-    }
 }
 
 /* The product rounded to odd, which float32 then rounds as it would the exact one. */

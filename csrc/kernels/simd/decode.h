@@ -87,10 +87,14 @@ PS_INLINE decoded_store store_for(const char *dst, ps_writing writing) {
     return (uintptr_t)dst % VECTOR_BYTES ? STREAMED_PIECES : STREAMED_VECTORS;
 }
 
-/* No value is a NaN but the positive one. */
-PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store store) {
-    const int n_vectors = to_bfloat16 ? 2 : 4;
-    if (to_bfloat16) store_nearest_bf16((char *)x, x);
+/* No value is a NaN but the positive one. `narrow` is whether the type has 16 bits. */
+PS_INLINE void store_values(char *dst, vec x[4], bool narrow, ps_writing writing,
+                            decoded_store store) {
+    const int n_vectors = narrow ? 2 : 4;
+    if (narrow && writing.type == PS_WRITE_FLOAT16)
+        store_f16((char *)x, x, NULL, NEAREST, NULL);
+    else if (narrow)
+        store_nearest_bf16((char *)x, x);
     if (store == STREAMED_VECTORS)
         for (int k = 0; k < n_vectors; k++) vec_stream(dst + k * VECTOR_BYTES, x[k]);
     else if (store == STREAMED_PIECES)
@@ -102,7 +106,7 @@ PS_INLINE void store_values(char *dst, vec x[4], bool to_bfloat16, decoded_store
 /* `span` is how many vectors in a row share an entry: 4, 1, or 0 if each lane has its own. Shared
  * entries must give no NaN, since looking for one in every vector costs a tenth. */
 PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading, ps_formula formula,
-                                 int span, bool to_bfloat16) {
+                                 int span, bool narrow) {
     const scaling_call c = *call;
     const ps_decoding decoding = c.how->decoding;
     const float *table = c.how->table;
@@ -125,18 +129,18 @@ PS_INLINE void dequantize_groups(const scaling_call *call, code_reading reading,
         }
         if (PS_UNLIKELY(has_specials || (!span && any_nan(x))))
             EACH(k) x[k] = choose(is_nan(x[k]), splat(f32_bits(NAN)), x[k]);
-        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, store);
+        store_values(c.dst + i * (narrow ? 2 : 4), x, narrow, c.writing, store);
     }
 }
 
 PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_formula formula,
-                             bool to_bfloat16) {
+                             bool narrow) {
     if (c->log2_repeat >= ps_trailing_zeros(GROUP))
-        dequantize_groups(c, reading, formula, 4, to_bfloat16);
+        dequantize_groups(c, reading, formula, 4, narrow);
     else if (c->log2_repeat)
-        dequantize_groups(c, reading, formula, 1, to_bfloat16);
+        dequantize_groups(c, reading, formula, 1, narrow);
     else
-        dequantize_groups(c, reading, formula, 0, to_bfloat16);
+        dequantize_groups(c, reading, formula, 0, narrow);
 }
 
 /* The pairs that some scheme uses. The others take the plain loops. */
@@ -150,7 +154,7 @@ PS_INLINE void scale_by_span(const scaling_call *c, code_reading reading, ps_for
 
 #define DEFINE_SCALING_LOOP(reading, formula)                                                      \
     static void scale_##reading##_##formula(const scaling_call *c) {                               \
-        if (c->writing.bfloat16)                                                                   \
+        if (c->writing.type != PS_WRITE_FLOAT32)                                                   \
             scale_by_span(c, READ_##reading, PS_##formula, true);                                  \
         else                                                                                       \
             scale_by_span(c, READ_##reading, PS_##formula, false);                                 \
@@ -266,145 +270,78 @@ static void vector_scale_codes(void *restrict dst, ps_writing writing, const voi
 
 /* ---- Integer codes in reordered groups ---- */
 
-enum { MOST_SLICED_GROUPS = 256 };
-
-/* Sixteen groups, as tables for lookup_bytes. */
-typedef struct {
-    sliced_table scales;
-    vec zeros;
-} group_table;
-
-/* Looks each group up in every table, and keeps the right answer. All but the first table hold
- * their difference from the first, by exclusive or. The scales' `zero_bytes` lowest bytes are 0. */
-PS_INLINE group_table look_up_groups(const group_table *tables, size_t n_tables, vec groups,
-                                     int zero_bytes) {
-    const vec within = (vec)((vec_u8)groups & 15);
-    vec_u8 rest = (vec_u8)groups & 0xf0;
-    group_table found = {.zeros = lookup_bytes(tables->zeros, within)};
-    PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
-        found.scales.bytes[k] = lookup_bytes(tables->scales.bytes[k], within);
-    }
-    for (size_t t = 1; t < n_tables; t++) {
-        const vec here = (vec)((rest -= 16) == 0);
-        found.zeros ^= lookup_bytes(tables[t].zeros, within) & here;
-        PS_UNROLL for (int k = zero_bytes; k < 4; k++) {
-            found.scales.bytes[k] ^= lookup_bytes(tables[t].scales.bytes[k], within) & here;
-        }
-    }
-    return found;
-}
-
-/* A group of codes less their zero points, whose bytes order_for_two_zips has arranged. 256 + code
- * - zero is worked out in 16 bits, and made the low half of the float32 2^23. `sign` is 0x80 for
- * signed codes, which flipping that bit makes unsigned. */
-PS_INLINE void load_differences(vec_f32 x[4], const char *codes, uint8_t sign, vec zeros) {
-    const vec ones = splat(0x01010101), none = {0}, high_half = splat(0x4b004b00);
-    const vec bytes = (vec)((vec_u8)order_for_two_zips(vec_load(codes)) ^ sign);
-    const vec low_halves[2] = {zip_low(bytes, ones, 1) - zip_low(zeros, none, 1),
-                               zip_high(bytes, ones, 1) - zip_high(zeros, none, 1)};
+/* A band's entries for a vector of columns, by row. One load gives a column's for all rows, so the
+ * cost does not depend on the number of groups. */
+PS_INLINE void look_up_band(vec x[4], const float *entries, const uint32_t *groups) {
+    _Static_assert(PS_BAND_ROWS == 4, "a column's entries must be one piece");
     EACH(k) {
-        const vec low = low_halves[k / 2];
-        const vec sum = k % 2 ? zip_high(low, high_half, 2) : zip_low(low, high_half, 2);
-        x[k] = (vec_f32)sum - (0x1p23f + 256 + sign);
-    }
-}
-
-typedef struct {
-    char *dst;
-    const char *codes;
-    const uint32_t *groups;
-    size_t n;
-    ps_writing writing;
-    bool is_signed;
-    const group_table *tables;
-    size_t n_tables;
-    int first_zero;
-} grouped_call;
-
-/* With `one_zero`, the codes are signed and every group has the first one's zero point. */
-PS_INLINE void dequantize_grouped(const grouped_call *call, int zero_bytes, bool one_zero,
-                                  bool to_bfloat16) {
-    const grouped_call c = *call;
-    const decoded_store store = store_for(c.dst, c.writing);
-    for (size_t i = 0; i < c.n; i += GROUP) {
-        vec groups[4], x[4];
-        vec_f32 numbers[4];
-        EACH(k) groups[k] = vec_load(c.groups + i + k * LANES);
-        const group_table own = look_up_groups(c.tables, c.n_tables, pack_u8(groups), zero_bytes);
-        if (one_zero) {
-            EACH(k) {
-                const vec_i32 codes = (vec_i32)load_extended(c.codes + i + k * LANES, 1, true);
-                numbers[k] = PS_CONVERT_LANES(codes - c.first_zero, vec_f32);
-            }
-        } else {
-            load_differences(numbers, c.codes + i, c.is_signed ? 0x80 : 0, own.zeros);
+        const char *columns[N_PIECES];
+        PS_UNROLL for (int p = 0; p < N_PIECES; p++) {
+            columns[p] = (const char *)(entries + (size_t)groups[4 * p + k] * PS_BAND_ROWS);
         }
-        join_slices(x, own.scales.bytes);
-        EACH(k) x[k] = (vec)(numbers[k] * (vec_f32)x[k]);
-        store_values(c.dst + i * (to_bfloat16 ? 2 : 4), x, to_bfloat16, store);
+        x[k] = gather_pieces(columns);
     }
+    transpose_squares(x, 4);
 }
 
-/* Float32 targets mostly wait for memory, so they have no loop for `one_zero`. */
-PS_INLINE void scale_grouped(const grouped_call *c, int zero_bytes, bool one_zero) {
-    if (!c->writing.bfloat16)
-        dequantize_grouped(c, zero_bytes, false, false);
-    else if (one_zero)
-        dequantize_grouped(c, zero_bytes, true, true);
-    else
-        dequantize_grouped(c, zero_bytes, false, true);
-}
+enum { BAND_COLUMNS = 256 };
+typedef float band_values[PS_BAND_ROWS][BAND_COLUMNS];
 
-/* Whether each zero point is a whole number from +0 to 255. Adding 2^23 leaves one in the low bits.
- */
-static bool zero_points_as_bytes(uint8_t *restrict bytes, const float *zeros, size_t n) {
-    uint32_t differences = 0;
-    for (size_t i = 0; i < n; i++) {
-        const int32_t byte = f32_bits(zeros[i] + 0x1p23f) & 0xff;
-        bytes[i] = (uint8_t)byte;
-        differences |= f32_bits((float)byte) ^ f32_bits(zeros[i]);
-    }
-    return !differences;
-}
-
-static void vector_scale_by_group(void *restrict dst, ps_writing writing,
-                                  const void *restrict codes, const float *scales,
-                                  const float *offsets, size_t n, const uint32_t *groups,
-                                  size_t n_groups, const ps_dequantizing *how) {
-    PS_ASSERT(n_groups || !n);
-    uint8_t zeros[MOST_SLICED_GROUPS] = {0};
-    const bool suits =
-        n_groups <= MOST_SLICED_GROUPS && all_finite(scales, n_groups, false) &&
-        (how->kind == PS_SIGNED_CODES || how->kind == PS_UNSIGNED_CODES) &&
-        (how->formula == PS_TIMES_SCALE ||
-         (how->formula == PS_MINUS_ZERO && zero_points_as_bytes(zeros, offsets, n_groups)));
-    const size_t bulk = suits ? n - n % GROUP : 0, n_tables = (n_groups + 15) / 16;
-    if (bulk && n_tables) {
-        group_table tables[MOST_SLICED_GROUPS / 16];
-        for (size_t t = 0; t < n_tables; t++) {
-            tables[t] = (group_table){slice_table(scales + 16 * t),
-                                      load_pieces((const char *)zeros + 16 * t, 0)};
-            if (!t) continue;
-            tables[t].zeros ^= tables->zeros;
-            EACH(k) tables[t].scales.bytes[k] ^= tables->scales.bytes[k];
+/* If all groups of each row have one zero point, `row_zeros` has those, and is otherwise NULL. */
+PS_INLINE void dequantize_band(band_values values, ps_grouped_band band, size_t first, size_t n,
+                               const float *row_zeros, bool is_signed) {
+    vec scales[4], zeros[4] = {0};
+    if (row_zeros) EACH(r) zeros[r] = splat(f32_bits(row_zeros[r]));
+    for (size_t i = 0; i < n; i += LANES) {
+        look_up_band(scales, band.scales, band.groups + first + i);
+        if (!row_zeros) look_up_band(zeros, band.offsets, band.groups + first + i);
+        EACH(r) {
+            const vec_i32 codes = (vec_i32)load_extended(band.codes[r] + first + i, 1, is_signed);
+            const vec_f32 difference = PS_CONVERT_LANES(codes, vec_f32) - (vec_f32)zeros[r];
+            vec_store(values[r] + i, (vec)(difference * (vec_f32)scales[r]));
         }
-        const bool is_signed = how->kind == PS_SIGNED_CODES;
-        const bool one_zero = is_signed && !memcmp(zeros, zeros + 1, n_groups - 1);
-        const grouped_call call = {dst,       codes,  groups,   bulk,    writing,
-                                   is_signed, tables, n_tables, zeros[0]};
-        /* Scales that were widened from 16 bits have fewer bytes to look up. */
-        uint32_t any_bits = 0;
-        for (size_t i = 0; i < n_groups; i++) any_bits |= f32_bits(scales[i]);
-        if (any_bits & 0xff)
-            scale_grouped(&call, 0, one_zero);
-        else if (any_bits & 0xff00)
-            scale_grouped(&call, 1, one_zero);
+    }
+}
+
+PS_INLINE void store_row(char *dst, const float *values, size_t n, bool narrow,
+                         ps_writing writing) {
+    const decoded_store store = store_for(dst, writing);
+    for (size_t i = 0; i < n; i += GROUP) {
+        vec x[4];
+        EACH(k) x[k] = vec_load(values + i + k * LANES);
+        store_values(dst + i * (narrow ? 2 : 4), x, narrow, writing, store);
+    }
+}
+
+static void vector_scale_by_group(ps_rows dst, ps_writing writing, const ps_grouped_band *band,
+                                  size_t begin, size_t end, const ps_dequantizing *how) {
+    static const float no_zeros[PS_BAND_ROWS];
+    const size_t n_entries = band->n_groups * PS_BAND_ROWS, size = ps_written_size(writing);
+    const bool is_signed = how->kind == PS_SIGNED_CODES, has_zeros = how->formula == PS_MINUS_ZERO;
+    const bool suits = (is_signed || how->kind == PS_UNSIGNED_CODES) &&
+                       (has_zeros || how->formula == PS_TIMES_SCALE) &&
+                       gives_no_nan(band->scales, band->offsets, n_entries, how->formula);
+    const float *zeros = has_zeros ? band->offsets : no_zeros;
+    const bool one_zero = !has_zeros || !memcmp(zeros, zeros + PS_BAND_ROWS,
+                                                (n_entries - PS_BAND_ROWS) * sizeof(float));
+    _Alignas(64) band_values values;
+    for (size_t n; suits && end - begin >= GROUP; begin += n) {
+        n = PS_MIN((end - begin) / GROUP * GROUP, BAND_COLUMNS);
+        if (!is_signed)
+            dequantize_band(values, *band, begin, n, one_zero ? zeros : NULL, false);
+        else if (one_zero)
+            dequantize_band(values, *band, begin, n, zeros, true);
         else
-            scale_grouped(&call, 2, one_zero);
+            dequantize_band(values, *band, begin, n, NULL, true);
+        for (size_t r = 0; r < dst.n; r++) {
+            char *out = dst.data + (ptrdiff_t)r * dst.pitch + begin * size;
+            if (size == 2)
+                store_row(out, values[r], n, true, writing);
+            else
+                store_row(out, values[r], n, false, writing);
+        }
     }
-    inherited.decode.scale_by_group((char *)dst + bulk * ps_written_size(writing), writing,
-                                    (const char *)codes + bulk, scales, offsets, n - bulk,
-                                    groups + bulk, n_groups, how);
+    inherited.decode.scale_by_group(dst, writing, band, begin, end, how);
 }
 
 static void fence_decoded(void) { finish_streaming(); }

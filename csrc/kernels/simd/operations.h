@@ -19,7 +19,7 @@ typedef vec loose_vec PS_LOOSE;
 typedef half loose_half PS_LOOSE;
 
 /* A kernel takes a group of four vectors at a time. */
-enum { LANES = VECTOR_BYTES / 4, GROUP = 4 * LANES };
+enum { LANES = VECTOR_BYTES / 4, GROUP = 4 * LANES, N_PIECES = VECTOR_BYTES / 16 };
 #define EACH(k) PS_UNROLL for (int k = 0; k < 4; k++)
 
 /* The slots as this set found them. They take what its own kernels leave. */
@@ -94,8 +94,8 @@ PS_INLINE vec order_for_two_zips(vec x);
 PS_INLINE vec pack_shorts_u8(vec a, vec b);
 PS_INLINE vec pack_shorts_i8(vec a, vec b);
 
-/* Reads each 16 bytes of a vector from `pitch` bytes after the 16 before. */
-PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch);
+/* Reads each 16 bytes of a vector from a place of its own. */
+PS_INLINE vec gather_pieces(const char *const src[N_PIECES]);
 /* Within each 16 bytes, interleaves the low or the high elements of `size` bytes. */
 PS_INLINE vec zip_low(vec a, vec b, int size);
 PS_INLINE vec zip_high(vec a, vec b, int size);
@@ -119,6 +119,13 @@ PS_INLINE vec splat(uint32_t x) { return (vec){0} + x; }
 PS_INLINE vec choose(vec mask, vec yes, vec no) { return no ^ (mask & (yes ^ no)); }
 /* For lanes below 2^31. */
 PS_INLINE vec greater(vec a, vec b) { return (vec)((vec_i32)a > (vec_i32)b); }
+
+/* Reads each 16 bytes of a vector from `pitch` bytes after the 16 before. */
+PS_INLINE vec load_pieces(const char *src, ptrdiff_t pitch) {
+    const char *pieces[N_PIECES];
+    PS_UNROLL for (int p = 0; p < N_PIECES; p++) pieces[p] = src + p * pitch;
+    return gather_pieces(pieces);
+}
 
 /* Interleaves the elements of `size` bytes of two vectors that order_for_zip has arranged. */
 PS_INLINE void store_zipped(char *dst, vec low, vec high, int size) {

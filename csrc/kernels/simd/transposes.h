@@ -1,16 +1,10 @@
 /* Transposes. */
 
-/* Transposes `n_bytes` worth of rows, which is a vector or 16, by 16 bytes of columns. Each 16
- * bytes of the `side` registers is a square, and log2(side) perfect shuffles transpose all of them.
- * A compiler that saw how the pointers step would keep the address of every row, on the stack. */
-PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
-                               int size, int n_bytes) {
+/* Each 16 bytes of the `side` vectors is a square, and log2(side) perfect shuffles transpose all.
+ */
+PS_INLINE void transpose_squares(vec *x, int size) {
     const int side = 16 / size;
-    vec x[16], y[16];
-    PS_UNROLL for (int r = 0; r < side; r++, src += src_pitch) {
-        if (side > 4) PS_FORGET(src);
-        x[r] = load_pieces(src, n_bytes > 16 ? side * src_pitch : 0);
-    }
+    vec y[16];
     PS_UNROLL for (int round = size; round < 16; round *= 2) {
         PS_UNROLL for (int r = 0; r < side / 2; r++) {
             y[2 * r] = zip_low(x[r], x[r + side / 2], size);
@@ -18,6 +12,19 @@ PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, 
         }
         PS_UNROLL for (int r = 0; r < side; r++) x[r] = y[r];
     }
+}
+
+/* Transposes `n_bytes` worth of rows, which is a vector or 16, by 16 bytes of columns. A compiler
+ * that saw how the pointers step would keep the address of every row, on the stack. */
+PS_INLINE void transpose_block(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
+                               int size, int n_bytes) {
+    const int side = 16 / size;
+    vec x[16];
+    PS_UNROLL for (int r = 0; r < side; r++, src += src_pitch) {
+        if (side > 4) PS_FORGET(src);
+        x[r] = load_pieces(src, n_bytes > 16 ? side * src_pitch : 0);
+    }
+    transpose_squares(x, size);
     PS_UNROLL for (int c = 0; c < side; c++, dst += dst_pitch) {
         if (side > 4) PS_FORGET(dst);
         if (n_bytes > 16)

@@ -31,13 +31,32 @@ typedef struct {
 
 PS_INLINE size_t ps_code_size(ps_code_kind kind) { return kind == PS_FLOAT32_CODES ? 4 : 1; }
 
-/* How values are written. */
+/* How values are written. The narrow types are rounded on from float32, to nearest. */
 typedef struct {
-    bool bfloat16;  /* rounded on from float32, to nearest */
+    enum { PS_WRITE_FLOAT32, PS_WRITE_BFLOAT16, PS_WRITE_FLOAT16 } type;
     bool streaming; /* past the cache where that pays; other threads see them after `fence` */
 } ps_writing;
 
-PS_INLINE size_t ps_written_size(ps_writing writing) { return writing.bfloat16 ? 2 : 4; }
+PS_INLINE size_t ps_written_size(ps_writing writing) {
+    return writing.type == PS_WRITE_FLOAT32 ? 4 : 2;
+}
+
+/* A band is a few rows that are decoded together, and `ps_rows` is where they go. */
+enum { PS_BAND_ROWS = 4 };
+typedef struct {
+    char *data;
+    ptrdiff_t pitch;
+    size_t n;
+} ps_rows;
+
+/* A band in which column i takes the scale and the offset of group `groups[i]`. Those of group g
+ * in row r are at g * PS_BAND_ROWS + r. A band with fewer rows is filled up with any valid ones. */
+typedef struct {
+    const char *codes[PS_BAND_ROWS];
+    const float *scales, *offsets;
+    const uint32_t *groups;
+    size_t n_groups;
+} ps_grouped_band;
 
 /* Where (x - z) * s rounds, for operands that float32 may not hold. */
 typedef enum {
@@ -65,11 +84,9 @@ typedef struct {
     void (*scale)(void *restrict dst, ps_writing writing, const void *restrict codes,
                   const float *scales, const float *offsets, size_t n, size_t repeat,
                   const ps_dequantizing *how);
-    /* As `scale`, where code i takes the scale and offset at groups[i], which is below `n_groups`.
-     * It may read on to a multiple of sixteen scales. */
-    void (*scale_by_group)(void *restrict dst, ps_writing writing, const void *restrict codes,
-                           const float *scales, const float *offsets, size_t n,
-                           const uint32_t *groups, size_t n_groups, const ps_dequantizing *how);
+    /* As `scale`, for the columns from `begin` to `end` of each row of `dst`. */
+    void (*scale_by_group)(ps_rows dst, ps_writing writing, const ps_grouped_band *band,
+                           size_t begin, size_t end, const ps_dequantizing *how);
     void (*fence)(void);
     /* As `scale`, in float64 and to float32. The index is whether the codes are float64, not
      * float32. */

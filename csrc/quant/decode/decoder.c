@@ -54,8 +54,10 @@ typedef struct {
     const ps_cast *cast;
 } job;
 
+/* The start of a thread's scratch. The stage and the decoder's own part follow. */
 typedef struct {
-    float decoded[PS_MAX_TILE_COLUMNS], picked[PS_MAX_TILE_COLUMNS];
+    float picked[PS_MAX_TILE_COLUMNS];
+    float decoded[][PS_MAX_TILE_COLUMNS]; /* a band */
 } buffers;
 
 /* ---- Planning ---- */
@@ -144,10 +146,16 @@ static void plan_tiles(job *j, const ps_slices *slices) {
 
     const bool to_nearest = ps_rounding_to(j->dst.dtype, j->cast->rounding) == PS_NEAREST_EVEN &&
                             j->cast->overflow != PS_SATURATE && !j->dst.swapped;
-    const bool fused = j->dst.dtype == PS_TYPE(BFLOAT16) && s->writes_bfloat16 && to_nearest;
-    j->direct = columns->source_step == 1 && (fused || ps_route_is_copy(&j->route));
+    ps_writing writing = {PS_WRITE_FLOAT32};
+    if (s->writes_16_bits && to_nearest) {
+        if (j->dst.dtype == PS_TYPE(BFLOAT16)) writing.type = PS_WRITE_BFLOAT16;
+        if (j->dst.dtype == PS_TYPE(FLOAT16)) writing.type = PS_WRITE_FLOAT16;
+    }
+    j->direct = columns->source_step == 1 &&
+                (writing.type != PS_WRITE_FLOAT32 || ps_route_is_copy(&j->route));
     const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
-    j->writing = (ps_writing){fused, large && !j->stage && columns->tile >= STREAMING_COLUMNS};
+    writing.streaming = large && !j->stage && columns->tile >= STREAMING_COLUMNS;
+    j->writing = writing;
 }
 
 static size_t tiles_along(const axis *a) { return (size_t)((a->length - 1) / a->tile + 1); }
@@ -172,15 +180,42 @@ static void note_misfit(const job *j, const float *values, size_t n, uint64_t in
     }
 }
 
-/* The `n` wanted values of a tile's row. */
-static const float *read_row(const job *j, const ps_decoder_tile *tile, size_t row, size_t n,
-                             buffers *b, char *scratch) {
+/* The `n` wanted values of a decoded row of a tile. */
+static const float *pick_values(const job *j, const ps_decoder_tile *tile, const float *decoded,
+                                size_t n, float *picked) {
     const ptrdiff_t step = j->axes[COLUMNS].source_step, size = sizeof(float);
-    j->decoder->read(j->decoder, tile, row, b->decoded, (ps_writing){0}, scratch);
-    if (step == 1) return b->decoded;
-    const float *first = b->decoded + (step < 0 ? tile->n_columns - 1 : 0);
-    ps_active.copy_strided[2]((char *)b->picked, size, (const char *)first, step * size, n);
-    return b->picked;
+    if (step == 1) return decoded;
+    const float *first = decoded + (step < 0 ? tile->n_columns - 1 : 0);
+    ps_active.copy_strided[2]((char *)picked, size, (const char *)first, step * size, n);
+    return picked;
+}
+
+/* Decodes `n` values in each row of a band to `out`, from where a span goes on to the target.
+ * `index` is that of the first value. */
+static void run_band(const job *j, const ps_decoder_tile *tile, size_t row, ps_rows out, size_t n,
+                     ptrdiff_t index, buffers *b, char *decoder_scratch) {
+    const ps_decoder *s = j->decoder;
+    const bool direct = j->direct && !j->first_misfit;
+    if (direct && j->stage != BY_SPAN) {
+        s->read(s, tile, row, out, j->writing, decoder_scratch);
+        return;
+    }
+    s->read(s, tile, row, (ps_rows){(char *)b->decoded, sizeof *b->decoded, out.n},
+            direct ? j->writing : (ps_writing){0}, decoder_scratch);
+    for (size_t r = 0; r < out.n; r++, index += j->axes[ROWS].index_step) {
+        const float *values = pick_values(j, tile, b->decoded[r], n, b->picked);
+        if (j->first_misfit) {
+            note_misfit(j, values, n, (uint64_t)index);
+            continue;
+        }
+        char *converted = direct ? (char *)values : out.data + (ptrdiff_t)r * out.pitch;
+        if (!direct) ps_route_run(&j->route, converted, (const char *)values, n, (uint64_t)index);
+        if (j->stage == BY_SPAN) ps_write_span(&j->dst, (size_t)index, converted, n);
+    }
+}
+
+static size_t buffer_bytes(const job *j) {
+    return sizeof(buffers) + j->decoder->band_rows * PS_MAX_TILE_COLUMNS * sizeof(float);
 }
 
 static size_t stage_bytes(const job *j) {
@@ -192,7 +227,7 @@ static void run_tile(const job *j, size_t number, char *scratch) {
     const ps_decoder *s = j->decoder;
     const axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
     buffers *b = (buffers *)scratch;
-    char *stage = scratch + sizeof *b, *decoder_scratch = stage + stage_bytes(j);
+    char *stage = scratch + buffer_bytes(j), *decoder_scratch = stage + stage_bytes(j);
 
     ptrdiff_t position[PS_MAX_RANK], extent[2], offset = 0, index = 0;
     memcpy(position, j->origin, (size_t)s->rank * sizeof *position);
@@ -214,24 +249,15 @@ static void run_tile(const job *j, size_t number, char *scratch) {
 
     const ptrdiff_t itemsize = j->dst.dtype->itemsize;
     const ptrdiff_t stage_step[2] = {itemsize, extent[COLUMNS] * itemsize};
-    for (ptrdiff_t r = 0; r < extent[ROWS]; r++, index += rows->index_step) {
+    char *const out = j->stage ? stage : j->dst.data + offset;
+    const ptrdiff_t pitch = j->stage == BY_SPAN ? 0 : j->stage ? stage_step[ROWS] : rows->stride;
+    const ptrdiff_t band = j->opens_each_row ? 1 : (ptrdiff_t)s->band_rows;
+    for (ptrdiff_t r = 0; r < extent[ROWS]; r += band) {
         if (r && j->opens_each_row) position[rows->source_axis] += rows->source_step;
         if (!r || j->opens_each_row) s->open(s, &tile, decoder_scratch);
-        const size_t row = j->opens_each_row ? 0 : (size_t)r;
-        if (j->first_misfit) {
-            note_misfit(j, read_row(j, &tile, row, n, b, decoder_scratch), n, (uint64_t)index);
-            continue;
-        }
-        char *out = j->stage == BY_SPAN   ? stage
-                    : j->stage == BY_TILE ? stage + r * stage_step[ROWS]
-                                          : j->dst.data + offset + r * rows->stride;
-        if (j->direct)
-            s->read(s, &tile, row, out, j->writing, decoder_scratch);
-        else
-            ps_route_run(&j->route, out,
-                         (const char *)read_row(j, &tile, row, n, b, decoder_scratch), n,
-                         (uint64_t)index);
-        if (j->stage == BY_SPAN) ps_write_span(&j->dst, (size_t)index, stage, n);
+        run_band(j, &tile, j->opens_each_row ? 0 : (size_t)r,
+                 (ps_rows){out + r * pitch, pitch, (size_t)PS_MIN(band, extent[ROWS] - r)}, n,
+                 index + r * rows->index_step, b, decoder_scratch);
     }
     if (j->stage == BY_TILE && !j->first_misfit)
         ps_copy_box(j->dst.data + offset, (ptrdiff_t[]){columns->stride, rows->stride}, stage,
@@ -249,7 +275,7 @@ static ps_status run(const job *j) {
     /* A short row costs as much as a few dozen elements more. */
     const size_t elements = (size_t)((j->axes[COLUMNS].tile + FAR_STEP) * j->axes[ROWS].tile);
     return ps_parallel_for(n_tiles, elements * (DECODING_WORK + j->route.work),
-                           sizeof(buffers) + stage_bytes(j) + j->decoder->scratch_bytes, run_tiles,
+                           buffer_bytes(j) + stage_bytes(j) + j->decoder->scratch_bytes, run_tiles,
                            j);
 }
 

@@ -26,16 +26,17 @@ typedef struct ps_decoder {
     ptrdiff_t size[PS_MAX_RANK];
     int row_axis; /* or -1, if a tile has one row */
     size_t tile_rows, tile_columns;
+    size_t band_rows; /* how many it reads at once: 1 or PS_BAND_ROWS */
 
     size_t scratch_bytes;
-    bool writes_bfloat16;
+    bool writes_16_bits;
     const ps_tensor *stored[5]; /* what it reads, and then NULLs */
 
     /* Readies `scratch` for reading a tile. */
     void (*open)(const struct ps_decoder *decoder, const ps_decoder_tile *tile, char *scratch);
-    /* Writes one row of that tile. */
+    /* Writes the rows of that tile from `row` on, up to `band_rows` of them. */
     void (*read)(const struct ps_decoder *decoder, const ps_decoder_tile *tile, size_t row,
-                 void *dst, ps_writing writing, char *scratch);
+                 ps_rows dst, ps_writing writing, char *scratch);
 } ps_decoder;
 
 /* How many of the `n` elements from `at` one call of a scaling kernel can take: all, if they start

@@ -39,15 +39,15 @@ static void open_tile(const ps_decoder *decoder, const ps_decoder_tile *tile, ch
 }
 
 static void read_row(const ps_decoder *decoder, const ps_decoder_tile *tile, PS_UNUSED size_t row,
-                     void *dst, ps_writing writing, char *scratch) {
+                     ps_rows dst, ps_writing writing, char *scratch) {
     const ggml_decoder *s = (const ggml_decoder *)decoder;
     const parts *p = (const parts *)scratch;
     const size_t repeat = s->type->repeat, start = (size_t)tile->position[0] % s->type->n_values;
     for (size_t done = 0, n; done < tile->n_columns; done += n) {
         const size_t at = start + done, j = at / repeat;
         n = ps_aligned_run(at, tile->n_columns - done, repeat);
-        ps_active.decode.scale((char *)dst + done * ps_written_size(writing), writing,
-                               p->codes + at, p->scales + j, p->offsets + j, n, repeat, &s->how);
+        ps_active.decode.scale(dst.data + done * ps_written_size(writing), writing, p->codes + at,
+                               p->scales + j, p->offsets + j, n, repeat, &s->how);
     }
 }
 
@@ -85,8 +85,9 @@ ps_status ps_ggml_decoder(const ps_ggml_type *type, int ndim, const ptrdiff_t *s
         .row_axis = -1,
         .tile_rows = 1,
         .tile_columns = PS_MAX_TILE_COLUMNS,
+        .band_rows = 1,
         .scratch_bytes = sizeof(parts),
-        .writes_bfloat16 = true,
+        .writes_16_bits = true,
         .stored = {blocks, factors},
         .open = open_tile,
         .read = read_row,

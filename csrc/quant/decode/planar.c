@@ -243,7 +243,11 @@ static ps_status prepare_plane(planar_decoder *s, int plane) {
     }
     r->stage = reserve(base, needs_stage(s, plane) ? ps_window_bytes(&r->plane, n_rows, n) : 0);
     r->unpacked = reserve(base, r->plane.packing ? n + 8 : 0);
-    r->widened = reserve(base, (n + 16) << r->widen.to->log2_size);
+    r->widened = reserve(base, n << r->widen.to->log2_size);
+    r->band_pitch = base->scratch_bytes - r->unpacked;
+    reserve(base, (base->band_rows - 1) * r->band_pitch);
+    if (s->planar.groups && plane != CODES)
+        r->by_group = reserve(base, s->period * PS_BAND_ROWS * sizeof(float));
     return PS_OK;
 }
 
@@ -264,8 +268,12 @@ static ps_status prepare(planar_decoder *s, const ps_planar *given, int rank,
         p->offsets.stored = NULL;
     }
     const ps_plane *planes[N_PLANES] = {&p->codes, &p->scales, &p->offsets, &p->outer_scales};
-    s->base = (ps_decoder){p->ndim, p->shape, .writes_bfloat16 = !s->wide, .open = ps_planar_open,
-                           .read = ps_planar_read};
+    s->base = (ps_decoder){p->ndim,
+                           p->shape,
+                           .band_rows = p->groups ? PS_BAND_ROWS : 1,
+                           .writes_16_bits = !s->wide,
+                           .open = ps_planar_open,
+                           .read = p->groups ? ps_planar_read_band : ps_planar_read};
     for (int i = 0; i < N_PLANES; i++) {
         s->planes[i].plane = planes[i]->stored ? *planes[i] : (ps_plane){0};
         s->base.stored[i] = planes[i]->stored;

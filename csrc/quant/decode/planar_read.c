@@ -71,12 +71,20 @@ void ps_planar_open(const ps_decoder *decoder, const ps_decoder_tile *tile, char
         read_groups(s, column, tile->n_columns, (uint32_t *)(scratch + s->groups));
 }
 
-/* A row of a plane's window, widened into the scratch. */
-static char *widen_row(const planar_decoder *s, int plane, size_t row, char *scratch) {
+/* A row of a plane's window, unpacked. Each row of a band has its own `slot` in the scratch. */
+static const char *unpack_row(const planar_decoder *s, int plane, size_t row, size_t slot,
+                              char *scratch) {
+    const plane_reader *r = &s->planes[plane];
+    return ps_plane_row(&r->plane, &((open_tile_state *)scratch)->windows[plane], row,
+                        (uint8_t *)scratch + r->unpacked + slot * r->band_pitch);
+}
+
+/* The same, widened into the scratch. */
+static char *widen_row(const planar_decoder *s, int plane, size_t row, size_t slot, char *scratch) {
     const plane_reader *r = &s->planes[plane];
     const ps_window *w = &((open_tile_state *)scratch)->windows[plane];
-    const void *entries = ps_plane_row(&r->plane, w, row, (uint8_t *)scratch + r->unpacked);
-    char *widened = scratch + r->widened;
+    const char *entries = unpack_row(s, plane, row, slot, scratch);
+    char *widened = scratch + r->widened + slot * r->band_pitch;
     if (r->plane.table)
         ps_active.lookup[2](widened, entries, w->n_columns, &(ps_params){.table = r->table}, NULL);
     else
@@ -86,7 +94,7 @@ static char *widen_row(const planar_decoder *s, int plane, size_t row, char *scr
 
 static void apply_outer_scales(const planar_decoder *s, float *scales, size_t row, char *scratch) {
     const ps_window *w = &((open_tile_state *)scratch)->windows[SCALES];
-    const float *outer = (const float *)widen_row(s, OUTER, row, scratch);
+    const float *outer = (const float *)widen_row(s, OUTER, row, 0, scratch);
     const size_t repeat = (size_t)s->planar.outer_block;
     const float bias = s->planar.outer_bias;
     for (size_t done = 0, n; done < w->n_columns; done += n) {
@@ -117,49 +125,79 @@ static const char *repeat_period(const planar_decoder *s, const ps_decoder_tile 
 
 /* The scales or offsets for a row of the tile: from its first column's, or those of all groups. */
 static const char *entries_for_row(const planar_decoder *s, int plane, const ps_decoder_tile *tile,
-                                   size_t row, char *scratch) {
-    char *entries = widen_row(s, plane, row, scratch);
+                                   size_t row, size_t slot, char *scratch) {
+    char *entries = widen_row(s, plane, row, slot, scratch);
     if (plane == SCALES && is_present(s, OUTER))
         apply_outer_scales(s, (float *)entries, row, scratch);
     return s->period && !s->planar.groups ? repeat_period(s, tile, entries) : entries;
 }
 
-void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, void *dst,
+/* Which row of a plane serves a row of the tile. */
+static size_t row_of_plane(const planar_decoder *s, int plane, const ps_decoder_tile *tile,
+                           size_t row) {
+    const int axis = s->base.row_axis;
+    if (axis < 0) return 0;
+    row += (size_t)tile->position[axis];
+    return plane == CODES ? row : row / (size_t)s->block[axis];
+}
+
+static const char *codes_for_row(const planar_decoder *s, const ps_decoder_tile *tile, size_t row,
+                                 size_t slot, char *scratch) {
+    row = row_of_plane(s, CODES, tile, row);
+    return ps_route_is_copy(&s->planes[CODES].widen) ? unpack_row(s, CODES, row, slot, scratch)
+                                                     : widen_row(s, CODES, row, slot, scratch);
+}
+
+/* The scales or offsets of the rows from `first` to `last`, by group. */
+static const float *entries_for_band(const planar_decoder *s, int plane,
+                                     const ps_decoder_tile *tile, size_t first, size_t last,
+                                     char *scratch) {
+    const plane_reader *r = &s->planes[plane];
+    for (size_t slot = 0; slot < PS_BAND_ROWS; slot++)
+        entries_for_row(s, plane, tile, row_of_plane(s, plane, tile, PS_MIN(first + slot, last)),
+                        slot, scratch);
+    ps_active.transpose[2](scratch + r->by_group, PS_BAND_ROWS * sizeof(float),
+                           scratch + r->widened, (ptrdiff_t)r->band_pitch, PS_BAND_ROWS, s->period);
+    return (const float *)(scratch + r->by_group);
+}
+
+void ps_planar_read_band(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row,
+                         ps_rows dst, ps_writing writing, char *scratch) {
+    const planar_decoder *s = (const planar_decoder *)decoder;
+    const size_t last = row + dst.n - 1;
+    ps_grouped_band band = {.groups = (const uint32_t *)(scratch + s->groups), s->period};
+    for (size_t slot = 0; slot < PS_BAND_ROWS; slot++)
+        band.codes[slot] =
+            slot < dst.n ? codes_for_row(s, tile, row + slot, slot, scratch) : band.codes[0];
+    band.offsets = band.scales = entries_for_band(s, SCALES, tile, row, last, scratch);
+    if (is_present(s, OFFSETS))
+        band.offsets = entries_for_band(s, OFFSETS, tile, row, last, scratch);
+    ps_active.decode.scale_by_group(dst, writing, &band, 0, tile->n_columns, &s->how);
+}
+
+void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, ps_rows dst,
                     ps_writing writing, char *scratch) {
     const planar_decoder *s = (const planar_decoder *)decoder;
     open_tile_state *state = (open_tile_state *)scratch;
-    size_t scale_row = 0;
-    if (decoder->row_axis >= 0) {
-        row += (size_t)tile->position[decoder->row_axis];
-        scale_row = row / (size_t)s->block[decoder->row_axis];
-    }
+    const size_t scale_row = row_of_plane(s, SCALES, tile, row);
     if (scale_row != state->widened_row) {
-        state->scales = entries_for_row(s, SCALES, tile, scale_row, scratch);
+        state->scales = entries_for_row(s, SCALES, tile, scale_row, 0, scratch);
         if (!is_present(s, OFFSETS))
             state->offsets = state->scales; /* which are not read */
         else if (state->widened_row == SIZE_MAX || s->planar.offsets.stored->size > 1 ||
                  s->planar.offsets.packing)
-            state->offsets = entries_for_row(s, OFFSETS, tile, scale_row, scratch);
+            state->offsets = entries_for_row(s, OFFSETS, tile, scale_row, 0, scratch);
         state->widened_row = scale_row;
     }
 
     const plane_reader *r = &s->planes[CODES];
-    const char *codes =
-        ps_route_is_copy(&r->widen)
-            ? ps_plane_row(&r->plane, &state->windows[CODES], row, (uint8_t *)scratch + r->unpacked)
-            : widen_row(s, CODES, row, scratch);
-    if (s->planar.groups) {
-        ps_active.decode.scale_by_group(
-            dst, writing, codes, (const float *)state->scales, (const float *)state->offsets,
-            tile->n_columns, (const uint32_t *)(scratch + s->groups), s->period, &s->how);
-        return;
-    }
+    const char *codes = codes_for_row(s, tile, row, 0, scratch);
     const size_t column = (size_t)tile->position[decoder->rank - 1];
     const size_t repeat = (size_t)s->block[decoder->rank - 1];
     /* A second run starts with the second scale, unless it starts another cycle. */
     const bool cycles = s->cycle < tile->n_columns;
     for (size_t done = 0, j = 0, n; done < tile->n_columns; done += n, j += !cycles) {
-        char *out = (char *)dst + done * ps_written_size(writing);
+        char *out = dst.data + done * ps_written_size(writing);
         const char *in = codes + (done << r->widen.to->log2_size);
         n = ps_aligned_run(column + done, PS_MIN(tile->n_columns - done, s->cycle), repeat);
         if (s->wide)

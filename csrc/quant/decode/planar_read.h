@@ -13,6 +13,8 @@ typedef struct {
     ps_route widen;                 /* from a row's entries to what the kernel takes */
     float table[256];
     size_t stage, unpacked, widened; /* places in the scratch */
+    size_t band_pitch; /* from those last two to the same for the next row of a band */
+    size_t by_group;   /* the place of a band's entries, as a ps_grouped_band has them */
 } plane_reader;
 
 typedef struct {
@@ -43,9 +45,11 @@ PS_INLINE bool is_present(const planar_decoder *s, int plane) {
     return s->planes[plane].plane.stored;
 }
 
-/* A ps_decoder's `open` and `read`. */
+/* A ps_decoder's `open` and `read`. One with groups reads bands. */
 void ps_planar_open(const ps_decoder *decoder, const ps_decoder_tile *tile, char *scratch);
-void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, void *dst,
+void ps_planar_read_band(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row,
+                         ps_rows dst, ps_writing writing, char *scratch);
+void ps_planar_read(const ps_decoder *decoder, const ps_decoder_tile *tile, size_t row, ps_rows dst,
                     ps_writing writing, char *scratch);
 
 #endif

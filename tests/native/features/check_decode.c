@@ -49,7 +49,7 @@ static void check_scale(size_t n, size_t repeat, ps_code_kind kind, ps_formula f
     const void *codes = kind == PS_FLOAT32_CODES
                             ? finite_floats(5, n, ~0u)
                             : random_bytes(5, n, kind == PS_NIBBLE_CODES ? 15 : 255);
-    const ps_writing writing = {choose(2), choose(2)};
+    const ps_writing writing = {choose(3), choose(2)};
     REQUIRE_TWINS(n * ps_written_size(writing),
                   scale(dst, writing, codes, scales, offsets, n, repeat, &how));
 }
@@ -64,21 +64,25 @@ static void check_fields(size_t n) {
 
 static void check_groups(size_t n, ps_code_kind kind, ps_formula formula) {
     const size_t n_groups = 1 + random_below(choose(2) ? 40 : 300);
-    const float *scales = finite_floats(2, (n_groups + 15) / 16 * 16, ~0u << 8 * choose(3));
-    float *offsets = finite_floats(3, n_groups, ~0u);
-    /* Mostly whole bytes, and sometimes one that is not. */
-    static const float unusual[] = {-0.0f, -1, 0.5f, 256, 0x1p31f};
+    const size_t n_entries = n_groups * PS_BAND_ROWS;
+    float *scales = finite_floats(2, n_entries, ~0u), *offsets = finite_floats(3, n_entries, ~0u);
+    /* Often a row has one zero point, or one that differs from the others. */
     const bool all_alike = choose(2);
-    for (size_t i = 0; i < n_groups; i++)
-        offsets[i] = i && all_alike ? offsets[0] : (float)choose(256);
-    if (!choose(4)) offsets[random_below(n_groups)] = unusual[choose(PS_COUNT(unusual))];
+    for (size_t i = 0; i < n_entries; i++)
+        offsets[i] =
+            all_alike && i >= PS_BAND_ROWS ? offsets[i % PS_BAND_ROWS] : (float)choose(256);
+    static const float unusual[] = {-0.0f, -1, 0.5f, 0x1p31f, INFINITY};
+    if (!choose(4)) offsets[random_below(n_entries)] = unusual[choose(PS_COUNT(unusual))];
+    if (!choose(8)) scales[random_below(n_entries)] = unusual[choose(PS_COUNT(unusual))];
     uint32_t *groups = random_bytes(4, 4 * n, 255);
     for (size_t i = 0; i < n; i++) groups[i] %= (uint32_t)n_groups;
-    const void *codes = random_bytes(5, n, 255);
+    ps_grouped_band band = {.scales = scales, offsets, groups, n_groups};
+    for (int r = 0; r < PS_BAND_ROWS; r++) band.codes[r] = random_bytes(5 + r, n, 255);
     const ps_dequantizing how = {.kind = kind, .formula = formula};
-    const ps_writing writing = {choose(2), choose(2)};
-    REQUIRE_TWINS(n * ps_written_size(writing),
-                  scale_by_group(dst, writing, codes, scales, offsets, n, groups, n_groups, &how));
+    const ps_writing writing = {choose(3), choose(2)};
+    const size_t n_rows = 1 + random_below(PS_BAND_ROWS), pitch = n * ps_written_size(writing);
+    REQUIRE_TWINS(n_rows * pitch, scale_by_group((ps_rows){dst, (ptrdiff_t)pitch, n_rows}, writing,
+                                                 &band, 0, n, &how));
 }
 
 int main(int argc, char **argv) {
