@@ -163,6 +163,20 @@ def test_out_in_any_layout(case, name):
         assert_same_values(out, ps.from_literal(values, out=np.empty(t.shape, name), **options))
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("int8", (6151, 4099)), ("float16", (3, 1031, 4099)), ("float64", (777, 4099))],
+)
+def test_a_transposed_target_larger_than_the_caches(name, shape):
+    rng = np.random.default_rng(0)
+    codes = np.resize(rng.integers(-40, 40, 10007, "int8"), shape)
+    scales = rng.integers(1, 4, (*shape[:-1], 1), "int8")
+    memory = np.ones(codes.size + 2, name)
+    out = memory[1:-1].reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2)
+    ps.from_literal(ps.quantized_tensor(codes, scales.astype(F32), block=shape[-1]), out=out)
+    assert np.array_equal(out, codes * scales) and memory[0] == memory[-1] == 1
+
+
 @each_of(ONE_OF_EACH_SHAPE)
 def test_raise_names_the_first_misfit_and_writes_nothing(case):
     t, values = weight(case, (160, 1280))

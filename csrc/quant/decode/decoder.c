@@ -6,6 +6,7 @@
 #include "cast/range.h"
 #include "cast/route.h"
 #include "layout/box.h"
+#include "layout/plan.h"
 #include "layout/span.h"
 #include "runtime/pool.h"
 
@@ -18,6 +19,9 @@ enum {
     MIN_ROW_IN_PLACE = 512, /* shorter ones that only strides keep apart are joined in a buffer */
     STAGE_ROWS = 32,        /* the tile of a target whose rows are not contiguous */
     STAGE_COLUMNS = 512,
+    STREAMED_COLUMNS = 1024, /* and the tile of such a target whose columns are streamed */
+    STREAMED_COLUMN_BYTES = 256,
+    STRIP_BYTES = 32,           /* of each of that tile's rows, which are transposed together */
     STREAMING_BYTES = 24 << 20, /* a larger target would not stay in the cache anyway */
     STREAMING_COLUMNS = 512,    /* with fewer, too many cache lines would be written in part */
     DECODING_WORK = 6,          /* per element; see pool.h */
@@ -44,10 +48,11 @@ typedef struct {
     int rank;
     axis axes[PS_MAX_RANK + 2]; /* COLUMNS, ROWS, and the rest from the inside out */
     ptrdiff_t origin[PS_MAX_RANK];
-    bool opens_each_row;
+    ptrdiff_t rows_to_open; /* at once; a tile may have more */
     staging stage;
     bool direct; /* whether the decoder writes the target's dtype itself, and how */
     ps_writing writing;
+    bool streams_columns; /* the target is large, and is the decoder's transpose */
     /* In the pass for overflow="raise", which writes nothing, the lowest index that does not fit.
      */
     _Atomic uint64_t *first_misfit;
@@ -134,12 +139,18 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     axis *columns = &j->axes[COLUMNS], *rows = &j->axes[ROWS];
     choose_staging(j, slices);
     const ptrdiff_t step = llabs(columns->source_step);
-    j->opens_each_row = s->row_axis < 0 || rows->source_step != 1;
+    j->rows_to_open = s->row_axis < 0 || rows->source_step != 1 ? 1 : (ptrdiff_t)s->tile_rows;
     columns->tile = step > FAR_STEP ? 1 : ((ptrdiff_t)s->tile_columns - 1) / step + 1;
     rows->tile = (ptrdiff_t)s->tile_rows;
+    const int log2_size = j->dst.dtype->log2_size;
+    const bool large = j->dst.size >= STREAMING_BYTES >> log2_size;
+    j->streams_columns = j->stage == BY_TILE && large && ps_active.stream &&
+                         rows->stride == 1 << log2_size &&
+                         rows->length >= STREAMED_COLUMN_BYTES >> log2_size;
     if (j->stage == BY_TILE) {
-        columns->tile = PS_MIN(columns->tile, STAGE_COLUMNS);
-        rows->tile = j->opens_each_row ? STAGE_ROWS : PS_MIN(rows->tile, STAGE_ROWS);
+        columns->tile =
+            PS_MIN(columns->tile, j->streams_columns ? STREAMED_COLUMNS : STAGE_COLUMNS);
+        rows->tile = j->streams_columns ? STREAMED_COLUMN_BYTES >> log2_size : STAGE_ROWS;
     }
     columns->tile = PS_MIN(columns->tile, columns->length);
     rows->tile = PS_MIN(rows->tile, rows->length);
@@ -153,7 +164,6 @@ static void plan_tiles(job *j, const ps_slices *slices) {
     }
     j->direct = columns->source_step == 1 &&
                 (writing.type != PS_WRITE_FLOAT32 || ps_route_is_copy(&j->route));
-    const bool large = j->dst.size >= STREAMING_BYTES >> j->dst.dtype->log2_size;
     writing.streaming = large && !j->stage && columns->tile >= STREAMING_COLUMNS;
     j->writing = writing;
 }
@@ -218,9 +228,37 @@ static size_t buffer_bytes(const job *j) {
     return sizeof(buffers) + j->decoder->band_rows * PS_MAX_TILE_COLUMNS * sizeof(float);
 }
 
+static ptrdiff_t stage_pitch(const job *j) {
+    return ps_padded_pitch(j->axes[COLUMNS].tile << j->dst.dtype->log2_size);
+}
+
 static size_t stage_bytes(const job *j) {
-    _Static_assert(STAGE_ROWS * STAGE_COLUMNS >= PS_MAX_TILE_COLUMNS, "a span must fit");
-    return j->stage ? (size_t)STAGE_ROWS * STAGE_COLUMNS << j->dst.dtype->log2_size : 0;
+    const ptrdiff_t n_rows = j->stage == BY_TILE ? j->axes[ROWS].tile : j->stage == BY_SPAN;
+    return (size_t)(n_rows * stage_pitch(j) + 63) / 64 * 64;
+}
+
+/* Copies a tile from the stage. Columns that are streamed pass through `outbox` a few at a time. */
+static void write_tile(const job *j, char *dst, const char *stage, const ptrdiff_t extent[2],
+                       char *outbox) {
+    const int log2_size = j->dst.dtype->log2_size;
+    const ptrdiff_t dst_step[2] = {j->axes[COLUMNS].stride, j->axes[ROWS].stride};
+    const ptrdiff_t stage_step[2] = {1 << log2_size, stage_pitch(j)};
+    if (!j->streams_columns) {
+        ps_copy_box(dst, dst_step, stage, stage_step, extent, 2, log2_size);
+        return;
+    }
+    const ptrdiff_t column_bytes = extent[ROWS] << log2_size, strip = STRIP_BYTES >> log2_size;
+    _Static_assert(STRIP_BYTES * STREAMED_COLUMN_BYTES <= PS_MAX_TILE_COLUMNS * sizeof(float),
+                   "a strip must fit");
+    for (ptrdiff_t first = 0; first < extent[COLUMNS]; first += strip) {
+        const ptrdiff_t n = PS_MIN(strip, extent[COLUMNS] - first);
+        ps_copy_box(outbox, (ptrdiff_t[]){column_bytes, 1 << log2_size},
+                    stage + (first << log2_size), stage_step, (ptrdiff_t[]){n, extent[ROWS]}, 2,
+                    log2_size);
+        for (ptrdiff_t c = 0; c < n; c++)
+            ps_active.stream(dst + (first + c) * dst_step[COLUMNS], outbox + c * column_bytes,
+                             (size_t)column_bytes);
+    }
 }
 
 static void run_tile(const job *j, size_t number, char *scratch) {
@@ -244,24 +282,22 @@ static void run_tile(const job *j, size_t number, char *scratch) {
     const size_t n = (size_t)extent[COLUMNS];
     const ptrdiff_t reach = (extent[COLUMNS] - 1) * columns->source_step;
     position[s->rank - 1] += PS_MIN(reach, 0);
-    const ps_decoder_tile tile = {position, j->opens_each_row ? 1 : (size_t)extent[ROWS],
-                                  (size_t)llabs(reach) + 1};
+    ps_decoder_tile tile = {position, .n_columns = (size_t)llabs(reach) + 1};
 
-    const ptrdiff_t itemsize = j->dst.dtype->itemsize;
-    const ptrdiff_t stage_step[2] = {itemsize, extent[COLUMNS] * itemsize};
     char *const out = j->stage ? stage : j->dst.data + offset;
-    const ptrdiff_t pitch = j->stage == BY_SPAN ? 0 : j->stage ? stage_step[ROWS] : rows->stride;
-    const ptrdiff_t band = j->opens_each_row ? 1 : (ptrdiff_t)s->band_rows;
-    for (ptrdiff_t r = 0; r < extent[ROWS]; r += band) {
-        if (r && j->opens_each_row) position[rows->source_axis] += rows->source_step;
-        if (!r || j->opens_each_row) s->open(s, &tile, decoder_scratch);
-        run_band(j, &tile, j->opens_each_row ? 0 : (size_t)r,
-                 (ps_rows){out + r * pitch, pitch, (size_t)PS_MIN(band, extent[ROWS] - r)}, n,
-                 index + r * rows->index_step, b, decoder_scratch);
+    const ptrdiff_t pitch = j->stage == BY_SPAN ? 0 : j->stage ? stage_pitch(j) : rows->stride;
+    for (ptrdiff_t first = 0; first < extent[ROWS]; first += j->rows_to_open) {
+        if (first) position[rows->source_axis] += j->rows_to_open * rows->source_step;
+        tile.n_rows = (size_t)PS_MIN(j->rows_to_open, extent[ROWS] - first);
+        s->open(s, &tile, decoder_scratch);
+        for (size_t row = 0; row < tile.n_rows; row += s->band_rows) {
+            const ptrdiff_t r = first + (ptrdiff_t)row;
+            const ps_rows band = {out + r * pitch, pitch, PS_MIN(s->band_rows, tile.n_rows - row)};
+            run_band(j, &tile, row, band, n, index + r * rows->index_step, b, decoder_scratch);
+        }
     }
     if (j->stage == BY_TILE && !j->first_misfit)
-        ps_copy_box(j->dst.data + offset, (ptrdiff_t[]){columns->stride, rows->stride}, stage,
-                    stage_step, extent, 2, j->dst.dtype->log2_size);
+        write_tile(j, j->dst.data + offset, stage, extent, (char *)b->picked);
 }
 
 static void run_tiles(const void *context, size_t begin, size_t end, char *scratch) {
