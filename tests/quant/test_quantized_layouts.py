@@ -62,6 +62,13 @@ def test_values(case, shape):
         assert_same_values(t.dequantize(name), ps.from_literal(values, name))
 
 
+@each_of(PLANAR)
+def test_short_rows_that_run_on(case):
+    t, values = weight(case, (3, 64, 128))
+    assert_same_values(t.dequantize(), values)
+    assert_same_values(t[::-1, 5:, 3:100], values[::-1, 5:, 3:100])
+
+
 @pytest.mark.parametrize("n_columns", [7, 64])  # the plain loop, and whole vectors
 def test_values_round_to_float16_at_every_boundary(n_columns):
     halves = np.arange(0x7C01, dtype=np.uint16).view("float16").astype(F32)

@@ -1,6 +1,7 @@
 /* Checks the planes, merges their axes, and chooses the tile and the places in the scratch. */
 #include "quant/decode/planar.h"
 
+#include "layout/pack.h"
 #include "quant/decode/planar_read.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     MIN_ROW_IN_PLACE = 128,  /* shorter ones that only strides keep apart are joined in a buffer */
     SHORT_BLOCK = 32,        /* a shorter one may fill no whole vectors */
     SHORT_ROW = 256, /* elements; with fewer, calling the kernels costs more than running them */
+    LONG_ROW = 1024, /* with more, the calls hardly count */
 };
 
 static ptrdiff_t blocks_in(ptrdiff_t length, ptrdiff_t block) {
@@ -74,6 +76,19 @@ static void take_axes(planar_decoder *s, int rank, const ptrdiff_t *size) {
     }
 }
 
+/* Whether the codes of axis `a` run on along the axis before it. Packed rows must be whole words.
+ */
+static bool codes_run_on(const planar_decoder *s, int a) {
+    const ps_plane *p = &s->planar.codes;
+    const ptrdiff_t *strides = s->planes[CODES].strides, length = s->base.size[a];
+    if (!p->packing || a < s->base.rank - 1)
+        return length == 1 || strides[a - 1] == strides[a] * length;
+    const size_t n_bytes = ps_packed_bytes((size_t)length, p->bits);
+    const size_t word = (size_t)p->stored->dtype->itemsize;
+    return length % 8 == 0 && n_bytes % word == 0 &&
+           strides[a - 1] == strides[a] * (ptrdiff_t)(n_bytes / word);
+}
+
 /* Makes axis `a` stand for itself and the one before it, if the planes allow that. */
 static bool merge_into(planar_decoder *s, int a) {
     const int outer = a - 1;
@@ -84,7 +99,7 @@ static bool merge_into(planar_decoder *s, int a) {
     ptrdiff_t *codes = s->planes[CODES].strides;
     ptrdiff_t *scales = s->planes[SCALES].strides, *offsets = s->planes[OFFSETS].strides;
     if (outer_length == 1) return true;
-    if (length > 1 && codes[outer] != codes[a] * length) return false;
+    if (!codes_run_on(s, a)) return false;
     if (n_blocks == 1) {
         s->block[a] = outer_block * length;
         scales[a] = scales[outer];
@@ -129,15 +144,27 @@ static void merge_axes(planar_decoder *s) {
             s->period * s->spread * (size_t)blocks_in(CYCLE, (ptrdiff_t)(s->period * s->spread));
 }
 
-/* Longer rows are faster. Only arrays that users give can have short ones. */
+/* Packed codes and a global scale allow it too, but with them it pays only for short rows. */
+static bool should_merge(const planar_decoder *s) {
+    const ps_planar *p = &s->planar;
+    if (p->groups || ps_runs_down_columns(&p->codes)) return false;
+    for (int plane = SCALES; plane < N_PLANES; plane++)
+        if (s->planes[plane].plane.packing) return false;
+    if (is_present(s, OUTER) && p->outer_scales.stored->size != 1) return false;
+    return (!p->codes.packing && !is_present(s, OUTER)) ||
+           s->base.size[s->base.rank - 1] < LONG_ROW;
+}
+
+/* Longer rows are faster. */
 static void plan_axes(planar_decoder *s, int rank, const ptrdiff_t *size) {
     s->copies_codes = false;
     take_axes(s, rank, size);
-    if (any_packed(s) || s->planar.groups || is_present(s, OUTER)) return;
+    if (!should_merge(s)) return;
+    s->planar.outer_block = PTRDIFF_MAX; /* there is at most one outer scale */
     merge_axes(s);
 
     const ps_tensor *codes = s->planar.codes.stored;
-    if (s->base.rank == 1 || s->base.size[s->base.rank - 1] >= MIN_ROW_IN_PLACE ||
+    if (any_packed(s) || s->base.rank == 1 || s->base.size[s->base.rank - 1] >= MIN_ROW_IN_PLACE ||
         ps_is_row_major(codes) || memcmp(codes->shape, size, (size_t)rank * sizeof *size))
         return;
     s->copies_codes = true;
