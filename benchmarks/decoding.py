@@ -5,6 +5,7 @@ libggml comes with llama.cpp. Set PYSCALAR_LIBGGML to its libggml-base if the lo
 
 import ctypes
 import ctypes.util
+import math
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,10 +18,11 @@ import pyscalar as ps
 from pyscalar._quant.ggml import GGML_TYPES, ggml_tensor
 from pyscalar._quant.layouts import planar_tensor
 from pyscalar._quant.schemes import SCHEMES as ROWS
+from pyscalar._quant.storage import count_blocks
 
-SIDE = 4096
-SHAPE = (SIDE, SIDE)
-TARGETS = ("float32", "bfloat16")
+SHAPE = (4096, 4096)
+TARGETS = ("float32", "bfloat16", "float16")
+Shape = tuple[int, int]
 RNG = np.random.default_rng(0)
 
 
@@ -33,58 +35,69 @@ def _scales(dtype: str, *shape: int) -> np.ndarray:
     return RNG.uniform(0.02, 0.06, shape).astype(dtype)
 
 
-def _fp8(**options: object) -> ps.QuantizedTensor:
-    codes = (_codes("uint8", *SHAPE) & 0xF7).view("float8_e4m3fn")  # never NaN
-    return planar_tensor("plain", codes, scheme=ROWS["fp8"], **options)
+def _fp8(
+    scales: str, block: int | Shape | None, shape: Shape, per_row: bool = False
+) -> ps.QuantizedTensor:
+    codes = (_codes("uint8", *shape) & 0xF7).view("float8_e4m3fn")  # never NaN
+    if block is None:
+        counts = (shape[0] if per_row else 1,)
+    else:
+        counts = count_blocks(shape, block if isinstance(block, tuple) else (1, block))
+    return planar_tensor("plain", codes, _scales(scales, *counts), scheme=ROWS["fp8"], block=block)
 
 
-def _int8(name: str) -> ps.QuantizedTensor:
-    codes, scale = _codes("int8", *SHAPE), _scales("float32", SIDE)
+def _int8(name: str, shape: Shape) -> ps.QuantizedTensor:
+    codes, scale = _codes("int8", *shape), _scales("float32", shape[0])
     return planar_tensor("plain", codes, scale, scheme=ROWS[name])
 
 
-def _integers(layout: str, bits: int, group: int, reordered: bool = False) -> ps.QuantizedTensor:
-    n_groups, n_words = SIDE // group, SIDE * bits // 32
+def _integers(
+    layout: str, bits: int, group: int, shape: Shape, reordered: bool = False
+) -> ps.QuantizedTensor:
+    n, k = shape
+    n_groups, n_words, k_words = k // group, n * bits // 32, k * bits // 32
     name = f"int{bits}_group" if layout == "packed" else f"{layout}_int{bits}"
     options = {"scheme": ROWS[name], "block": group}
     if layout in ("packed", "mlx"):
-        codes, scale = _codes("int32", SIDE, n_words), _scales("bfloat16", SIDE, n_groups)
+        codes, scale = _codes("int32", n, k_words), _scales("bfloat16", n, n_groups)
         options["bias"] = -scale if layout == "mlx" else None
     else:
-        codes = _codes("int32", *((SIDE, n_words) if layout == "awq" else (n_words, SIDE)))
-        scale = _scales("float16", n_groups, SIDE)
+        codes = _codes("int32", *((k, n_words) if layout == "awq" else (k_words, n)))
+        scale = _scales("float16", n_groups, n)
         options["zero_point"] = _codes("int32", n_groups, n_words)
     if reordered:
-        options["groups"] = RNG.permutation(SIDE).astype(np.int32) // group
+        options["groups"] = RNG.permutation(k).astype(np.int32) // group
     return planar_tensor("packed" if layout == "mlx" else layout, codes, scale, **options)
 
 
-def _fp4(layout: str, name: str) -> ps.QuantizedTensor:
+def _fp4(layout: str, name: str, shape: Shape) -> ps.QuantizedTensor:
     block = ROWS[name].block
-    codes = _codes("uint8", SIDE, SIDE // 2)
-    scale = _scales("float8_e8m0fnu" if block == 32 else "float8_e4m3fn", SIDE, SIDE // block)
+    n, k = shape[::-1] if layout == "gpt_oss" else shape
+    codes = _codes("uint8", n, k // 2)
+    scale = _scales("float8_e8m0fnu" if block == 32 else "float8_e4m3fn", n, k // block)
     if layout == "gpt_oss":
-        codes, scale = codes.reshape(1, SIDE, -1, 16), scale[None]
+        codes, scale = codes.reshape(1, n, -1, 16), scale[None]
     overall = None if block == 32 else np.float32([77])
     return planar_tensor(layout, codes, scale, scheme=ROWS[name], block=block, global_scale=overall)
 
 
-def _nf4(double: bool) -> ps.QuantizedTensor:
-    n_blocks = SIDE * SIDE // 64
+def _nf4(double: bool, shape: Shape) -> ps.QuantizedTensor:
+    n_blocks = math.prod(shape) // 64
     scale = _codes("uint8", n_blocks) if double else _scales("float32", n_blocks)
-    nested = (_scales("float32", n_blocks // 256), _scales("float32", 256), 256, 0.1)
+    nested = (_scales("float32", -(-n_blocks // 256)), _scales("float32", 256), 256, 0.1)
     options = {"table": _scales("float32", 16), "nested": nested if double else None}
-    codes = _codes("uint8", SIDE * SIDE // 2)
-    return planar_tensor("bnb4", codes, scale, scheme=ROWS["nf4"], shape=SHAPE, block=64, **options)
+    codes = _codes("uint8", n_blocks * 32)
+    return planar_tensor("bnb4", codes, scale, scheme=ROWS["nf4"], shape=shape, block=64, **options)
 
 
-def _ggml(name: str) -> ps.QuantizedTensor:
+def _ggml(name: str, shape: Shape) -> ps.QuantizedTensor:
     """Random blocks, from among those whose values are of a weight's size."""
     kind = GGML_TYPES[name]
     blocks = _codes("uint8", 4096, kind.block_bytes)
     largest = abs(ggml_tensor(name, blocks, (4096, kind.block)).dequantize().numpy()).max(-1)
     blocks = blocks[(largest > 0.01) & (largest < 100)]
-    return ggml_tensor(name, blocks[RNG.integers(0, len(blocks), SIDE * SIDE // kind.block)], SHAPE)
+    picks = RNG.integers(0, len(blocks), math.prod(shape) // kind.block)
+    return ggml_tensor(name, blocks[picks], shape)
 
 
 def _by_compressed_tensors(t: ps.QuantizedTensor) -> Call:
@@ -137,17 +150,11 @@ def _by_gguf(t: ps.QuantizedTensor) -> Call:
 Owner = Callable[[ps.QuantizedTensor], Call]
 
 # How to make each scheme, and its owner's decoder where that is Python and runs on a CPU.
-SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
-    "FP8 per tensor": (lambda: _fp8(scale=_scales("float32", 1)), _by_compressed_tensors),
-    "FP8 per channel": (lambda: _fp8(scale=_scales("bfloat16", SIDE)), _by_compressed_tensors),
-    "FP8 per block": (
-        lambda: _fp8(scale=_scales("float32", 32, 32), block=(128, 128)),
-        _by_transformers,
-    ),
-    "MXFP8": (
-        lambda: _fp8(scale=_scales("float8_e8m0fnu", SIDE, SIDE // 32), block=32),
-        _by_compressed_tensors,
-    ),
+SCHEMES: dict[str, tuple[Callable[[Shape], ps.QuantizedTensor], Owner | None]] = {
+    "FP8 per tensor": (partial(_fp8, "float32", None), _by_compressed_tensors),
+    "FP8 per channel": (partial(_fp8, "bfloat16", None, per_row=True), _by_compressed_tensors),
+    "FP8 per block": (partial(_fp8, "float32", (128, 128)), _by_transformers),
+    "MXFP8": (partial(_fp8, "float8_e8m0fnu", 32), _by_compressed_tensors),
     "MXFP4": (partial(_fp4, "fp4", "mxfp4"), _by_compressed_tensors),
     "NVFP4, compressed-tensors": (partial(_fp4, "fp4", "nvfp4"), _by_compressed_tensors),
     "NVFP4, ModelOpt": (partial(_fp4, "fp4", "nvfp4_modelopt"), None),
@@ -157,9 +164,9 @@ SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
         _by_compressed_tensors,
     ),
     "int4 in groups": (partial(_integers, "packed", 4, 128), _by_compressed_tensors),
-    "int4, reordered groups": (partial(_integers, "packed", 4, 128, True), None),
+    "int4, reordered groups": (partial(_integers, "packed", 4, 128, reordered=True), None),
     **{f"GPTQ {b} bits": (partial(_integers, "gptq", b, 128), None) for b in (2, 3, 4, 8)},
-    "GPTQ 4 bits, reordered groups": (partial(_integers, "gptq", 4, 128, True), None),
+    "GPTQ 4 bits, reordered groups": (partial(_integers, "gptq", 4, 128, reordered=True), None),
     "AWQ": (partial(_integers, "awq", 4, 128), None),
     "bitsandbytes 4 bits": (partial(_nf4, False), None),
     "bitsandbytes 4 bits, double": (partial(_nf4, True), None),
@@ -176,18 +183,30 @@ SCHEMES: dict[str, tuple[Callable[[], ps.QuantizedTensor], Owner | None]] = {
 }
 
 
-def beside_int8(names: list[str]) -> Iterator[list[object]]:
-    plain = _codes("int8", *SHAPE)
+def draw_shapes(seed: int) -> list[Shape]:
+    """A square weight, a wide one, a small one and one of short rows, all of whole blocks."""
+    rng = np.random.default_rng(seed)
+    limits = [[(8, 16), (40, 112)], [(2, 6), (2, 6)], [(100, 300), (1, 2)]]
+    return [SHAPE, *(tuple(256 * int(rng.integers(*n)) for n in pair) for pair in limits)]
+
+
+def _in_casts(t: ps.QuantizedTensor, plain: np.ndarray, dtype: str) -> float:
+    calls = {"it": partial(t.dequantize, dtype), "int8": partial(ps.from_literal, plain, dtype)}
+    times = interleaved(calls, 5, batch_seconds=0.004, settle=False)
+    return times["it"] / times["int8"]
+
+
+def beside_int8(names: list[str], shapes: list[Shape]) -> Iterator[list[object]]:
+    plains, all_ratios = [_codes("int8", *shape) for shape in shapes], []
+
+    def cells(by_shape: np.ndarray) -> list[str]:
+        return [", ".join(f"{ratio:.1f}" for ratio in ratios) for ratios in by_shape]
+
     for name in names:
-        t, row = SCHEMES[name][0](), [name]
-        for dtype in TARGETS:
-            calls = {
-                "it": partial(t.dequantize, dtype),
-                "int8": partial(ps.from_literal, plain, dtype),
-            }
-            times = interleaved(calls, 5, batch_seconds=0.004, settle=False)
-            row += [duration(times["it"]), f"{times['it'] / times['int8']:.2f}x"]
-        yield row
+        pairs = ((SCHEMES[name][0](plain.shape), plain) for plain in plains)
+        all_ratios.append([[_in_casts(*pair, dtype) for dtype in TARGETS] for pair in pairs])
+        yield [name, *cells(all_ratios[-1])]
+    yield ["geometric mean", *cells(np.exp(np.log(all_ratios).mean(0)))]
 
 
 def beside_owners(names: list[str]) -> Iterator[list[object]]:
@@ -196,7 +215,7 @@ def beside_owners(names: list[str]) -> Iterator[list[object]]:
         make, owner = SCHEMES[name]
         if owner is None:
             continue
-        t = make()
+        t = make(SHAPE)
         theirs = owner(t)
         np.testing.assert_array_equal(t.dequantize(), theirs())
         times = interleaved({"ours": t.dequantize, "theirs": theirs}, 3)
@@ -211,7 +230,7 @@ def beside_libggml(names: list[str], path: str) -> Iterator[list[object]]:
     threads = ps.get_num_threads()
     ps.set_num_threads(1)
     for name in (name for name in names if name.startswith("ggml")):
-        t = SCHEMES[name][0]()
+        t = SCHEMES[name][0](SHAPE)
         # ggml's table of types lists this function as the type's to_float.
         symbol = f"dequantize_row_{t.scheme.lower().replace('_k', '_K')}"
         if not hasattr(library, symbol):  # an older release lacks the newest types
@@ -227,10 +246,10 @@ def beside_libggml(names: list[str], path: str) -> Iterator[list[object]]:
     ps.set_num_threads(threads)
 
 
-def decoding() -> None:
-    names = list(SCHEMES)
-    header = ["scheme", *(text for dtype in TARGETS for text in (f"to {dtype}", "of int8's time"))]
-    print_table(f"Decoding {SIDE}², beside a cast from int8", header, beside_int8(names))
+def decoding(seed: int) -> None:
+    names, shapes = list(SCHEMES), draw_shapes(seed)
+    title = f"Decoding to {', '.join(TARGETS)}, in casts from int8"
+    print_table(title, ["scheme", *(f"{n} x {k}" for n, k in shapes)], beside_int8(names, shapes))
     header = ["scheme", "pyscalar", "owner", "faster by"]
     print_table("To float32, beside the owners' Python decoders", header, beside_owners(names))
     if path := os.environ.get("PYSCALAR_LIBGGML") or ctypes.util.find_library("ggml-base"):

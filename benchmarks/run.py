@@ -38,7 +38,7 @@ def main() -> None:
         "comparing": comparisons,
         "products": lambda: products(args.seed),
         "reference": references,
-        "decoding": decoding,
+        "decoding": lambda: decoding(args.seed),
         "quantizing": print_quantizing,
         "opening": opening,
         "files": files,
