@@ -284,12 +284,11 @@ PS_INLINE void look_up_band(vec x[4], const float *entries, const uint32_t *grou
     transpose_squares(x, 4);
 }
 
-enum { BAND_COLUMNS = 256 };
-typedef float band_values[PS_BAND_ROWS][BAND_COLUMNS];
-
-/* If all groups of each row have one zero point, `row_zeros` has those, and is otherwise NULL. */
-PS_INLINE void dequantize_band(band_values values, ps_grouped_band band, size_t first, size_t n,
+/* Writes the float32 values of `n` columns. If all groups of each row have one zero point,
+ * `row_zeros` has those, and is otherwise NULL. */
+PS_INLINE void dequantize_band(char *const dst[4], ps_grouped_band band, size_t first, size_t n,
                                const float *row_zeros, bool is_signed) {
+    char *const rows[4] = {dst[0], dst[1], dst[2], dst[3]};
     vec scales[4], zeros[4] = {0};
     if (row_zeros) EACH(r) zeros[r] = splat(f32_bits(row_zeros[r]));
     for (size_t i = 0; i < n; i += LANES) {
@@ -298,7 +297,7 @@ PS_INLINE void dequantize_band(band_values values, ps_grouped_band band, size_t 
         EACH(r) {
             const vec_i32 codes = (vec_i32)load_extended(band.codes[r] + first + i, 1, is_signed);
             const vec_f32 difference = PS_CONVERT_LANES(codes, vec_f32) - (vec_f32)zeros[r];
-            vec_store(values[r] + i, (vec)(difference * (vec_f32)scales[r]));
+            vec_store(rows[r] + 4 * i, (vec)(difference * (vec_f32)scales[r]));
         }
     }
 }
@@ -313,35 +312,52 @@ PS_INLINE void store_row(char *dst, const float *values, size_t n, bool narrow,
     }
 }
 
+/* Values that are to be rounded or streamed pass through a buffer, as there are too few registers
+ * to keep a group of each row. */
+static void scale_band(ps_rows dst, ps_writing writing, const ps_grouped_band *band, size_t begin,
+                       size_t end, const float *row_zeros, bool is_signed) {
+    enum { PIECE = 256 };
+    _Alignas(64) float buffer[PS_BAND_ROWS][PIECE];
+    const size_t size = ps_written_size(writing);
+    const bool buffers = size == 2 || writing.streaming;
+    for (size_t first = begin; first < end; first += PIECE) {
+        const size_t n = PS_MIN(end - first, PIECE);
+        char *const out = dst.data + first * size, *rows[4];
+        EACH(r) rows[r] = buffers || (size_t)r >= dst.n ? (char *)buffer[r] : out + r * dst.pitch;
+        if (!is_signed)
+            dequantize_band(rows, *band, first, n, row_zeros, false);
+        else if (row_zeros)
+            dequantize_band(rows, *band, first, n, row_zeros, true);
+        else
+            dequantize_band(rows, *band, first, n, NULL, true);
+        for (int r = 0; buffers && (size_t)r < dst.n; r++)
+            if (size == 2)
+                store_row(out + r * dst.pitch, buffer[r], n, true, writing);
+            else
+                store_row(out + r * dst.pitch, buffer[r], n, false, writing);
+    }
+}
+
+/* The zero point of each row, or NULL if a row has several. */
+static const float *zeros_by_row(const ps_grouped_band *band, ps_formula formula) {
+    static const float none[PS_BAND_ROWS];
+    if (formula == PS_TIMES_SCALE) return none;
+    const size_t n_bytes = (band->n_groups - 1) * PS_BAND_ROWS * sizeof(float);
+    return memcmp(band->offsets, band->offsets + PS_BAND_ROWS, n_bytes) ? NULL : band->offsets;
+}
+
 static void vector_scale_by_group(ps_rows dst, ps_writing writing, const ps_grouped_band *band,
                                   size_t begin, size_t end, const ps_dequantizing *how) {
-    static const float no_zeros[PS_BAND_ROWS];
-    const size_t n_entries = band->n_groups * PS_BAND_ROWS, size = ps_written_size(writing);
-    const bool is_signed = how->kind == PS_SIGNED_CODES, has_zeros = how->formula == PS_MINUS_ZERO;
-    const bool suits = (is_signed || how->kind == PS_UNSIGNED_CODES) &&
-                       (has_zeros || how->formula == PS_TIMES_SCALE) &&
-                       gives_no_nan(band->scales, band->offsets, n_entries, how->formula);
-    const float *zeros = has_zeros ? band->offsets : no_zeros;
-    const bool one_zero = !has_zeros || !memcmp(zeros, zeros + PS_BAND_ROWS,
-                                                (n_entries - PS_BAND_ROWS) * sizeof(float));
-    _Alignas(64) band_values values;
-    for (size_t n; suits && end - begin >= GROUP; begin += n) {
-        n = PS_MIN((end - begin) / GROUP * GROUP, BAND_COLUMNS);
-        if (!is_signed)
-            dequantize_band(values, *band, begin, n, one_zero ? zeros : NULL, false);
-        else if (one_zero)
-            dequantize_band(values, *band, begin, n, zeros, true);
-        else
-            dequantize_band(values, *band, begin, n, NULL, true);
-        for (size_t r = 0; r < dst.n; r++) {
-            char *out = dst.data + (ptrdiff_t)r * dst.pitch + begin * size;
-            if (size == 2)
-                store_row(out, values[r], n, true, writing);
-            else
-                store_row(out, values[r], n, false, writing);
-        }
-    }
-    inherited.decode.scale_by_group(dst, writing, band, begin, end, how);
+    PS_ASSERT(band->n_groups > 0);
+    const size_t rest = end - (end - begin) % GROUP;
+    const bool suits =
+        rest > begin && (how->kind == PS_SIGNED_CODES || how->kind == PS_UNSIGNED_CODES) &&
+        (how->formula == PS_MINUS_ZERO || how->formula == PS_TIMES_SCALE) &&
+        gives_no_nan(band->scales, band->offsets, band->n_groups * PS_BAND_ROWS, how->formula);
+    if (suits)
+        scale_band(dst, writing, band, begin, rest, zeros_by_row(band, how->formula),
+                   how->kind == PS_SIGNED_CODES);
+    inherited.decode.scale_by_group(dst, writing, band, suits ? rest : begin, end, how);
 }
 
 static void fence_decoded(void) { finish_streaming(); }
