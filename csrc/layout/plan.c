@@ -8,7 +8,6 @@ enum {
     MAX_SIDE_BYTES = 2048, /* of the wider side; it keeps both stages well under 1 MiB */
     SHORT_AXIS = 16,
     LARGE_BYTES = 4 << 20,
-    CACHE_LINE = 64,
     BAND = 16, /* rows */
 };
 
@@ -132,8 +131,8 @@ static void choose_tile(ps_plan *p, ps_side lead) {
         /* Two threads share a cache line in each row where they meet, which only long rows repay.
          */
         run = PS_MIN(PS_MAX(2 * p->size[order[0]], RUN), LONG_RUN);
-        run = PS_MIN(run, STAGE_BYTES / both / (CACHE_LINE >> p->log2_size[cross]));
-        cross_bytes = CACHE_LINE;
+        run = PS_MIN(run, STAGE_BYTES / both / (PS_CACHE_LINE >> p->log2_size[cross]));
+        cross_bytes = PS_CACHE_LINE;
     }
     grow_along(p, NULL, run);
     if (p->step[cross][0])

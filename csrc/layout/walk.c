@@ -15,8 +15,6 @@ typedef struct {
     ps_plan plan;
 } walk;
 
-enum { LINE = 64 };
-
 /* The processor does not foresee a transpose's jumps between short runs of a large tensor. */
 enum { SHORT_RUN_BYTES = 1024, ROWS_AHEAD = 8 };
 
@@ -28,7 +26,8 @@ enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
 
 static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
-    for (uintptr_t line = start - start % LINE; line < start + n_bytes; line += LINE)
+    for (uintptr_t line = start - start % PS_CACHE_LINE; line < start + n_bytes;
+         line += PS_CACHE_LINE)
         PS_PREFETCH((const void *)line);
 }
 
@@ -227,7 +226,7 @@ ps_status ps_walk(const ps_tensor *dst, const ps_tensor *src, const ps_frame *fr
     const bool streams =
         dst && is_scattered(p) && ps_should_stream(dst, src, PS_BEYOND_CACHES_BYTES);
     const size_t padded_bytes = (p->tile_elements << p->log2_size[PS_DST]) * 5 / 4;
-    w.outbox_bytes = streams ? (padded_bytes / LINE + 1) * LINE : 0;
+    w.outbox_bytes = streams ? (padded_bytes / PS_CACHE_LINE + 1) * PS_CACHE_LINE : 0;
     size_t scratch_bytes = w.outbox_bytes;
     for (ps_side side = PS_SRC; side <= PS_DST; side++) {
         if (!w.copies_directly) scratch_bytes += p->stage_bytes[side];

@@ -33,6 +33,8 @@
 /* Makes the compiler forget what it knows of a variable's value. */
 #define PS_FORGET(variable) __asm__("" : "+r"(variable))
 
+enum { PS_CACHE_LINE = 64 }; /* bytes; where it is longer, that costs only time */
+
 /* Marks a type that may stand at any address and alias any other. */
 #define PS_LOOSE __attribute__((aligned(1), may_alias))
 /* Marks a SIMD type, on which the arithmetic operators work lane by lane. */

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { HUGE_PAGE = 2 << 20 };
 
 #ifdef PS_FAULT_INJECTION
 atomic_long ps_fault_countdown, ps_live_allocations;
@@ -27,7 +27,8 @@ size_t ps_bytes_in_huge_pages(size_t n_bytes) {
 
 static ps_buffer large_buffer(size_t n_bytes) {
     /* With the size rounded up, results of nearly one size can share a buffer. */
-    const size_t size = (n_bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE + CACHE_LINE;
+    const size_t size =
+        (n_bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE + HUGE_PAGE + PS_CACHE_LINE;
     ps_buffer buffer = {ps_cache_take(size), size};
     if (buffer.base) return buffer;
     if (!(buffer.base = malloc(size))) return buffer;
@@ -41,13 +42,13 @@ static ps_buffer large_buffer(size_t n_bytes) {
 void *ps_alloc(size_t n_bytes) {
     if (n_bytes > (size_t)PTRDIFF_MAX - 3 * HUGE_PAGE || PS_INJECTED_FAULT()) return NULL;
     const bool large = n_bytes >= PS_LARGE_BLOCK;
-    ps_buffer buffer = {.size = n_bytes + sizeof(ps_buffer) + CACHE_LINE};
+    ps_buffer buffer = {.size = n_bytes + sizeof(ps_buffer) + PS_CACHE_LINE};
     if (large)
         buffer = large_buffer(n_bytes);
     else
         buffer.base = malloc(buffer.size);
     if (!buffer.base) return NULL;
-    char *block = aligned_start(buffer, large ? HUGE_PAGE : CACHE_LINE);
+    char *block = aligned_start(buffer, large ? HUGE_PAGE : PS_CACHE_LINE);
     PS_FORBID(buffer.base, buffer.size);
     PS_ALLOW(block - sizeof buffer, sizeof buffer + n_bytes);
     ((ps_buffer *)block)[-1] = buffer;

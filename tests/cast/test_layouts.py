@@ -205,15 +205,18 @@ def test_a_target_larger_than_the_caches(source):
     assert memory[0] == memory[-1] == 1
 
 
+def assert_copies_between_guards(x, target):
+    memory = np.ones(x.size + 2, target)
+    out = ps.from_literal(x, out=memory[1:-1].reshape(x.shape))
+    assert_same(out, x.astype(target, order="C"))
+    assert memory[0] == memory[-1] == 1
+
+
 @pytest.mark.parametrize("source", ["float64", "float32", "int16"])
 @pytest.mark.parametrize("shape", [(2051, 2049), (22, 21, 23, 20, 21), (4,) * 11])
 def test_a_transpose_larger_than_the_caches(source, shape):
     values = np.random.default_rng(0).normal(0, 999, 4099).astype(source)
-    x = np.resize(values, shape)[::-1].T
-    memory = np.ones(x.size + 2, np.float32)
-    out = ps.from_literal(x, out=memory[1:-1].reshape(x.shape))
-    assert_same(out, x.astype(np.float32, order="C"))
-    assert memory[0] == memory[-1] == 1
+    assert_copies_between_guards(np.resize(values, shape)[::-1].T, "float32")
 
 
 @pytest.mark.parametrize(("source", "target"), [("uint8", "uint8"), ("float32", "bfloat16")])
@@ -221,11 +224,7 @@ def test_a_transpose_larger_than_the_caches(source, shape):
 def test_a_narrow_transpose_larger_than_the_caches(source, target, shape):
     """Rows of whole cache lines are padded on their way, and these tiles are the largest."""
     values = np.random.default_rng(0).integers(0, 256, 4099).astype(source)
-    x = np.resize(values, shape).swapaxes(-1, -2)
-    memory = np.ones(x.size + 2, target)
-    out = ps.from_literal(x, out=memory[1:-1].reshape(x.shape))
-    assert_same(out, x.astype(target, order="C"))
-    assert memory[0] == memory[-1] == 1
+    assert_copies_between_guards(np.resize(values, shape).swapaxes(-1, -2), target)
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -36,9 +36,9 @@ PS_INLINE vec_f32 load_unscaled(const void *src, size_t i, bool is_bf16) {
 /* Asks for the values that lie well after `n` of them from `i` on. A kernel that does so as it goes
  * hides the wait, which its caller's prefetches, coming all at once, cannot. */
 PS_INLINE void fetch_far_ahead(const void *src, size_t i, size_t n, bool is_bf16) {
-    enum { DISTANCE = 16384, CACHE_LINE = 64 };
+    enum { DISTANCE = 16384 };
     const size_t size = is_bf16 ? 2 : 4;
-    PS_UNROLL for (size_t at = 0; at < n * size; at += CACHE_LINE) {
+    PS_UNROLL for (size_t at = 0; at < n * size; at += PS_CACHE_LINE) {
         PS_PREFETCH((const void *)((uintptr_t)src + (i + DISTANCE) * size + at));
     }
 }

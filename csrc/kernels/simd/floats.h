@@ -112,15 +112,19 @@ PS_INLINE vec with_signs(vec codes, vec values, const ps_encoding *e) {
     return codes | (vec)signs;
 }
 
+/* Gives the bytes in `nans` the format's NaN. One that has none makes them a positive zero. */
+PS_INLINE void put_nans(vec *codes, vec *signs, vec nans, const ps_encoding *e) {
+    *codes = choose(nans, splat(e->nan * 0x01010101), *codes);
+    if (!e->nan) *signs &= ~nans;
+}
+
 PS_INLINE void store_nearest_bytes(char *dst, const vec x[4], const ps_encoding *e) {
     vec lanes[4];
     EACH(k) lanes[k] = encode_nearest_byte(x[k], e);
     vec codes = vec_min_u8(pack_u8(lanes), splat(e->limit[0] * 0x01010101)), signs = pack_i8(x);
     if (PS_UNLIKELY(any_nan(x))) {
         EACH(k) lanes[k] = is_nan(x[k]);
-        const vec nans = pack_i8(lanes);
-        codes = choose(nans, splat(e->nan * 0x01010101), codes);
-        if (!e->nan) signs &= ~nans;
+        put_nans(&codes, &signs, pack_i8(lanes), e);
     }
     vec_store(dst, order_bytes(with_signs(codes, signs, e)));
 }
@@ -243,8 +247,7 @@ PS_INLINE void bf16_to_nearest_bytes(char *dst, const char *src, size_t n,
         if (PS_UNLIKELY(vec_any((vec)((vec_i16)vec_max_u16(first, second) > 0x7f80)))) {
             const vec nans =
                 pack_shorts_i8((vec)((vec_i16)first > 0x7f80), (vec)((vec_i16)second > 0x7f80));
-            codes = choose(nans, splat(e.nan * 0x01010101), codes);
-            if (!e.nan) signs &= ~nans;
+            put_nans(&codes, &signs, nans, &e);
         }
         vec_store(dst + i, order_halves(with_signs(codes, signs, &e)));
     }
@@ -431,14 +434,14 @@ PS_INLINE void convert_floats(ps_kernel *self, ps_layout from, ps_layout to, cha
 /* To nearest, and past the caches. `plain` does what lies outside the aligned groups. */
 PS_INLINE void stream_floats(ps_kernel *plain, ps_layout from, ps_layout to, char *dst,
                              const char *src, size_t n, const ps_params *params) {
-    enum { LINE = 64, BYTES_AHEAD = 1024 };
+    enum { BYTES_AHEAD = 1024 };
     const size_t in = layout_size(from), out = layout_size(to);
     const ps_params constants = *params;
-    size_t i = (uintptr_t)dst % out ? n : PS_MIN(n, -(uintptr_t)dst % LINE / out);
+    size_t i = (uintptr_t)dst % out ? n : PS_MIN(n, -(uintptr_t)dst % PS_CACHE_LINE / out);
     if (i) plain(dst, src, i, params, NULL);
     for (; i + GROUP <= n; i += GROUP) {
         vec results[4];
-        PS_UNROLL for (size_t at = 0; at < GROUP * in; at += LINE) {
+        PS_UNROLL for (size_t at = 0; at < GROUP * in; at += PS_CACHE_LINE) {
             PS_PREFETCH((const void *)((uintptr_t)src + i * in + at + BYTES_AHEAD));
         }
         nearest_groups(from, to, (char *)results, src + i * in, GROUP, &constants);

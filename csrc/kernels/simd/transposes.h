@@ -76,13 +76,13 @@ PS_INLINE void separate_channels(char *dst, ptrdiff_t dst_pitch, const char *src
  * cache, however much the target's rows crowd its sets. */
 PS_INLINE void transpose_any(char *dst, ptrdiff_t dst_pitch, const char *src, ptrdiff_t src_pitch,
                              size_t n_rows, size_t n_columns, int log2_size) {
-    enum { LINE = 64, MOST_INTERLEAVED = 4 };
+    enum { MOST_INTERLEAVED = 4 };
     const int size = 1 << log2_size;
     const ptrdiff_t rows = (ptrdiff_t)n_rows, columns = (ptrdiff_t)n_columns;
     if (columns * size >= 16 && rows * size >= VECTOR_BYTES) {
-        const ptrdiff_t in_lines = rows - rows % (LINE / size);
+        const ptrdiff_t in_lines = rows - rows % (PS_CACHE_LINE / size);
         const ptrdiff_t rest = PS_MIN(in_lines, rows - VECTOR_BYTES / size);
-        transpose_bands(dst, dst_pitch, src, src_pitch, in_lines, columns, size, LINE);
+        transpose_bands(dst, dst_pitch, src, src_pitch, in_lines, columns, size, PS_CACHE_LINE);
         if (in_lines < rows)
             transpose_bands(dst + rest * size, dst_pitch, src + rest * src_pitch, src_pitch,
                             rows - rest, columns, size, VECTOR_BYTES);

@@ -4,7 +4,7 @@
 #include "layout/box.h"
 #include "layout/pack.h"
 
-enum { CACHE_LINE = 64, STRIP_BYTES = 32 };
+enum { STRIP_BYTES = 32 };
 
 /* Eight fields fill whole bytes. */
 static size_t whole_eights(size_t n) { return n - n % 8; }
@@ -66,12 +66,12 @@ size_t ps_window_bytes(const ps_plane *p, size_t n_rows, size_t n_columns) {
  * column's. So it is copied in narrow strips, and the lines of the next strip are fetched ahead. */
 static void copy_words(char *stage, ptrdiff_t pitch, const char *words, const ptrdiff_t strides[2],
                        size_t n_rows, size_t n_columns, int log2_size) {
-    const bool transposes = strides[0] == 1 << log2_size && strides[1] >= CACHE_LINE &&
+    const bool transposes = strides[0] == 1 << log2_size && strides[1] >= PS_CACHE_LINE &&
                             n_rows << log2_size >= STRIP_BYTES;
     const size_t strip = transposes ? (size_t)STRIP_BYTES >> log2_size : n_columns;
     for (size_t done = 0; done < n_columns; done += strip) {
         for (size_t c = done + strip; c < PS_MIN(done + 2 * strip, n_columns); c++)
-            for (size_t at = 0; at < (n_rows << log2_size) + CACHE_LINE - 1; at += CACHE_LINE)
+            for (size_t at = 0; at < (n_rows << log2_size) + PS_CACHE_LINE - 1; at += PS_CACHE_LINE)
                 PS_PREFETCH(words + (ptrdiff_t)c * strides[1] +
                             PS_MIN(at, (n_rows << log2_size) - 1));
         const ptrdiff_t extent[2] = {(ptrdiff_t)n_rows, (ptrdiff_t)PS_MIN(strip, n_columns - done)};

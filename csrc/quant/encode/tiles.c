@@ -13,11 +13,12 @@ enum {
     ROWS_AT_ONCE = 32,
     FAR_BYTES = 1024, /* see copy_to_stage */
     TRANSPOSED_BYTES = 16,
-    CACHE_LINE = 64,
 };
 
 static ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a - 1) / b + 1; }
-static size_t whole_lines(size_t n) { return (n + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE; }
+static size_t whole_lines(size_t n) {
+    return (n + PS_CACHE_LINE - 1) / PS_CACHE_LINE * PS_CACHE_LINE;
+}
 
 /* ---- Planning ---- */
 
@@ -97,7 +98,7 @@ static void choose_extents(ps_tiling *p) {
     const int row = p->row_axis;
     ptrdiff_t least = 1;
     for (int a = 0; a < p->rank; a++) {
-        const ptrdiff_t side = a == row ? SIDE : a == 0 ? CACHE_LINE : 1; /* codes go along 0 */
+        const ptrdiff_t side = a == row ? SIDE : a == 0 ? PS_CACHE_LINE : 1; /* codes go along 0 */
         least *= PS_MAX(p->group[a], PS_MIN(p->size[a], side));
     }
     p->splits_groups = least > MAX_TILE;
@@ -181,7 +182,8 @@ static void add_axis(ps_group_tile *tile, int a) {
 
 static void prefetch(const char *data, ptrdiff_t ahead, size_t n_bytes) {
     const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
-    for (uintptr_t line = start - start % CACHE_LINE; line < start + n_bytes; line += CACHE_LINE)
+    for (uintptr_t line = start - start % PS_CACHE_LINE; line < start + n_bytes;
+         line += PS_CACHE_LINE)
         PS_PREFETCH((const void *)line);
 }
 
