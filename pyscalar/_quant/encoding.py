@@ -79,7 +79,7 @@ def _own_copy(x: object) -> Tensor:
 
 def _code_dtype(spec: object) -> _core.dtype:
     try:
-        code = _core.dtype(TORCH_STORAGE.get(repr(spec), spec))
+        code = _core.dtype(spec if isinstance(spec, str) else TORCH_STORAGE.get(repr(spec), spec))
     except TypeError as error:
         if isinstance(spec, str):
             raise TypeError(f"{error}; the recipes are {', '.join(RECIPES)}") from None
@@ -160,7 +160,18 @@ def to_dtype(
     zeros = None if is_plain_zero(zero_point) else _own_copy(zero_point)
     if scale is not None:
         return _by_rule(source, "given", code, groups, _own_copy(scale), zeros, options, divide)[0]
+    return _finding_scales(source, code, groups, zeros, symmetric, options, divide)
 
+
+def _finding_scales(
+    source: Tensor,
+    code: _core.dtype,
+    groups: Grouping,
+    zeros: Tensor | None,
+    symmetric: bool,
+    options: CastOptions,
+    divide: bool,
+) -> QuantizedTensor:
     has_zero_point = zeros is not None and bool(zeros.numpy().any())
     rule = _automatic_rule(code, symmetric, has_zero_point)
     if rule == "asymmetric":
