@@ -157,7 +157,7 @@ static void plan_tiles(job *j, const ps_slices *slices) {
 
     const bool to_nearest = ps_rounding_to(j->dst.dtype, j->cast->rounding) == PS_NEAREST_EVEN &&
                             j->cast->overflow != PS_SATURATE && !j->dst.swapped;
-    ps_writing writing = {PS_WRITE_FLOAT32};
+    ps_writing writing = {.type = PS_WRITE_FLOAT32};
     if (s->writes_16_bits && to_nearest) {
         if (j->dst.dtype == PS_TYPE(BFLOAT16)) writing.type = PS_WRITE_BFLOAT16;
         if (j->dst.dtype == PS_TYPE(FLOAT16)) writing.type = PS_WRITE_FLOAT16;
