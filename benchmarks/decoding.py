@@ -206,7 +206,7 @@ def beside_int8(names: list[str], shapes: list[Shape]) -> Iterator[list[object]]
         pairs = ((SCHEMES[name][0](plain.shape), plain) for plain in plains)
         all_ratios.append([[_in_casts(*pair, dtype) for dtype in TARGETS] for pair in pairs])
         yield [name, *cells(all_ratios[-1])]
-    yield ["geometric mean", *cells(np.exp(np.log(all_ratios).mean(0)))]
+    yield ["geometric mean", *cells(np.apply_along_axis(geometric_mean, 0, all_ratios))]
 
 
 def beside_owners(names: list[str]) -> Iterator[list[object]]:

@@ -10,7 +10,7 @@ enum { PS_BEYOND_CACHES_BYTES = 20 << 20 };
 /* The pitch of a buffer's rows. Rows a power of two apart would crowd into a few cache sets, so
  * those get one more line, which adds at most a quarter. */
 PS_INLINE ptrdiff_t ps_padded_pitch(ptrdiff_t row_bytes) {
-    return row_bytes % 256 ? row_bytes : row_bytes + 64;
+    return row_bytes % (4 * PS_CACHE_LINE) ? row_bytes : row_bytes + PS_CACHE_LINE;
 }
 
 /* The things that an axis steps through. The stages are a thread's buffers for one tile. */

@@ -24,13 +24,6 @@ enum { CROWDED_PITCH = 1024 };
 /* What a transpose adds to the work per element, whatever its size. */
 enum { WORK_TO_TRANSPOSE = 2, WORK_AMONG_SHORT_AXES = 8 };
 
-static void prefetch(const char *row, ptrdiff_t offset, size_t n_bytes) {
-    const uintptr_t start = (uintptr_t)row + (uintptr_t)offset;
-    for (uintptr_t line = start - start % PS_CACHE_LINE; line < start + n_bytes;
-         line += PS_CACHE_LINE)
-        PS_PREFETCH((const void *)line);
-}
-
 /* `home` is where the tile's result goes, with steps of `home_step`. */
 static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, const ptrdiff_t *offset,
                      const ptrdiff_t *extent, ptrdiff_t ahead, char *scratch) {
@@ -58,7 +51,7 @@ static void run_tile(const walk *w, char *home, const ptrdiff_t *home_step, cons
     for (ps_side side = PS_SRC; side <= PS_DST; side++)
         PS_ASSERT(!p->stage_bytes[side] || n << p->log2_size[side] <= p->stage_bytes[side]);
     for (;;) {
-        if (ahead) prefetch(src + from, ahead, n << p->log2_size[PS_SRC]);
+        if (ahead) ps_prefetch_ahead(src + from, ahead, n << p->log2_size[PS_SRC]);
         if (w->run)
             w->run(w->context, dst ? dst + to : NULL, src + from, n, (uint64_t)index);
         else

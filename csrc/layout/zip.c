@@ -28,8 +28,6 @@ typedef struct {
     size_t n_states, state_pitch;
 } zip;
 
-static size_t whole_lines(size_t n_bytes) { return (n_bytes + 63) / 64 * 64; }
-
 bool ps_broadcasts_to(const ps_tensor *t, const ps_tensor *like) {
     const int missing = like->ndim - t->ndim;
     bool fits = missing >= 0;
@@ -162,17 +160,17 @@ ps_status ps_zip_reduce(const ps_reduction *r, void *state, const ps_tensor *con
         broadcast_strides(inputs[input], z.ndim, z.strides[input]);
     }
     choose_tile(&z);
-    size_t scratch_bytes = whole_lines(r->scratch_bytes);
+    size_t scratch_bytes = ps_whole_lines(r->scratch_bytes);
     for (int input = 0; input < n_inputs; input++) {
         z.staged[input] = !tiles_are_contiguous(&z, input);
         z.stage_at[input] = scratch_bytes;
         if (z.staged[input])
-            scratch_bytes += whole_lines(z.tile_elements << inputs[input]->dtype->log2_size);
+            scratch_bytes += ps_whole_lines(z.tile_elements << inputs[input]->dtype->log2_size);
     }
 
     const size_t n_threads = (size_t)ps_get_num_threads();
     z.n_states = PS_MIN(z.n_tiles, n_threads);
-    z.state_pitch = sizeof(claim) + whole_lines(r->state_bytes);
+    z.state_pitch = sizeof(claim) + ps_whole_lines(r->state_bytes);
     if (!(z.states = ps_alloc_or_fail(z.n_states * z.state_pitch))) return PS_MEMORY_ERROR;
     for (size_t i = 0; i < z.n_states; i++) {
         atomic_init(&claim_at(&z, i)->taken, false);

@@ -35,6 +35,18 @@
 
 enum { PS_CACHE_LINE = 64 }; /* bytes; where it is longer, that costs only time */
 
+PS_INLINE size_t ps_whole_lines(size_t n_bytes) {
+    return (n_bytes + PS_CACHE_LINE - 1) / PS_CACHE_LINE * PS_CACHE_LINE;
+}
+
+/* Asks for the lines of `n_bytes` at `ahead` bytes from `data`, which may lie outside its array. */
+PS_INLINE void ps_prefetch_ahead(const char *data, ptrdiff_t ahead, size_t n_bytes) {
+    const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
+    for (uintptr_t line = start - start % PS_CACHE_LINE; line < start + n_bytes;
+         line += PS_CACHE_LINE)
+        PS_PREFETCH((const void *)line);
+}
+
 /* Marks a type that may stand at any address and alias any other. */
 #define PS_LOOSE __attribute__((aligned(1), may_alias))
 /* Marks a SIMD type, on which the arithmetic operators work lane by lane. */

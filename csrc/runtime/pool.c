@@ -262,7 +262,7 @@ ps_status ps_parallel_for(size_t n_items, size_t work_per_item, size_t scratch_b
              .n_items = n_items,
              .chunk = chunk,
              .chunk_work = chunk * work_per_item,
-             .scratch_bytes = (scratch_bytes + 63) / 64 * 64,
+             .scratch_bytes = ps_whole_lines(scratch_bytes),
              .shares = &all,
              .n_threads = (int)n_threads};
     if (scratch_bytes && !(j.scratch = ps_alloc_or_fail(n_threads * j.scratch_bytes)))

@@ -234,7 +234,7 @@ static ptrdiff_t stage_pitch(const job *j) {
 
 static size_t stage_bytes(const job *j) {
     const ptrdiff_t n_rows = j->stage == BY_TILE ? j->axes[ROWS].tile : j->stage == BY_SPAN;
-    return (size_t)(n_rows * stage_pitch(j) + 63) / 64 * 64;
+    return ps_whole_lines((size_t)(n_rows * stage_pitch(j)));
 }
 
 /* Copies a tile from the stage. Columns that are streamed pass through `outbox` a few at a time. */

@@ -245,7 +245,7 @@ static ps_status route_codes(planar_decoder *s) {
 
 static size_t reserve(ps_decoder *base, size_t n_bytes) {
     const size_t place = base->scratch_bytes;
-    base->scratch_bytes += (n_bytes + 63) / 64 * 64;
+    base->scratch_bytes += ps_whole_lines(n_bytes);
     return place;
 }
 

@@ -10,7 +10,7 @@ typedef struct {
 
 static void *take(arena *a, size_t n_bytes) {
     void *piece = a->memory ? a->memory + a->used : NULL;
-    a->used += (n_bytes + 63) / 64 * 64;
+    a->used += ps_whole_lines(n_bytes);
     return piece;
 }
 

@@ -16,9 +16,6 @@ enum {
 };
 
 static ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a - 1) / b + 1; }
-static size_t whole_lines(size_t n) {
-    return (n + PS_CACHE_LINE - 1) / PS_CACHE_LINE * PS_CACHE_LINE;
-}
 
 /* ---- Planning ---- */
 
@@ -137,7 +134,7 @@ ps_status ps_tiling_init(ps_tiling *p, const ps_tensor *src, const ptrdiff_t *gr
 /* ---- Reading ---- */
 
 static size_t widened_bytes(const ps_tiling *p) {
-    return whole_lines((size_t)p->extent[p->row_axis] << p->widen.to->log2_size);
+    return ps_whole_lines((size_t)p->extent[p->row_axis] << p->widen.to->log2_size);
 }
 
 /* Whether the source is a row-major matrix whose rows fall a little short of what the transposing
@@ -152,7 +149,7 @@ static bool has_narrow_rows(const ps_tiling *p) {
 size_t ps_group_tile_bytes(const ps_tiling *p) {
     size_t stage = is_staged(p) ? p->max_elements << p->src->dtype->log2_size : 0;
     if (has_narrow_rows(p)) stage = (size_t)p->extent[1] * TRANSPOSED_BYTES;
-    return whole_lines(sizeof(ps_group_tile)) + widened_bytes(p) + whole_lines(stage);
+    return ps_whole_lines(sizeof(ps_group_tile)) + widened_bytes(p) + ps_whole_lines(stage);
 }
 
 /* Finds a tile's first element, and returns its offset in the source. */
@@ -180,13 +177,6 @@ static void add_axis(ps_group_tile *tile, int a) {
     tile->first_scale += (size_t)(first_group * p->scale_step[a]);
 }
 
-static void prefetch(const char *data, ptrdiff_t ahead, size_t n_bytes) {
-    const uintptr_t start = (uintptr_t)data + (uintptr_t)ahead;
-    for (uintptr_t line = start - start % PS_CACHE_LINE; line < start + n_bytes;
-         line += PS_CACHE_LINE)
-        PS_PREFETCH((const void *)line);
-}
-
 /* Where the source's own rows lie far apart, a few are taken at a time while later ones are on
  * their way, since the processor does not foresee the jumps. */
 static void copy_to_stage(const ps_group_tile *tile, char *stage) {
@@ -199,7 +189,7 @@ static void copy_to_stage(const ps_group_tile *tile, char *stage) {
     for (ptrdiff_t at = 0; at < length; at += extent[row]) {
         if (jumps) extent[row] = PS_MIN(ROWS_AT_ONCE, length - at);
         for (ptrdiff_t r = at + ROWS_AT_ONCE; jumps && r < at + 2 * ROWS_AT_ONCE; r++)
-            prefetch(tile->data, r * step, (size_t)extent[across] << log2_size);
+            ps_prefetch_ahead(tile->data, r * step, (size_t)extent[across] << log2_size);
         ps_copy_box(stage + (at << log2_size), tile->data_step, tile->data + at * step, p->src_step,
                     extent, p->rank, log2_size);
     }
@@ -230,7 +220,7 @@ ps_group_tile *ps_open_group_tile(const ps_tiling *p, size_t number, char *memor
     PS_ASSERT(tile->n_elements <= p->max_elements && tile->n_groups <= p->max_groups);
 
     const int log2_size = p->src->dtype->log2_size;
-    tile->widened = memory + whole_lines(sizeof(ps_group_tile));
+    tile->widened = memory + ps_whole_lines(sizeof(ps_group_tile));
     tile->widened_row = SIZE_MAX;
     tile->data = p->src->data + offset;
     tile->ahead = is_staged(p) ? 0 : next - offset;
@@ -292,6 +282,7 @@ bool ps_next_run(ps_group_tile *tile, bool looks_ahead, ps_group_run *s) {
         .index = tile->row_index + at * (size_t)p->index_step[a],
     };
     tile->at += s->count * s->repeat;
-    if (looks_ahead && tile->ahead) prefetch(data, tile->ahead, s->count * s->repeat << log2_size);
+    if (looks_ahead && tile->ahead)
+        ps_prefetch_ahead(data, tile->ahead, s->count * s->repeat << log2_size);
     return true;
 }
